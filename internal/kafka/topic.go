@@ -1,0 +1,86 @@
+// Package kafka holds the vocabulary that every part of Gregor shares: how topics and
+// partitions are named, and the hashes that Kafka places things by.
+package kafka
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strconv"
+)
+
+// OffsetsTopic is where coordinators keep committed offsets and group state.
+const OffsetsTopic = "__consumer_offsets"
+
+// maxTopicLength leaves room for "-<partition>" in a 255-byte directory name.
+const maxTopicLength = 249
+
+// TopicPartition names one partition of one topic.
+type TopicPartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+}
+
+// String gives the name of the partition's log directory, such as "haha-0".
+func (tp TopicPartition) String() string {
+	return tp.Topic + "-" + strconv.Itoa(int(tp.Partition))
+}
+
+// Compare orders by topic, then by partition.
+func (tp TopicPartition) Compare(other TopicPartition) int {
+	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
+}
+
+// ValidateTopic applies Kafka's naming rule, which also keeps a name from escaping a
+// directory or a znode path.
+func ValidateTopic(name string) error {
+	switch {
+	case name == "":
+		return errors.New("topic name is empty")
+	case name == "." || name == "..":
+		return fmt.Errorf("topic name cannot be %q", name)
+	case len(name) > maxTopicLength:
+		return fmt.Errorf("topic name is %d bytes long; the limit is %d", len(name), maxTopicLength)
+	}
+	for _, r := range name {
+		if !legalInTopic(r) {
+			return fmt.Errorf("topic name %q contains %q; use ASCII letters, digits, '.', '_' and '-'", name, r)
+		}
+	}
+	return nil
+}
+
+func legalInTopic(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
+}
+
+// ID identifies a topic or a cluster for life, whatever reuses its name. The zero ID means unknown.
+type ID [16]byte
+
+// NewID returns a random ID whose text does not start with '-', so that it never reads as a flag.
+func NewID() ID {
+	for {
+		var id ID
+		rand.Read(id[:])
+		if id.String()[0] != '-' {
+			return id
+		}
+	}
+}
+
+// ParseID reads the form that String writes.
+func ParseID(text string) (ID, error) {
+	raw, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || len(raw) != len(ID{}) {
+		return ID{}, fmt.Errorf("%q is not an id: want 22 characters of URL-safe base64", text)
+	}
+	return ID(raw), nil
+}
+
+// IsZero reports whether the ID is unknown.
+func (id ID) IsZero() bool { return id == ID{} }
+
+// String gives the form found in znodes and files: URL-safe base64 without padding.
+func (id ID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }

@@ -1,0 +1,47 @@
+package settings
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/magiconair/properties"
+
+	"github.com/gregor/gregor/internal/textfile"
+)
+
+// ReadFile reads a Java properties file, such as server.properties.
+func ReadFile(path string) (map[string]string, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	values, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return values, nil
+}
+
+// Parse reads the text of a Java properties file. As in Kafka, ${name} is not expanded.
+func Parse(text string) (map[string]string, error) {
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	// The library would end a line that is continued with a backslash at the LF of its CRLF.
+	parsed, err := loader.LoadBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
+	if err != nil {
+		return nil, err
+	}
+	return parsed.Map(), nil
+}
+
+// ParsePairs reads key=value arguments, as given to --override or --config. The last of a key wins.
+func ParsePairs(pairs []string) (map[string]string, error) {
+	values := make(map[string]string, len(pairs))
+	for _, pair := range pairs {
+		key, value, found := strings.Cut(pair, "=")
+		if key = strings.TrimSpace(key); !found || key == "" {
+			return nil, fmt.Errorf("%q is not of the form key=value", pair)
+		}
+		values[key] = value
+	}
+	return values, nil
+}

@@ -1,0 +1,216 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Rules are what a topic and a request's version demand of produced records.
+type Rules struct {
+	ProduceVersion  int16
+	MaxBatchBytes   int
+	MaxDecompressed int // for all of the data together
+	RequireKeys     bool
+	// With Recompress, batches are stored in Codec whatever they came in.
+	Recompress bool
+	Codec      Codec
+	// Timestamps, other than NoTimestamp, must lie from Earliest to Latest.
+	Earliest, Latest int64
+}
+
+// Admitted is produced data that passed the rules, as one or more magic 2 batches.
+type Admitted struct {
+	// Batches may be the very bytes that were given to Admit.
+	Batches []byte
+	Records int
+	buffer  *[]byte
+}
+
+var buffers = pool[[]byte]{}
+
+// Release gives back the memory of converted batches.
+func (a *Admitted) Release() {
+	if a.buffer != nil {
+		*a.buffer = keepIfSmall(a.Batches)
+		buffers.put(a.buffer)
+	}
+	*a = Admitted{}
+}
+
+func (a *Admitted) useBuffer() {
+	a.buffer = buffers.get()
+	a.Batches = *a.buffer
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), kerr.InvalidRecord)
+}
+
+// Admit checks one partition's data from a produce request. A magic 2 batch is checked, and
+// its header corrected, in place; older messages are converted. On error, data is unchanged.
+func Admit(data []byte, rules Rules) (admitted Admitted, err error) {
+	first, rest, err := Next(data)
+	if errors.Is(err, ErrPartial) {
+		return Admitted{}, corrupt("the request holds no whole batch")
+	} else if err != nil {
+		return Admitted{}, err
+	}
+	r := newReader()
+	defer r.release()
+	r.skipHeaders = true
+	switch {
+	case first.Legacy() && rules.ProduceVersion >= 3:
+		err = invalid("Produce v%d cannot carry magic %d", rules.ProduceVersion, first.Magic())
+	case first.Legacy():
+		err = admitted.convertMessages(r, data, &rules)
+	case len(rest) > 0:
+		err = invalid("the request holds more than one batch for the partition")
+	default:
+		err = admitted.checkBatch(r, first, &rules)
+	}
+	if err != nil {
+		admitted.Release()
+	}
+	return admitted, err
+}
+
+func (rules *Rules) checkEntry(b Batch) error {
+	if len(b) > rules.MaxBatchBytes {
+		return fmt.Errorf("a batch of %d bytes is over max.message.bytes, %d: %w", len(b), rules.MaxBatchBytes, kerr.MessageTooLarge)
+	}
+	return b.Verify()
+}
+
+func (rules *Rules) checkHeader(b Batch) error {
+	switch {
+	case b.Transactional() || b.Control():
+		return invalid("transactions are not supported")
+	case b.LogAppendTime():
+		return fmt.Errorf("only a broker may set LogAppendTime: %w", kerr.InvalidTimestamp)
+	case b.attributes()&^codecBits != 0:
+		return invalid("a producer may not set the attributes %#x", b.attributes())
+	case b.Codec() == Zstd && rules.ProduceVersion < 7:
+		return fmt.Errorf("zstd needs Produce v7: %w", kerr.UnsupportedCompressionType)
+	case b.Count() <= 0 || b.int32(lastDeltaAt) != b.Count()-1:
+		return invalid("a batch of %d records ends at offset delta %d", b.Count(), b.int32(lastDeltaAt))
+	case b.ProducerID() >= 0 && (b.BaseSequence() < 0 || b.ProducerEpoch() < 0):
+		return invalid("producer %d sent epoch %d and sequence %d", b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
+	}
+	return nil
+}
+
+func (rules *Rules) accepts(r *Record) bool {
+	return (r.Key != nil || !rules.RequireKeys) &&
+		(r.Timestamp == NoTimestamp || rules.Earliest <= r.Timestamp && r.Timestamp <= rules.Latest)
+}
+
+// refusal explains why accepts said no.
+func (rules *Rules) refusal(r *Record) error {
+	if r.Key == nil && rules.RequireKeys {
+		return invalid("a compacted topic needs a key on every record")
+	}
+	return fmt.Errorf("timestamp %d is outside %d to %d: %w", r.Timestamp, rules.Earliest, rules.Latest, kerr.InvalidTimestamp)
+}
+
+func (rules *Rules) storedCodec(sent Codec) Codec {
+	if rules.Recompress {
+		return rules.Codec
+	}
+	return sent
+}
+
+func (a *Admitted) checkBatch(r *reader, b Batch, rules *Rules) (err error) {
+	if err := rules.checkEntry(b); err != nil {
+		return err
+	}
+	if err := rules.checkHeader(b); err != nil {
+		return err
+	}
+	r.open(b, rules.MaxDecompressed)
+	records, latest := r.data, int64(NoTimestamp)
+	for ; r.next(); a.Records++ {
+		if delta := r.record.Offset - r.baseOffset; delta != int64(a.Records) {
+			return invalid("record %d has offset delta %d", a.Records, delta)
+		}
+		if !rules.accepts(&r.record) {
+			return rules.refusal(&r.record)
+		}
+		latest = max(latest, r.record.Timestamp)
+	}
+	if r.err != nil {
+		return r.err
+	}
+	a.Batches = b
+	if codec := rules.storedCodec(b.Codec()); codec != b.Codec() {
+		a.useBuffer()
+		if a.Batches, err = appendBatch(a.Batches, b, records, codec); err != nil {
+			return err
+		}
+		b = a.Batches
+		if err := rules.checkEntry(b); err != nil {
+			return err
+		}
+	}
+	if b.MaxTimestamp() != latest { // sarama leaves it at -1
+		b.putInt64(maxTimestampAt, latest)
+		b.seal()
+	}
+	return nil
+}
+
+// convertedBatchBytes is where a run of old messages is split into batches. Their producer
+// never meant them as one unit, and a consumer with a small fetch size must not meet them as one.
+const convertedBatchBytes = 256 << 10
+
+func (a *Admitted) convertMessages(r *reader, data []byte, rules *Rules) error {
+	builder := builders.get()
+	defer builder.release()
+	a.useBuffer()
+	codec, budget := rules.storedCodec(Batch(data).Codec()), rules.MaxDecompressed
+	splitAt := min(rules.MaxBatchBytes, convertedBatchBytes)
+	for len(data) > 0 {
+		message, rest, err := Next(data)
+		if err != nil || !message.Legacy() {
+			return corrupt("the message set is cut short or mixes formats")
+		}
+		if err := rules.checkEntry(message); err != nil {
+			return err
+		}
+		if r.open(message, budget); message.Codec() != None {
+			budget -= len(r.data)
+		}
+		for r.next() {
+			if !rules.accepts(&r.record) {
+				return rules.refusal(&r.record)
+			}
+			if builder.Size()+EncodedSize(r.record.Key, r.record.Value, nil) > splitAt {
+				if err := a.take(builder, codec); err != nil {
+					return err
+				}
+			}
+			builder.Add(r.record.Timestamp, r.record.Key, r.record.Value, nil)
+		}
+		if r.err != nil {
+			return r.err
+		}
+		data = rest
+	}
+	return a.take(builder, codec)
+}
+
+// take moves the builder's records, if any, into a batch.
+func (a *Admitted) take(builder *Builder, codec Codec) error {
+	if builder.Count() == 0 {
+		return nil
+	}
+	batch, err := builder.Finish(codec)
+	if err != nil {
+		return err
+	}
+	a.Batches = append(a.Batches, batch...)
+	a.Records += builder.Count()
+	builder.Reset()
+	return nil
+}

@@ -1,0 +1,175 @@
+package record
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+)
+
+// Builder makes magic 2 batches. The zero value is ready for use.
+type Builder struct {
+	plain         []byte // room for the header, then the records
+	compressed    []byte
+	count         int32
+	baseTimestamp int64
+	maxTimestamp  int64
+}
+
+var builders = pool[Builder]{}
+
+func (b *Builder) release() {
+	*b = Builder{plain: keepIfSmall(b.plain), compressed: keepIfSmall(b.compressed)}
+	builders.put(b)
+}
+
+// Reset empties the builder and keeps its memory.
+func (b *Builder) Reset() { b.plain, b.count = b.plain[:0], 0 }
+
+// Grow makes room for n more bytes.
+func (b *Builder) Grow(n int) { b.plain = slices.Grow(b.plain, n) }
+
+// Count is the number of records added.
+func (b *Builder) Count() int { return int(b.count) }
+
+// Size is the size of the batch so far, uncompressed.
+func (b *Builder) Size() int { return max(len(b.plain), BatchHeaderSize) }
+
+// EncodedSize is the most that adding a record can add to Size.
+func EncodedSize(key, value []byte, headers []Header) int {
+	const lengthAttributesAndDeltas = binary.MaxVarintLen32 + 1 + binary.MaxVarintLen64 + binary.MaxVarintLen32
+	return lengthAttributesAndDeltas + contentSize(key, value, headers)
+}
+
+// Add copies a record into the batch.
+func (b *Builder) Add(timestampMs int64, key, value []byte, headers []Header) {
+	if b.count == 0 {
+		b.begin(timestampMs)
+	}
+	b.add(int64(b.count), timestampMs, key, value, headers)
+}
+
+func (b *Builder) begin(baseTimestamp int64) {
+	b.plain = append(b.plain[:0], make([]byte, BatchHeaderSize)...)
+	b.count, b.baseTimestamp, b.maxTimestamp = 0, baseTimestamp, NoTimestamp
+}
+
+func (b *Builder) add(offsetDelta, timestamp int64, key, value []byte, headers []Header) {
+	timeDelta := timestamp - b.baseTimestamp
+	size := 1 + varintSize(timeDelta) + varintSize(offsetDelta) + contentSize(key, value, headers)
+	out := append(binary.AppendVarint(b.plain, int64(size)), 0)
+	out = binary.AppendVarint(binary.AppendVarint(out, timeDelta), offsetDelta)
+	out = append(binary.AppendVarint(out, lengthOf(key)), key...)
+	out = append(binary.AppendVarint(out, lengthOf(value)), value...)
+	out = binary.AppendVarint(out, int64(len(headers)))
+	for _, header := range headers {
+		out = append(binary.AppendVarint(out, int64(len(header.Key))), header.Key...)
+		out = append(binary.AppendVarint(out, lengthOf(header.Value)), header.Value...)
+	}
+	b.plain = out
+	b.count++
+	b.maxTimestamp = max(b.maxTimestamp, timestamp)
+}
+
+func contentSize(key, value []byte, headers []Header) int {
+	size := fieldSize(key) + fieldSize(value) + varintSize(int64(len(headers)))
+	for _, header := range headers {
+		size += fieldSize(header.Key) + fieldSize(header.Value)
+	}
+	return size
+}
+
+// fieldSize holds for null too: -1 and 0 both take one byte.
+func fieldSize(value []byte) int { return varintSize(int64(len(value))) + len(value) }
+
+func varintSize(value int64) int {
+	return (bits.Len64(uint64(value<<1^value>>63)|1) + 6) / 7
+}
+
+// Finish returns the batch, at offset 0 and with no producer. It shares the builder's memory
+// until the next call of any method that changes the builder.
+func (b *Builder) Finish(codec Codec) (Batch, error) {
+	if b.count == 0 {
+		b.begin(NoTimestamp)
+	}
+	header := b.header()
+	header.putInt32(lastDeltaAt, b.count-1)
+	return b.finish(codec)
+}
+
+// header fills in and returns the header, all but the last offset delta.
+func (b *Builder) header() Batch {
+	header := Batch(b.plain[:BatchHeaderSize])
+	header[magicAt] = 2
+	header.Stamp(0, -1)
+	header.putInt16(attributesAt, 0)
+	header.putInt64(baseTimestampAt, b.baseTimestamp)
+	header.putInt64(maxTimestampAt, b.maxTimestamp)
+	header.putInt64(producerIDAt, -1)
+	header.putInt16(producerEpochAt, -1)
+	header.putInt32(baseSequenceAt, -1)
+	header.putInt32(countAt, b.count)
+	return header
+}
+
+func (b *Builder) finish(codec Codec) (Batch, error) {
+	if codec == None || b.count == 0 {
+		Batch(b.plain).seal()
+		return b.plain, nil
+	}
+	var err error
+	b.compressed, err = appendBatch(b.compressed[:0], b.plain[:BatchHeaderSize], b.plain[BatchHeaderSize:], codec)
+	return b.compressed, err
+}
+
+// appendBatch joins a header and uncompressed records into a sealed batch of the given codec.
+func appendBatch(dst []byte, header Batch, records []byte, codec Codec) ([]byte, error) {
+	start := len(dst)
+	dst, err := codec.compress(append(dst, header[:BatchHeaderSize]...), records, 2)
+	if err != nil {
+		return nil, err
+	}
+	batch := Batch(dst[start:])
+	batch.putInt16(attributesAt, header.attributes()&^codecBits|int16(codec))
+	batch.seal()
+	return dst, nil
+}
+
+// Sieve says what compaction leaves of a batch.
+type Sieve struct {
+	Keep func(*Record) bool
+	// DeleteHorizon, unless 0, is recorded as the time when the batch's tombstones may go.
+	DeleteHorizon   int64
+	MaxDecompressed int
+}
+
+// Sift rewrites a batch of any format as magic 2, with only the records that the sieve keeps.
+// Offsets, times, codec and producer stay as they were, even if no record does.
+func (b *Builder) Sift(batch Batch, sieve Sieve) (Batch, error) {
+	baseTimestamp, attributes := batch.MaxTimestamp(), int16(0)
+	if sieve.DeleteHorizon != 0 {
+		baseTimestamp, attributes = sieve.DeleteHorizon, deleteHorizonBit
+	}
+	if batch.LogAppendTime() {
+		attributes |= logAppendTimeBit
+	}
+	b.begin(baseTimestamp)
+	baseOffset := batch.BaseOffset()
+	for r, err := range batch.Records(sieve.MaxDecompressed) {
+		if err != nil {
+			return nil, err
+		}
+		baseOffset = min(baseOffset, r.Offset) // a legacy wrapper does not tell its first offset
+		if sieve.Keep(r) {
+			b.add(r.Offset-baseOffset, r.Timestamp, r.Key, r.Value, r.Headers)
+		}
+	}
+	if b.count == 0 {
+		b.maxTimestamp = batch.MaxTimestamp()
+	}
+	header := b.header()
+	header.Stamp(baseOffset, batch.LeaderEpoch())
+	header.putInt16(attributesAt, attributes)
+	header.putInt32(lastDeltaAt, int32(batch.LastOffset()-baseOffset))
+	header.SetProducer(batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence())
+	return b.finish(batch.Codec())
+}

@@ -1,0 +1,126 @@
+package record
+
+import "encoding/binary"
+
+// messageHeaderSize is what precedes the key's length.
+func messageHeaderSize(magic int8) int { return messageTimestampAt + 8*int(magic) }
+
+// Payload returns a legacy message's key and value as stored, without decompressing.
+func (b Batch) Payload() (key, value []byte, err error) {
+	key, at := messageField(b, messageHeaderSize(b.Magic()))
+	value, at = messageField(b, at)
+	if at != len(b) {
+		return nil, nil, corrupt("the key and value do not fill the message")
+	}
+	return key, value, nil
+}
+
+func messageField(data []byte, at int) (value []byte, next int) {
+	if at > len(data)-4 {
+		return nil, malformed
+	}
+	length := int(int32(binary.BigEndian.Uint32(data[at:])))
+	at += 4
+	if length == -1 {
+		return nil, at
+	}
+	if length < 0 || length > len(data)-at {
+		return nil, malformed
+	}
+	return data[at : at+length : at+length], at + length
+}
+
+// Unwrap returns the run of messages inside a compressed legacy message.
+func (b Batch) Unwrap(maxDecompressed int) ([]byte, error) {
+	_, value, err := b.Payload()
+	if err != nil {
+		return nil, err
+	}
+	return b.Codec().decompress(nil, value, b.Magic(), maxDecompressed)
+}
+
+func (r *reader) openMessage(maxDecompressed int) error {
+	r.baseOffset = 0
+	if r.batch.Codec() == None {
+		r.data = r.batch
+		return nil
+	}
+	_, value, err := r.batch.Payload()
+	if err != nil {
+		return err
+	}
+	if err := r.decompress(value, maxDecompressed); err != nil {
+		return err
+	}
+	last, err := checkWrapped(r.data, r.batch.Magic())
+	// Magic 1 numbers the inner messages from 0, and the wrapper has the last one's true offset.
+	if r.batch.Magic() == 1 {
+		r.baseOffset = r.batch.LastOffset() - last
+	}
+	return err
+}
+
+// checkWrapped checks the messages inside a wrapper, and returns the last one's offset field.
+func checkWrapped(data []byte, magic int8) (lastOffset int64, err error) {
+	if len(data) == 0 {
+		return 0, corrupt("a compressed message wraps nothing")
+	}
+	for len(data) > 0 {
+		var inner Batch
+		if inner, data, err = Next(data); err != nil {
+			return 0, corrupt("inside a compressed message: %v", err)
+		}
+		if inner.Magic() != magic || inner.Codec() != None {
+			return 0, corrupt("a magic %d message wraps one of magic %d and codec %s", magic, inner.Magic(), inner.Codec())
+		}
+		if err := inner.Verify(); err != nil {
+			return 0, err
+		}
+		lastOffset = inner.LastOffset()
+	}
+	return lastOffset, nil
+}
+
+// nextMessage relies on Next or checkWrapped having checked the framing.
+func (r *reader) nextMessage() bool {
+	if len(r.data) == 0 {
+		return false
+	}
+	size := Batch(r.data).Size()
+	message := Batch(r.data[:size])
+	r.data = r.data[size:]
+	r.record.Offset = r.baseOffset + message.LastOffset()
+	r.record.Timestamp = message.MaxTimestamp()
+	if r.appendTime {
+		r.record.Timestamp = r.batch.MaxTimestamp()
+	}
+	r.record.Headers = r.record.Headers[:0]
+	r.record.Key, r.record.Value, r.err = message.Payload()
+	return r.err == nil
+}
+
+// appendMessage encodes one legacy message. The old formats have no headers.
+func appendMessage(dst []byte, magic int8, attributes byte, r *Record) []byte {
+	start := len(dst)
+	dst = binary.BigEndian.AppendUint64(dst, uint64(r.Offset))
+	dst = append(dst, 0, 0, 0, 0, 0, 0, 0, 0, byte(magic), attributes)
+	if magic == 1 {
+		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Timestamp))
+	}
+	dst = appendMessageField(dst, r.Key)
+	dst = appendMessageField(dst, r.Value)
+	Batch(dst[start:]).seal()
+	return dst
+}
+
+func appendMessageField(dst, value []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(dst, uint32(lengthOf(value))), value...)
+}
+
+// lengthOf is the length that the formats store: -1 for null.
+func lengthOf(value []byte) int64 {
+	if value == nil {
+		return -1
+	}
+	return int64(len(value))
+}

@@ -1,0 +1,191 @@
+package record
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+)
+
+// DefaultMaxDecompressed is a limit on one batch's decompressed size that honest producers stay under.
+const DefaultMaxDecompressed = 64 << 20
+
+// Header is one of a record's headers. Only the value may be nil.
+type Header struct{ Key, Value []byte }
+
+// Record is one record. A nil key or value is null, which differs from empty.
+type Record struct {
+	Offset     int64
+	Timestamp  int64 // milliseconds since 1970, or NoTimestamp
+	Key, Value []byte
+	Headers    []Header
+}
+
+// Records yields the records of a batch, without checking its CRC. It allocates nothing per
+// record: what it yields is valid only until the next step.
+func (b Batch) Records(maxDecompressed int) iter.Seq2[*Record, error] {
+	return func(yield func(*Record, error) bool) {
+		r := newReader()
+		defer r.release()
+		for r.open(b, maxDecompressed); r.next(); {
+			if !yield(&r.record, nil) {
+				return
+			}
+		}
+		if r.err != nil {
+			yield(nil, r.err)
+		}
+	}
+}
+
+// Decode returns records that stay valid for as long as the batch's bytes do.
+func (b Batch) Decode(maxDecompressed int) ([]Record, error) {
+	r := newReader()
+	defer r.release()
+	r.open(b, maxDecompressed)
+	if b.Codec() != None {
+		r.data = slices.Clone(r.data)
+	}
+	const smallestRecord = 7
+	records := make([]Record, 0, max(0, min(int(b.Count()), len(r.data)/smallestRecord)))
+	for r.next() {
+		records = append(records, r.record)
+		r.record.Headers = nil
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	return records, nil
+}
+
+// reader walks the records of one batch at a time, in any format.
+type reader struct {
+	record Record
+	err    error
+
+	batch Batch
+	data  []byte // the records not yet read, decompressed
+	left  int32  // how many of them a magic 2 header promises
+
+	baseOffset    int64
+	baseTimestamp int64
+	appendTime    bool
+
+	skipHeaders  bool // check them, but keep none
+	decompressed []byte
+}
+
+var readers = pool[reader]{}
+
+func newReader() *reader { return readers.get() }
+
+func (r *reader) release() {
+	*r = reader{decompressed: keepIfSmall(r.decompressed)}
+	readers.put(r)
+}
+
+func (r *reader) open(b Batch, maxDecompressed int) {
+	r.batch, r.data, r.err = b, nil, nil
+	r.appendTime = b.LogAppendTime()
+	if b.Legacy() {
+		r.err = r.openMessage(maxDecompressed)
+		return
+	}
+	r.left, r.baseOffset, r.baseTimestamp = b.Count(), b.BaseOffset(), b.int64(baseTimestampAt)
+	r.data = b[BatchHeaderSize:]
+	if b.Codec() != None && len(r.data) > 0 {
+		r.err = r.decompress(r.data, maxDecompressed)
+	}
+}
+
+func (r *reader) decompress(compressed []byte, limit int) error {
+	plain, err := r.batch.Codec().decompress(r.decompressed[:0], compressed, r.batch.Magic(), limit)
+	if err != nil {
+		r.data = nil
+		return err
+	}
+	r.data, r.decompressed = plain, plain
+	return nil
+}
+
+// next moves to the next record. It returns false at the end, and when it has set err.
+func (r *reader) next() bool {
+	switch {
+	case r.err != nil:
+		return false
+	case r.batch.Legacy():
+		return r.nextMessage()
+	case len(r.data) == 0 && r.left == 0:
+		return false
+	case len(r.data) == 0 || r.left <= 0:
+		r.err = corrupt("the batch does not hold the %d records that it announces", r.batch.Count())
+		return false
+	case !r.parseRecord():
+		r.err = corrupt("record %d of the batch is malformed", r.batch.Count()-r.left)
+		return false
+	}
+	r.left--
+	return true
+}
+
+// parseRecord reads: length, attributes, time delta, offset delta, key, value, headers.
+func (r *reader) parseRecord() bool {
+	body, end := field(r.data, 0)
+	if len(body) == 0 {
+		return false
+	}
+	r.data = r.data[end:]
+	timeDelta, at := varint(body, 1)
+	offsetDelta, at := varint(body, at)
+	r.record.Key, at = field(body, at)
+	r.record.Value, at = field(body, at)
+	headers, at := varint(body, at)
+	r.record.Offset = r.baseOffset + offsetDelta
+	r.record.Timestamp = r.baseTimestamp + timeDelta
+	if r.appendTime {
+		r.record.Timestamp = r.batch.MaxTimestamp()
+	}
+	r.record.Headers = r.record.Headers[:0]
+	for ; headers > 0 && at < len(body); headers-- {
+		var header Header
+		header.Key, at = field(body, at)
+		header.Value, at = field(body, at)
+		if header.Key == nil {
+			return false
+		}
+		if !r.skipHeaders {
+			r.record.Headers = append(r.record.Headers, header)
+		}
+	}
+	return headers == 0 && at == len(body)
+}
+
+// malformed is the position that varint and field return on failure. It is past any data, so
+// later calls fail too and one check at the end is enough.
+const malformed = 1<<63 - 1
+
+// varint reads a zigzag varint at a position, and returns the position after it.
+func varint(data []byte, at int) (value int64, next int) {
+	if uint(at) >= uint(len(data)) {
+		return 0, malformed
+	}
+	raw, size := uint64(data[at]), 1
+	if raw >= 0x80 {
+		if raw, size = binary.Uvarint(data[at:]); size <= 0 {
+			return 0, malformed
+		}
+	}
+	return int64(raw>>1) ^ -int64(raw&1), at + size
+}
+
+// field reads bytes that follow their length; -1 is null.
+func field(data []byte, at int) (value []byte, next int) {
+	length, at := varint(data, at)
+	if length == -1 {
+		return nil, at
+	}
+	if length < 0 || length > int64(len(data)-at) {
+		return nil, malformed
+	}
+	end := at + int(length)
+	return data[at:end:end], end
+}

@@ -1,0 +1,123 @@
+package metadata
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// leaderOfDeleted is how the controller says that a topic is being deleted.
+const leaderOfDeleted = -2
+
+// Cache holds the newest View. It is safe for concurrent use.
+type Cache struct {
+	updating sync.Mutex
+	view     atomic.Pointer[View]
+}
+
+// NewCache returns a cache that knows of no broker and no topic.
+func NewCache() *Cache {
+	c := &Cache{}
+	c.view.Store(&View{
+		controller: NoBroker, controllerEpoch: -1,
+		topics: map[string]*Topic{}, names: map[kafka.ID]string{}, superseded: make(chan struct{}),
+	})
+	return c
+}
+
+// View returns the cluster as it is known now.
+func (c *Cache) View() *View { return c.view.Load() }
+
+// Await returns once a view satisfies the condition.
+func (c *Cache) Await(ctx context.Context, condition func(*View) bool) error {
+	for view := c.View(); !condition(view); view = c.View() {
+		select {
+		case <-view.superseded:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Update applies a controller's request, of version 7 or later, and names the topics that it
+// deleted. The request lists every live broker, but only the partitions that changed.
+func (c *Cache) Update(req *kmsg.UpdateMetadataRequest) (deleted []string, err error) {
+	c.updating.Lock()
+	defer c.updating.Unlock()
+	old := c.View()
+	if req.ControllerEpoch < old.controllerEpoch {
+		return nil, fmt.Errorf("controller %d has epoch %d, and epoch %d has begun: %w",
+			req.ControllerID, req.ControllerEpoch, old.controllerEpoch, kerr.StaleControllerEpoch)
+	}
+	next := &View{
+		controller: req.ControllerID, controllerEpoch: req.ControllerEpoch,
+		brokers: liveBrokers(req.LiveBrokers), topics: old.topics, names: old.names, superseded: make(chan struct{}),
+	}
+	if len(req.TopicStates) > 0 {
+		next.topics, next.names = maps.Clone(old.topics), maps.Clone(old.names)
+	}
+	for i := range req.TopicStates {
+		if state := &req.TopicStates[i]; next.apply(state) {
+			deleted = append(deleted, state.Topic)
+		}
+	}
+	c.view.Store(next)
+	close(old.superseded)
+	return deleted, nil
+}
+
+// apply changes a view that is not yet published.
+func (v *View) apply(state *kmsg.UpdateMetadataRequestTopicState) (deleted bool) {
+	topic := &Topic{Name: state.Topic, ID: state.TopicID}
+	if old, found := v.topics[state.Topic]; found {
+		delete(v.names, old.ID)
+		if topic.ID = cmp.Or(topic.ID, old.ID); topic.ID == old.ID || old.ID.IsZero() {
+			topic.Partitions = slices.Clone(old.Partitions)
+		}
+	}
+	for _, p := range state.PartitionStates {
+		if p.Leader == leaderOfDeleted {
+			delete(v.topics, topic.Name)
+			return true
+		}
+		partition := Partition{
+			Index: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch,
+			Replicas: p.Replicas, ISR: p.ISR, Offline: p.OfflineReplicas,
+		}
+		if i, found := topic.search(p.Partition); found {
+			topic.Partitions[i] = partition
+		} else {
+			topic.Partitions = slices.Insert(topic.Partitions, i, partition)
+		}
+	}
+	v.topics[topic.Name] = topic
+	if !topic.ID.IsZero() {
+		v.names[topic.ID] = topic.Name
+	}
+	return false
+}
+
+func liveBrokers(live []kmsg.UpdateMetadataRequestLiveBroker) []Broker {
+	brokers := make([]Broker, len(live))
+	for i, b := range live {
+		brokers[i] = Broker{ID: b.ID, Endpoints: make(map[string]Endpoint, len(b.Endpoints))}
+		if b.Rack != nil {
+			brokers[i].Rack = *b.Rack
+		}
+		for _, e := range b.Endpoints {
+			brokers[i].Endpoints[e.ListenerName] = Endpoint{Host: e.Host, Port: e.Port}
+		}
+	}
+	slices.SortFunc(brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+	return brokers
+}

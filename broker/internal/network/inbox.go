@@ -1,0 +1,131 @@
+package network
+
+// growth is how many times larger than the bytes that have really arrived a buffer may be made.
+const growth = 16
+
+// inbox holds bytes that were read and not yet served. Only the connection's goroutine uses it.
+type inbox struct {
+	buffer     *buffer // nil when there is nothing to hold
+	start, end int
+	charge     charge
+	// first takes a stream's first bytes, so that waiting for them needs no buffer.
+	first [lengthSize]byte
+}
+
+func (in *inbox) unread() []byte {
+	if in.buffer == nil {
+		return nil
+	}
+	return in.buffer.bytes[in.start:in.end]
+}
+
+func (in *inbox) capacity() int {
+	if in.buffer == nil {
+		return 0
+	}
+	return len(in.buffer.bytes)
+}
+
+func (in *inbox) moveTo(size int) {
+	moved := getBuffer(size)
+	in.start, in.end = 0, copy(moved.bytes, in.unread())
+	in.buffer.recycle()
+	in.buffer = moved
+}
+
+func (in *inbox) discard() {
+	in.buffer.recycle()
+	in.buffer, in.start, in.end = nil, 0, 0
+	in.charge.release()
+}
+
+// receive reads until the inbox holds so many bytes.
+func (c *Conn) receive(want int) error {
+	for len(c.in.unread()) < want {
+		c.flush()
+		held := len(c.in.unread())
+		if held == 0 {
+			c.in.discard()
+			c.phase.CompareAndSwap(serving, idle)
+		} else {
+			c.phase.Store(serving)
+			if err := c.makeRoom(want); err != nil {
+				return err
+			}
+			c.lastRead.set(c.server.now())
+			c.phase.Store(receiving)
+		}
+		if err := c.read(); err != nil {
+			return err
+		}
+		c.server.counters.received.Add(uint64(len(c.in.unread()) - held))
+		if held == 0 {
+			c.frameBegan.set(c.server.now())
+		}
+	}
+	return nil
+}
+
+// makeRoom leaves space after the unread bytes. Memory is taken as bytes arrive, not as a length
+// announces them.
+func (c *Conn) makeRoom(want int) error {
+	in := &c.in
+	switch held := in.end - in.start; {
+	case held == in.capacity():
+		size := roundUp(min(want, held*growth))
+		if held < readSize {
+			size = min(size, readSize)
+		}
+		if err := in.charge.await(c.ctx, c.budget().forRequests(size), size); err != nil {
+			return err
+		}
+		in.charge.since.set(c.server.now())
+		in.moveTo(size)
+	case in.start > 0:
+		in.start, in.end = 0, copy(in.buffer.bytes, in.unread())
+	}
+	return nil
+}
+
+// openInbox takes a buffer for bytes that have just arrived: a roomy one, if that needs no wait.
+func (c *Conn) openInbox() {
+	size := freeSize
+	if c.in.charge.try(&c.budget().small, readSize) {
+		c.in.charge.since.set(c.server.now())
+		size = readSize
+	}
+	c.in.moveTo(size)
+}
+
+// shrinkInbox gives back, before a wait, the room that the unread bytes do not justify.
+func (c *Conn) shrinkInbox() {
+	held := len(c.in.unread())
+	if held == 0 {
+		c.in.discard()
+	} else if size := roundUp(held + 1); c.in.capacity() > size*growth || size <= freeSize && c.in.capacity() > freeSize {
+		c.in.charge.force(c.budget().forRequests(size), size)
+		c.in.moveTo(size)
+	}
+}
+
+// read waits for at least one more byte.
+func (c *Conn) read() error {
+	if c.direct != nil {
+		return c.direct.read()
+	}
+	in := &c.in
+	if in.buffer == nil {
+		n, err := c.stream.Read(in.first[:])
+		if n == 0 {
+			return err
+		}
+		in.moveTo(freeSize)
+		in.end = copy(in.buffer.bytes, in.first[:n])
+		return nil
+	}
+	n, err := c.stream.Read(in.buffer.bytes[in.end:])
+	if in.end += n; n == 0 {
+		return err
+	}
+	return nil
+}

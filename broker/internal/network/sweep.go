@@ -1,0 +1,126 @@
+package network
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	sweepInterval = 250 * time.Millisecond
+	// grace is how long a connection may sit on memory, or on a place, that another is waiting for.
+	grace = time.Second
+	// idleGrace is the same for a place held by a client that has been served and is now quiet.
+	idleGrace = 30 * time.Second
+)
+
+var (
+	errIdle      = errors.New("idle for connections.max.idle.ms")
+	errDisplaced = errors.New("it was doing nothing, and a new connection needed its place")
+	errHoarding  = errors.New("it sat on memory that other connections were waiting for")
+)
+
+func (s *Server) sweepUntilClosed() {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	var conns []*Conn
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		now := time.Duration(s.clock.Add(int64(sweepInterval)))
+		conns = s.snapshot(conns[:0])
+		for _, c := range conns {
+			if err := c.overdue(now, &s.limits); err != nil {
+				c.close(err)
+			}
+		}
+		for _, pool := range slices.Concat(s.clients.pools(), s.brokers.pools()) {
+			reclaim(pool, conns, now)
+		}
+		clear(conns)
+	}
+}
+
+// overdue reports which timeout, if any, the connection has passed.
+func (c *Conn) overdue(now time.Duration, limits *Limits) error {
+	quiet := now - c.lastRead.get()
+	switch phase := c.phase.Load(); {
+	case !c.established.Load() && now-c.opened > limits.MaxStall:
+		return fmt.Errorf("it did not authenticate within %v", limits.MaxStall)
+	case c.writing.Load() && now-c.lastWrite.get() > limits.MaxStall:
+		return fmt.Errorf("it read nothing of a response for %v", limits.MaxStall)
+	case phase == receiving && quiet > limits.MaxStall:
+		return fmt.Errorf("it sent part of a request, then nothing for %v", limits.MaxStall)
+	case limits.MaxIdle >= 0 && (phase == idle || phase == unused) && quiet > limits.MaxIdle:
+		return errIdle
+	}
+	return nil
+}
+
+// reclaim closes those that have held a pool's memory past their grace, the largest first, until
+// the pool's waiters will fit.
+func reclaim(p *pool, conns []*Conn, now time.Duration) {
+	shortfall := p.shortfall()
+	if shortfall <= 0 {
+		return
+	}
+	type hoarder struct {
+		conn  *Conn
+		bytes int64
+	}
+	var hoarders []hoarder
+	for _, c := range conns {
+		for _, held := range []*charge{&c.in.charge, &c.out.charge} {
+			if held.pool.Load() == p && now-held.since.get() > grace {
+				hoarders = append(hoarders, hoarder{c, held.bytes.Load()})
+			}
+		}
+	}
+	slices.SortFunc(hoarders, func(a, b hoarder) int { return cmp.Compare(b.bytes, a.bytes) })
+	for _, h := range hoarders {
+		h.conn.close(errHoarding)
+		if shortfall -= h.bytes; shortfall <= 0 {
+			return
+		}
+	}
+}
+
+// displace closes the connection that least deserves its place, if there is one whose grace has
+// run out. The caller holds s.mu.
+func (s *Server) displace(reserved bool) bool {
+	var victim *Conn
+	var longest time.Duration
+	now := s.now()
+	for c := range s.conns {
+		if excess := c.pastGrace(now); c.listener.Reserved == reserved && excess > longest {
+			victim, longest = c, excess
+		}
+	}
+	if victim == nil {
+		return false
+	}
+	s.forget(victim)
+	victim.close(errDisplaced)
+	return true
+}
+
+// pastGrace is positive for a connection that has gone too long without finishing a request.
+func (c *Conn) pastGrace(now time.Duration) time.Duration {
+	unserved := now - c.lastServed.get()
+	switch phase := c.phase.Load(); {
+	case c.ofBroker.Load():
+		return 0
+	case !c.established.Load():
+		return now - c.opened - grace
+	case phase == unused:
+		return unserved - grace
+	case phase == receiving:
+		return now - c.frameBegan.get() - grace
+	}
+	return unserved - idleGrace
+}

@@ -1,0 +1,163 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+)
+
+const (
+	// writeSize is the most that is written between signs of progress to the sweeper.
+	writeSize = 256 << 10
+	// copyBelow is the size under which a source is cheaper to copy than to send by calls of its own.
+	copyBelow = 2 << 10
+	// copySize is the buffer for sources that are copied.
+	copySize = 32 << 10
+)
+
+var errTruncated = errors.New("the records it was being sent were truncated")
+
+// writeReplies sends and frees a list of replies. A failure closes the connection.
+func (c *Conn) writeReplies(r *Reply) {
+	c.lastWrite.set(c.server.now())
+	c.writing.Store(true)
+	for r != nil {
+		for r.next != nil && len(r.next.splices) == 0 && r.next.Owner == nil && len(r.Bytes) < writeSize {
+			merged := r.next
+			r.Grow(len(merged.Bytes))
+			r.Bytes, r.next = append(r.Bytes, merged.Bytes...), merged.next
+			merged.recycle()
+		}
+		if cap(r.Bytes) > freeSize {
+			c.out.charge.since.set(c.server.now())
+			c.out.charge.force(&c.budget().replies, cap(r.Bytes))
+		}
+		if err := c.writeReply(r); err != nil {
+			c.close(err)
+		}
+		c.out.charge.release()
+		sent := r
+		r = r.next
+		sent.recycle()
+	}
+	c.writing.Store(false)
+}
+
+func (c *Conn) writeReply(r *Reply) error {
+	if len(r.splices) == 0 {
+		return c.write(r.Bytes, false)
+	}
+	w := gatherer{conn: c}
+	defer w.release()
+	from := 0
+	for i := range r.splices {
+		s := &r.splices[i]
+		if err := w.addBytes(r.Bytes[from:s.at]); err != nil {
+			return err
+		}
+		if err := w.addSource(s); err != nil {
+			return err
+		}
+		from = s.at
+	}
+	if err := w.addBytes(r.Bytes[from:]); err != nil {
+		return err
+	}
+	return w.flush(false)
+}
+
+// write sends bytes. With more, the system may hold them back to share a packet with what follows.
+func (c *Conn) write(bytes []byte, more bool) error {
+	for len(bytes) > 0 {
+		part := bytes[:min(len(bytes), writeSize)]
+		bytes = bytes[len(part):]
+		var err error
+		if c.direct != nil {
+			err = c.direct.write(part, more)
+		} else {
+			_, err = c.stream.Write(part)
+		}
+		if err != nil {
+			return err
+		}
+		c.wrote(len(part))
+	}
+	return nil
+}
+
+func (c *Conn) wrote(bytes int) {
+	c.lastWrite.set(c.server.now())
+	c.server.counters.sent.Add(uint64(bytes))
+}
+
+// gatherer joins the small pieces of a reply into few writes.
+type gatherer struct {
+	conn   *Conn
+	buffer *buffer
+	held   int
+}
+
+// room returns the unused part of the buffer, which is never empty.
+func (g *gatherer) room() ([]byte, error) {
+	if g.buffer == nil {
+		g.buffer = getBuffer(copySize)
+	}
+	if g.held == len(g.buffer.bytes) {
+		if err := g.flush(true); err != nil {
+			return nil, err
+		}
+	}
+	return g.buffer.bytes[g.held:], nil
+}
+
+func (g *gatherer) addBytes(bytes []byte) error {
+	for len(bytes) > 0 {
+		room, err := g.room()
+		if err != nil {
+			return err
+		}
+		n := copy(room, bytes)
+		g.held, bytes = g.held+n, bytes[n:]
+	}
+	return nil
+}
+
+func (g *gatherer) addSource(s *splice) error {
+	if g.conn.direct != nil && s.size >= copyBelow && s.source.File() != nil {
+		if err := g.flush(true); err != nil {
+			return err
+		}
+		g.release() // A slow reader must not cost a buffer.
+		return g.conn.direct.sendFile(s)
+	}
+	for done := 0; done < s.size; {
+		room, err := g.room()
+		if err != nil {
+			return err
+		}
+		room = room[:min(len(room), s.size-done)]
+		n, err := s.source.ReadAt(room, int64(done))
+		if !s.source.Valid() {
+			return errTruncated
+		}
+		if n < len(room) {
+			// Not wrapped: the end of a file is no hang-up.
+			return fmt.Errorf("cannot read the records for a response: %s", err.Error())
+		}
+		g.held, done = g.held+n, done+n
+	}
+	return nil
+}
+
+func (g *gatherer) flush(more bool) error {
+	if g.held == 0 {
+		return nil
+	}
+	held := g.buffer.bytes[:g.held]
+	g.held = 0
+	return g.conn.write(held, more)
+}
+
+func (g *gatherer) release() {
+	g.buffer.recycle()
+	g.buffer = nil
+}

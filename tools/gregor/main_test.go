@@ -1,0 +1,114 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// outcome is what a run of gregor left behind.
+type outcome struct {
+	code           int
+	stdout, stderr string
+}
+
+// gregor runs the program in this process, with stdin as its input.
+func gregor(t *testing.T, stdin string, args ...string) outcome {
+	t.Helper()
+	var stdout, stderr testenv.Buffer
+	code := run(testenv.Context(t), args, strings.NewReader(stdin), &stdout, &stderr)
+	return outcome{code, stdout.String(), stderr.String()}
+}
+
+// mustGregor runs the program, requires exit 0, and returns what it printed.
+func mustGregor(t *testing.T, args ...string) string {
+	t.Helper()
+	got := gregor(t, "", args...)
+	if got.code != exitDone {
+		t.Fatalf("gregor %s: exit %d\n%s%s", strings.Join(args, " "), got.code, got.stdout, got.stderr)
+	}
+	return got.stdout
+}
+
+// wantFailure requires an exit code, and an error that mentions each of the phrases.
+func (got outcome) wantFailure(t *testing.T, code int, phrases ...string) {
+	t.Helper()
+	if got.code != code {
+		t.Errorf("exit %d, want %d\n%s%s", got.code, code, got.stdout, got.stderr)
+	}
+	wantPhrases(t, got.stderr, phrases...)
+}
+
+func wantPhrases(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("no %q in:\n%s", phrase, text)
+		}
+	}
+}
+
+func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
+	for args, want := range map[string]string{
+		"":                                 "give a command",
+		"topcis":                           `unknown command "topcis"`,
+		"--frobnicate":                     "-frobnicate",
+		"completion":                       "name a shell",
+		"completion bash --frobnicate":     "`gregor completion --help`",
+		"completion bash --log-level":      "needs an argument",
+		"completion bash --log-level loud": `"loud"`,
+	} {
+		got := gregor(t, "", strings.Fields(args)...)
+		got.wantFailure(t, exitUsage, want)
+		if got.stdout != "" || strings.Count(got.stderr, "\n") != 1 {
+			t.Errorf("gregor %s: want one line on stderr alone, got %+v", args, got)
+		}
+	}
+}
+
+func TestFlagsMayFollowArguments(t *testing.T) {
+	commands := []*cli.Command{{Name: "zk", Subcommands: []*cli.Command{{
+		Name:  "get",
+		Flags: []cli.Flag{&cli.StringFlag{Name: "from"}, &cli.BoolFlag{Name: "all"}},
+	}}}}
+	for args, want := range map[string]string{
+		"zk get /a --from x --all /b": "zk get --from x --all -- /a /b",
+		"zk get /a --from=x -from -1": "zk get --from=x -from -1 -- /a",
+		"zk get /a -- --all":          "zk get -- /a --all",
+		"zk put /a --all":             "zk put /a --all",
+	} {
+		if got := flagsFirst(commands, strings.Fields(args)); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s became %q, want %s", args, got, want)
+		}
+	}
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }
+
+func TestLostOutputFailsTheRun(t *testing.T) {
+	if code := run(t.Context(), []string{"completion", "bash"}, nil, fullDisk{}, io.Discard); code != exitFailed {
+		t.Errorf("exit %d, want %d", code, exitFailed)
+	}
+}
+
+func TestBashCompletesCommandsAndFlags(t *testing.T) {
+	script := mustGregor(t, "completion", "bash")
+	for typed, want := range map[string]string{"compl": "completion", "completion --log": "--log-level"} {
+		press := `COMP_WORDS=(gregor ` + typed + `); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _gregor; echo "${COMPREPLY[@]}"`
+		got, err := exec.Command("bash", "-c", script+press).CombinedOutput()
+		if err != nil || strings.TrimSpace(string(got)) != want {
+			t.Errorf("%q completes to %q, %v; want %q", typed, got, err, want)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// usageError is a mistake in the command line, as opposed to a failure of the work.
+type usageError struct {
+	problem string
+	command string
+}
+
+func (e usageError) Error() string {
+	return fmt.Sprintf("%s (see `%s --help`)", e.problem, e.command)
+}
+
+// usagef describes wrong usage. The program then exits 2.
+func usagef(c *cli.Context, format string, args ...any) error {
+	return usageError{problem: fmt.Sprintf(format, args...), command: c.Command.HelpName}
+}
+
+func onUsageError(c *cli.Context, err error, _ bool) error { return usagef(c, "%v", err) }
+
+func refuseArguments(c *cli.Context) error {
+	if c.Args().Present() {
+		return usagef(c, "unexpected argument %q", c.Args().First())
+	}
+	return nil
+}
+
+func refuseMissingCommand(c *cli.Context) error {
+	var names []string
+	for _, command := range c.Command.VisibleCommands() {
+		names = append(names, command.Name)
+	}
+	if !c.Args().Present() {
+		return usagef(c, "give a command: %s", strings.Join(names, ", "))
+	}
+	return usagef(c, "unknown command %q; choose from %s", c.Args().First(), strings.Join(names, ", "))
+}
+
+// requireFlags stands in for the library's Required, which prints the help among the results.
+func requireFlags(c *cli.Context, names ...string) error {
+	for _, name := range names {
+		if !c.IsSet(name) {
+			return usagef(c, "--%s is required", name)
+		}
+	}
+	return nil
+}
+
+// exactlyOne returns which of the flags was given.
+func exactlyOne(c *cli.Context, names ...string) (string, error) {
+	given := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !c.IsSet(name) })
+	if len(given) != 1 {
+		return "", usagef(c, "give exactly one of --%s", strings.Join(names, ", --"))
+	}
+	return given[0], nil
+}
+
+// flagsFirst moves a command's flags ahead of its arguments, since the library stops
+// reading flags at the first argument, and people write `broker server.properties --override k=v`.
+func flagsFirst(commands []*cli.Command, args []string) []string {
+	if len(args) == 0 {
+		return nil
+	}
+	i := slices.IndexFunc(commands, func(command *cli.Command) bool { return command.HasName(args[0]) })
+	if i < 0 {
+		return args
+	}
+	command := commands[i]
+	if len(command.Subcommands) > 0 {
+		return append([]string{args[0]}, flagsFirst(command.Subcommands, args[1:])...)
+	}
+	flags, arguments := []string{args[0]}, []string{"--"}
+	for rest := args[1:]; len(rest) > 0; rest = rest[1:] {
+		switch word := rest[0]; {
+		case word == "--":
+			return slices.Concat(flags, arguments, rest[1:])
+		case !strings.HasPrefix(word, "-") || word == "-":
+			arguments = append(arguments, word)
+		case !takesValue(command, strings.TrimLeft(word, "-")):
+			flags = append(flags, word)
+		case len(rest) == 1:
+			return append(flags, word) // The library reports the missing value.
+		default:
+			flags, rest = append(flags, word, rest[1]), rest[1:]
+		}
+	}
+	return append(flags, arguments...)
+}
+
+func takesValue(command *cli.Command, name string) bool {
+	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+		documented, ok := flag.(cli.DocGenerationFlag)
+		return ok && documented.TakesValue() && slices.Contains(flag.Names(), name)
+	})
+}

@@ -20,8 +20,8 @@ type Source interface {
 // Releaser owns the sources of a reply.
 type Releaser interface{ Release() }
 
-// Reply is one response frame under construction. It must be given to exactly one of Send and
-// SendLater, and not used afterwards.
+// Reply is one response frame under construction. It must be given to exactly one of Send,
+// SendLater and Abort, and not used afterwards.
 type Reply struct {
 	// Bytes is the frame so far, without its spliced sources. Append to it.
 	Bytes []byte
@@ -104,6 +104,13 @@ func (r *Reply) SendLater() {
 	case c.out.claim():
 		go c.writeReady()
 	}
+}
+
+// Abort is Send for a reply that cannot be completed: it closes the connection.
+func (r *Reply) Abort(cause error) {
+	r.conn.close(cause)
+	r.Bytes, r.splices = r.backing.bytes[:lengthSize], nil
+	r.Send()
 }
 
 func (r *Reply) seal() {

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/auth"
+	"github.com/gregor/gregor/broker/internal/network"
+)
+
+// call is a request and the connection that it came on. It is reused for the next request.
+type call struct {
+	// ctx ends when the connection is closed.
+	ctx        context.Context
+	conn       *network.Conn
+	listener   string
+	policy     *auth.Policy
+	clientHost string // as Kafka prints it: "/127.0.0.1"
+
+	key           kmsg.Key
+	version       int16
+	flexible      bool
+	correlationID int32
+	clientID      string
+	body          []byte
+	began         time.Time // set only if requests are observed
+	mayWaitLong   bool
+
+	login      auth.Login // not nil between SaslHandshake and success
+	bareTokens bool       // frames are SASL messages, with no header
+	loggedIn   bool
+	principal  string
+	// hangUp, if a handler sets it, closes the connection after the response.
+	hangUp error
+}
+
+func (c *call) identify(principal string) {
+	c.login, c.bareTokens, c.loggedIn, c.principal = nil, false, true, principal
+	c.conn.Establish()
+}
+
+// actAsBroker lets the peer go on as controller or follower, if it may.
+func (c *call) actAsBroker() error {
+	switch {
+	case c.policy.IsBroker(c.principal):
+		c.conn.MarkAsBroker()
+		return nil
+	case !c.policy.InterBroker:
+		return fmt.Errorf("only brokers send this %s, and %s is not the inter-broker listener: %w",
+			c.key.Name(), c.listener, kerr.ClusterAuthorizationFailed)
+	}
+	return fmt.Errorf("only brokers send this %s, and %q is neither this broker's own name nor in super.users: %w",
+		c.key.Name(), "User:"+c.principal, kerr.ClusterAuthorizationFailed)
+}
+
+// newReply starts the response with its header.
+func (c *call) newReply() *network.Reply {
+	reply := c.conn.NewReply()
+	reply.Bytes = kbin.AppendInt32(reply.Bytes, c.correlationID)
+	// ApiVersions' header never has tags, so that a client can read it before it knows any versions.
+	if c.flexible && c.key != kmsg.ApiVersions {
+		reply.Bytes = append(reply.Bytes, noTags)
+	}
+	return reply
+}
+
+func (c *call) respond(response kmsg.Response) {
+	reply := c.newReply()
+	if reply.Bytes = response.AppendTo(reply.Bytes); reply.Bytes == nil {
+		reply.Abort(fmt.Errorf("a field of the %s response is too long to encode", c.key.Name()))
+		return
+	}
+	reply.Send()
+}
+
+func (c *call) malformed() error {
+	return fmt.Errorf("its %s v%d is malformed", c.key.Name(), c.version)
+}
+
+// request is a pointer to one of kmsg's request structs.
+type request[T any] interface {
+	*T
+	kmsg.Request
+	Default()
+}
+
+// typed makes a route from a handler that takes and returns kmsg's types. The handler runs on the
+// connection's goroutine and may wait. The request's byte fields are valid only until it returns.
+func typed[T any, Request request[T], Response kmsg.Response](handle func(*Handler, *call, Request) Response) func(*Handler, *call) error {
+	return func(h *Handler, c *call) error {
+		// Requests that wait for each other, as a group's do, must not also wait for each other's memory.
+		const decodedPerByte = 24
+		if !c.mayWaitLong && c.loggedIn {
+			if err := c.conn.Reserve(len(c.body) * decodedPerByte); err != nil {
+				return err
+			}
+		}
+		req := Request(new(T))
+		req.Default()
+		req.SetVersion(c.version)
+		if req.ReadFrom(c.body) != nil {
+			return c.malformed()
+		}
+		response := handle(h, c, req)
+		response.SetVersion(c.version)
+		c.respond(response)
+		return nil
+	}
+}
+
+// within bounds the call by a timeout from its request.
+func (c *call) within(millis int32) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.ctx, time.Duration(millis)*time.Millisecond)
+}

@@ -1,0 +1,67 @@
+package api
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The most bytes that a request may have. Decoding can take twenty times as many.
+const (
+	loginRequest    = 4 << 10
+	ordinaryRequest = 1 << 20
+	largeRequest    = 4 << 20
+	// anyRequest leaves only socket.request.max.bytes.
+	anyRequest = math.MaxInt32
+)
+
+// route is how one kind of request is served.
+type route struct {
+	min, max int16
+	// size is ordinaryRequest if zero.
+	size int32
+	// pipelined requests are served while the connection's earlier ones wait for replication.
+	pipelined   bool
+	beforeLogin bool
+	brokersOnly bool
+	serve       func(*Handler, *call) error
+}
+
+// routes is the one list of what the broker serves, and the answer to ApiVersions. Clients get
+// every version from 0, since old ones send theirs without asking.
+var routes = map[kmsg.Key]route{
+	kmsg.ApiVersions:      {max: apiVersionsMax, size: loginRequest, beforeLogin: true, serve: (*Handler).apiVersions},
+	kmsg.SASLHandshake:    {max: 1, size: loginRequest, beforeLogin: true, serve: typed((*Handler).saslHandshake)},
+	kmsg.SASLAuthenticate: {max: 2, size: loginRequest, beforeLogin: true, serve: typed((*Handler).saslAuthenticate)},
+
+	// Records.
+
+	// Groups and offsets.
+
+	// Topics and settings.
+
+	// The cluster.
+	kmsg.DescribeCluster: {max: 0, serve: typed((*Handler).describeCluster)},
+}
+
+func advertise(toBrokers bool) []kmsg.ApiVersionsResponseApiKey {
+	var keys []kmsg.ApiVersionsResponseApiKey
+	for _, key := range slices.Sorted(maps.Keys(routes)) {
+		if route := routes[key]; toBrokers || !route.brokersOnly {
+			keys = append(keys, kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MinVersion: route.min, MaxVersion: route.max})
+		}
+	}
+	return keys
+}
+
+func firstFlexible(key kmsg.Key) int16 {
+	request := key.Request()
+	for version := range request.MaxVersion() + 1 {
+		if request.SetVersion(version); request.IsFlexible() {
+			return version
+		}
+	}
+	return math.MaxInt16
+}

@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"fmt"
 	"maps"
 	"net"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/process"
+	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/internal/testenv"
 )
 
@@ -29,29 +29,26 @@ type Kafka struct {
 	server     *process.Process
 }
 
-// StartKafka runs a broker for the length of the test. The settings override defaults that
+// StartKafka runs a broker for the length of the test. The overrides replace defaults that
 // suit a lone broker; all releases but Kafka4, which is its own controller, need zookeeper.connect.
-func StartKafka(t testing.TB, release Release, settings map[string]string) *Kafka {
+func StartKafka(t testing.TB, release Release, overrides map[string]string) *Kafka {
 	t.Helper()
-	broker := NewKafka(t, release, settings)
+	broker := NewKafka(t, release, overrides)
 	broker.Start()
 	return broker
 }
 
 // NewKafka is StartKafka without the Start.
-func NewKafka(t testing.TB, release Release, settings map[string]string) *Kafka {
+func NewKafka(t testing.TB, release Release, overrides map[string]string) *Kafka {
 	t.Helper()
 	k := &Kafka{
 		Addr: testenv.FreeAddr(t), JVMFlags: quickJVM,
 		t: t, release: release, output: filepath.Join(t.TempDir(), "output"),
 	}
 	all := k.defaults()
-	maps.Copy(all, settings)
-	var text strings.Builder
-	for key, value := range all {
-		fmt.Fprintf(&text, "%s=%s\n", key, value)
-	}
-	k.properties = testenv.WriteFile(t, "server.properties", text.String())
+	maps.Copy(all, overrides)
+	k.properties = filepath.Join(t.TempDir(), "server.properties")
+	testenv.Must(t, settings.WriteFile(k.properties, all))
 	if release == Kafka4 {
 		Output(t, release.Java(t, "kafka.tools.StorageTool", "format", "-t", kafka.NewID().String(), "-c", k.properties))
 	}

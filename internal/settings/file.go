@@ -1,7 +1,11 @@
 package settings
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/magiconair/properties"
@@ -44,4 +48,20 @@ func ParsePairs(pairs []string) (map[string]string, error) {
 		values[key] = value
 	}
 	return values, nil
+}
+
+// WriteFile saves values as a properties file that only its owner can read.
+func WriteFile(path string, values map[string]string) error {
+	file := properties.NewProperties()
+	file.DisableExpansion, file.WriteSeparator = true, "="
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if _, _, err := file.Set(key, values[key]); err != nil {
+			return err
+		}
+	}
+	var text bytes.Buffer
+	if _, err := file.Write(&text, properties.UTF8); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text.Bytes(), 0o600)
 }

@@ -1,0 +1,132 @@
+package zkmeta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Offset is one znode of a group's offsets.
+type Offset struct {
+	TopicPartition
+	// Offset is the next one to read.
+	Offset int64
+	Path   string
+	Stat   Stat
+	// Err is a *MalformedError if the znode holds no offset, or if its path names no partition.
+	// In the latter case Partition may be -1.
+	Err error
+}
+
+func decodeOffset(from Node) (int64, error) {
+	text := strings.TrimSpace(string(from.Data))
+	offset, err := strconv.ParseInt(text, 10, 64)
+	switch {
+	case from.Data == nil:
+		return -1, errors.New("it holds null; want an offset")
+	case err != nil || offset < 0:
+		return -1, errors.New("want an offset: a whole number, 0 or more")
+	}
+	return offset, nil
+}
+
+// Offsets reads a group's offsets, and leaves out the partitions that have none.
+func (r Reader) Offsets(ctx context.Context, group string, partitions []TopicPartition) (map[TopicPartition]int64, error) {
+	offsets := make(map[TopicPartition]int64, len(partitions))
+	path := func(tp TopicPartition) (string, error) { return groupPartitionPath(group, "offsets", tp) }
+	err := decodeEach(ctx, r, partitions, path, func(tp TopicPartition, node Node) error {
+		offset, err := decodeOffset(node)
+		if err == nil {
+			offsets[tp] = offset
+		}
+		return err
+	})
+	return offsets, err
+}
+
+// GroupOffsets reads all of a group's offsets, sorted. A malformed one is listed with its Err.
+func (r Reader) GroupOffsets(ctx context.Context, group string) ([]Offset, error) {
+	path, err := GroupPath(group)
+	if err != nil {
+		return nil, err
+	}
+	return r.OffsetsUnder(ctx, path+"/offsets")
+}
+
+// OffsetsUnder is GroupOffsets for any tree of the form <root>/<topic>/<partition>.
+func (r Reader) OffsetsUnder(ctx context.Context, root string) ([]Offset, error) {
+	nodes, err := r.partitionNodes(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	offsets := make([]Offset, len(nodes))
+	for i, node := range nodes {
+		offset := Offset{Offset: -1, Path: node.Path, Stat: node.Stat}
+		if offset.TopicPartition, err = partitionAt(node.Path); err == nil {
+			offset.Offset, err = decodeOffset(node)
+		}
+		if err != nil {
+			offset.Err = node.malformed(err)
+		}
+		offsets[i] = offset
+	}
+	slices.SortStableFunc(offsets, func(a, b Offset) int { return a.Compare(b.TopicPartition) })
+	return offsets, nil
+}
+
+// CommitOffsets writes a group's offsets, up to 500 of them atomically. With a member id, it
+// writes only while that member is registered, and otherwise gives ErrFenced.
+func (c *Conn) CommitOffsets(ctx context.Context, group, memberID string, offsets map[TopicPartition]int64) error {
+	var fence []Op
+	if memberID != "" {
+		path, err := memberPath(group, memberID)
+		if err != nil {
+			return err
+		}
+		fence = []Op{CheckOp(path, AnyVersion)}
+	}
+	writes := make([]Op, 0, len(offsets))
+	for _, tp := range slices.SortedFunc(maps.Keys(offsets), TopicPartition.Compare) {
+		path, err := groupPartitionPath(group, "offsets", tp)
+		if err != nil {
+			return err
+		}
+		writes = append(writes, SetOp(path, strconv.AppendInt(nil, offsets[tp], 10), AnyVersion))
+	}
+	for batch := range slices.Chunk(writes, batchSize) {
+		if err := c.putAll(ctx, fence, batch); errors.Is(err, ErrFenced) {
+			return fmt.Errorf("%s is no longer a member of group %s: %w", memberID, group, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// putAll sets nodes in one multi. It looks which of them must be created only if that fails.
+func (c *Conn) putAll(ctx context.Context, fence, writes []Op) error {
+	for {
+		err := c.multiWithParents(ctx, slices.Concat(fence, writes)...)
+		var refused *MultiError
+		if errors.As(err, &refused) && refused.Index < len(fence) {
+			return ErrFenced
+		}
+		if !isAny(err, ErrNoNode, ErrNodeExists, ErrUnknownOutcome) {
+			return err
+		}
+		err = pipeline(ctx, len(writes), pipelineDepth, func(ctx context.Context, i int) error {
+			_, err := c.Stat(ctx, writes[i].path)
+			if writes[i].kind = opSet; errors.Is(err, ErrNoNode) {
+				writes[i].kind = opCreate
+			}
+			return unless(err, ErrNoNode)
+		})
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// CreateTopicFunc asks the cluster for a topic. One that exists gives kerr.TopicAlreadyExists.
+type CreateTopicFunc func(ctx context.Context, name string, partitions int32, replicationFactor int16, config map[string]string) error
+
+// locator finds coordinators, and creates the offsets topic when one is first looked for.
+type locator struct {
+	metadata    *metadata.Cache
+	createTopic CreateTopicFunc
+	// creating keeps a crowd of clients from all writing to ZooKeeper.
+	creating sync.Mutex
+	// complaints thins out the log, since clients ask several times a second.
+	complaints rate.Sometimes
+}
+
+func newLocator(cache *metadata.Cache, createTopic CreateTopicFunc) *locator {
+	return &locator{metadata: cache, createTopic: createTopic, complaints: rate.Sometimes{Interval: 30 * time.Second}}
+}
+
+// Locate returns a group's coordinator and its address on a listener. The first lookup in a
+// cluster creates the offsets topic, and fails with kerr.CoordinatorNotAvailable.
+func (c *Coordinator) Locate(ctx context.Context, groupID, listener string) (id int32, at metadata.Endpoint, err error) {
+	view := c.locator.metadata.View()
+	partitions := countPartitions(view)
+	if partitions == 0 {
+		if err = c.EnsureOffsetsTopic(ctx); err == nil {
+			err = errors.New(kafka.OffsetsTopic + " is being created")
+		}
+	} else {
+		id, at, err = view.Leader(offsetsPartition(kafka.PartitionByHashCode(groupID, partitions)), listener)
+	}
+	if err != nil {
+		return -1, metadata.Endpoint{}, fmt.Errorf("%w (%s)", kerr.CoordinatorNotAvailable, err.Error())
+	}
+	return id, at, nil
+}
+
+func countPartitions(view *metadata.View) int32 {
+	topic, known := view.Topic(kafka.OffsetsTopic)
+	if !known {
+		return 0
+	}
+	return int32(len(topic.Partitions))
+}
+
+// EnsureOffsetsTopic asks for the offsets topic, and does not wait for its leaders. With too
+// few brokers it refuses, since the topic would keep its few replicas for ever.
+func (c *Coordinator) EnsureOffsetsTopic(ctx context.Context) error {
+	if !c.locator.creating.TryLock() {
+		return nil
+	}
+	defer c.locator.creating.Unlock()
+	err := c.createOffsetsTopic(ctx)
+	if err == nil || errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
+	}
+	c.locator.complaints.Do(func() {
+		c.log.WithError(err).Errorf("groups cannot work until %s is created", kafka.OffsetsTopic)
+	})
+	return err
+}
+
+func (c *Coordinator) createOffsetsTopic(ctx context.Context) error {
+	if live := len(c.locator.metadata.View().Brokers()); live < int(c.config.TopicReplicationFactor) {
+		return fmt.Errorf("%w: offsets.topic.replication.factor is %d, with %d brokers up; start more, or lower the setting",
+			kerr.InvalidReplicationFactor, c.config.TopicReplicationFactor, live)
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.config.CommitTimeout)
+	defer cancel()
+	return c.locator.createTopic(ctx, kafka.OffsetsTopic, c.config.TopicPartitions, c.config.TopicReplicationFactor, map[string]string{
+		"cleanup.policy":   "compact",
+		"compression.type": "producer",
+		"segment.bytes":    strconv.Itoa(int(c.config.TopicSegmentBytes)),
+	})
+}

@@ -1,0 +1,140 @@
+package coordinator
+
+import (
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/offsetlog"
+)
+
+// CheckMetadata refuses metadata that is too long to be committed with an offset.
+func (c *Coordinator) CheckMetadata(metadata string) error {
+	if len(metadata) > c.config.MaxMetadataBytes {
+		return kerr.OffsetMetadataTooLarge
+	}
+	return nil
+}
+
+// Commit stores all the offsets or none, and returns once every in-sync replica has them.
+// Commits wait for that side by side. After a timeout they may still take effect.
+func (c *Coordinator) Commit(ctx context.Context, groupID string, caller Caller, offsets map[kafka.TopicPartition]offsetlog.Offset) error {
+	entries := make([]offsetlog.Entry, 0, len(offsets))
+	for _, partition := range slices.SortedFunc(maps.Keys(offsets), kafka.TopicPartition.Compare) {
+		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, new(offsets[partition])))
+	}
+	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, now time.Time) (appended, error) {
+		if err := g.allowCommit(now, caller); err != nil || len(entries) == 0 {
+			return appended{}, err
+		}
+		return s.write(g, entries)
+	})
+}
+
+// Offsets returns a group's offsets in the given partitions, or in all if that is nil. They
+// include every commit accepted so far, and are returned only once no failover can undo them.
+func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]offsetlog.Offset, error) {
+	offsets := map[kafka.TopicPartition]offsetlog.Offset{}
+	var end int64
+	s, err := c.update(ctx, groupID, func(g *hostedGroup, _ time.Time) error {
+		end = g.offsetsEnd
+		if partitions == nil {
+			maps.Copy(offsets, g.offsets)
+		}
+		for _, partition := range partitions {
+			if offset, committed := g.offsets[partition]; committed {
+				offsets[partition] = offset
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		err = s.await(ctx, func(ctx context.Context) error {
+			return s.journal.awaitCommitted(ctx, s.partition, s.leaderEpoch.Load(), end)
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return offsets, nil
+}
+
+// Delete removes an empty group and its offsets.
+func (c *Coordinator) Delete(ctx context.Context, groupID string) error {
+	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, _ time.Time) (appended, error) {
+		tombstones, err := g.deletion()
+		if err != nil {
+			return appended{}, err
+		}
+		return s.remove(g, tombstones)
+	})
+}
+
+// DeleteOffsets removes offsets, except those whose topic a member reads, which it returns.
+func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) (inUse []kafka.TopicPartition, err error) {
+	err = c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, _ time.Time) (appended, error) {
+		tombstones, kept, err := g.offsetDeletion(partitions)
+		if err != nil {
+			return appended{}, err
+		}
+		inUse = kept
+		return s.remove(g, tombstones)
+	})
+	return inUse, err
+}
+
+// writeAndWait runs an event that may append, and waits outside the shard's lock for the replicas.
+func (c *Coordinator) writeAndWait(ctx context.Context, groupID string, event func(*shard, *hostedGroup, time.Time) (appended, error)) error {
+	s, err := c.shardOf(ctx, groupID)
+	if err != nil {
+		return err
+	}
+	var written appended
+	err = s.update(groupID, func(g *hostedGroup, now time.Time) (err error) {
+		written, err = event(s, g, now)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, written.wait)
+}
+
+// TopicDeleted removes every group's offsets in a topic, so that a new topic of that name is
+// not read from the old one's positions.
+func (c *Coordinator) TopicDeleted(topic string) {
+	for _, s := range c.currentShards() {
+		s.topicDeleted(topic)
+	}
+}
+
+// Committed yields each of this broker's groups with its offsets, for metrics.
+func (c *Coordinator) Committed() iter.Seq2[string, map[kafka.TopicPartition]int64] {
+	return func(yield func(string, map[kafka.TopicPartition]int64) bool) {
+		for _, s := range c.currentShards() {
+			for id, offsets := range s.positions() {
+				if !yield(id, offsets) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *shard) positions() map[string]map[kafka.TopicPartition]int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	positions := make(map[string]map[kafka.TopicPartition]int64, len(s.groups))
+	for id, g := range s.groups {
+		positions[id] = make(map[kafka.TopicPartition]int64, len(g.offsets))
+		for partition, offset := range g.offsets {
+			positions[id][partition] = offset.Offset
+		}
+	}
+	return positions
+}

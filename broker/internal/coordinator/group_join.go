@@ -59,18 +59,26 @@ func (g *group) admit(req JoinRequest) (known *member, err error) {
 	return known, nil
 }
 
-// maxProtocols is far above what any client offers, and keeps the vote cheap.
-const maxProtocols = 100
+const (
+	// maxProtocols is far above what any client offers, and keeps the vote cheap.
+	maxProtocols = 100
+	// maxMemberBytes limits a member's metadata under all its protocols together.
+	maxMemberBytes = 1 << 20
+)
 
 func (c *Config) checkJoin(req JoinRequest) error {
 	tooLong := func(name string) bool { return len(name) > math.MaxInt16 }
+	size := 0
+	for _, protocol := range req.Protocols {
+		size += len(protocol.Name) + len(protocol.Metadata)
+	}
 	switch {
 	case req.SessionTimeout < c.MinSessionTimeout || req.SessionTimeout > c.MaxSessionTimeout:
 		return kerr.InvalidSessionTimeout
 	case req.ProtocolType == "" || len(req.Protocols) == 0:
 		return kerr.InconsistentGroupProtocol
-	case len(req.Protocols) > maxProtocols:
-		return fmt.Errorf("%w: more than %d protocols", kerr.InvalidRequest, maxProtocols)
+	case len(req.Protocols) > maxProtocols || size > maxMemberBytes:
+		return fmt.Errorf("%w: more than %d protocols, or %d bytes of them", kerr.InvalidRequest, maxProtocols, maxMemberBytes)
 	case tooLong(req.InstanceID) || tooLong(req.ProtocolType) ||
 		slices.ContainsFunc(req.Protocols, func(p Protocol) bool { return tooLong(p.Name) }):
 		return fmt.Errorf("%w: %w", kerr.InvalidRequest, offsetlog.ErrTooLong)
@@ -177,10 +185,10 @@ func (g *group) replaceStatic(now time.Time, m *member, req JoinRequest, reply f
 func (g *group) sameTopics(before, after []byte) bool {
 	topicsBefore, errBefore := offsetlog.Subscription(before)
 	topicsAfter, errAfter := offsetlog.Subscription(after)
-	comparable := g.protocolType == offsetlog.ConsumerProtocol && errBefore == nil && errAfter == nil
+	readable := g.protocolType == offsetlog.ConsumerProtocol && errBefore == nil && errAfter == nil
 	slices.Sort(topicsBefore)
 	slices.Sort(topicsAfter)
-	return !comparable || slices.Equal(topicsBefore, topicsAfter)
+	return !readable || slices.Equal(topicsBefore, topicsAfter)
 }
 
 func (g *group) joinResult(m *member) JoinResult {

@@ -3,14 +3,17 @@
 package api
 
 import (
+	"context"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/auth"
+	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // Parts is the broker, as requests reach it.
@@ -29,6 +32,9 @@ type Parts struct {
 	Observe func(key kmsg.Key, elapsed time.Duration)
 
 	Metadata *metadata.Cache
+	Groups   *coordinator.Coordinator
+	// ZooKeeper returns the broker's session, and waits for one if the last was lost.
+	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
 }
 
 // Handler serves the requests of all connections.

@@ -39,6 +39,17 @@ var routes = map[kmsg.Key]route{
 	// Records.
 
 	// Groups and offsets.
+	kmsg.FindCoordinator: {max: 4, serve: typed((*Handler).findCoordinator)},
+	kmsg.OffsetCommit:    {max: 8, serve: typed((*Handler).offsetCommit)},
+	kmsg.OffsetFetch:     {max: 8, serve: typed((*Handler).offsetFetch)},
+	kmsg.OffsetDelete:    {max: 0, serve: typed((*Handler).offsetDelete)},
+	kmsg.JoinGroup:       {max: 9, size: largeRequest, serve: typed((*Handler).joinGroup)},
+	kmsg.SyncGroup:       {max: 5, size: largeRequest, serve: typed((*Handler).syncGroup)},
+	kmsg.Heartbeat:       {max: 4, serve: typed((*Handler).heartbeat)},
+	kmsg.LeaveGroup:      {max: 5, serve: typed((*Handler).leaveGroup)},
+	kmsg.DescribeGroups:  {max: 5, serve: typed((*Handler).describeGroups)},
+	kmsg.ListGroups:      {max: 4, serve: typed((*Handler).listGroups)},
+	kmsg.DeleteGroups:    {max: 2, serve: typed((*Handler).deleteGroups)},
 
 	// Topics and settings.
 

@@ -1,0 +1,17 @@
+package api
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+// deleteGroups serves DeleteGroups. It leaves what a group has in ZooKeeper alone.
+func (h *Handler) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+	ctx, cancel := c.within(groupWorkMillis)
+	defer cancel()
+	resp := kmsg.NewPtrDeleteGroupsResponse()
+	seen := onceEach[string]{}
+	for _, id := range req.Groups {
+		if seen.isNew(id) {
+			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: h.code(h.Groups.Delete(ctx, id))})
+		}
+	}
+	return resp
+}

@@ -1,0 +1,35 @@
+package api
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+// everyGroupOperation is what anyone who may connect may do to a group: there are no ACLs.
+const everyGroupOperation = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
+
+// describeGroups serves DescribeGroups. v3 adds the authorized operations; v4 instance ids.
+func (h *Handler) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+	ctx, cancel := c.within(groupWorkMillis)
+	defer cancel()
+	resp := kmsg.NewPtrDescribeGroupsResponse()
+	seen := onceEach[string]{}
+	for _, id := range req.Groups {
+		if !seen.isNew(id) {
+			continue
+		}
+		description, err := h.Groups.Describe(ctx, id)
+		group := kmsg.NewDescribeGroupsResponseGroup()
+		group.ErrorCode, group.Group, group.State = h.code(err), id, string(description.State)
+		group.ProtocolType, group.Protocol = description.ProtocolType, description.Protocol
+		if req.IncludeAuthorizedOperations {
+			group.AuthorizedOperations = everyGroupOperation
+		}
+		for _, member := range description.Members {
+			group.Members = append(group.Members, kmsg.DescribeGroupsResponseGroupMember{
+				MemberID: member.MemberID, InstanceID: nullIfEmpty(member.InstanceID),
+				ClientID: member.ClientID, ClientHost: member.ClientHost,
+				ProtocolMetadata: member.Metadata, MemberAssignment: member.Assignment,
+			})
+		}
+		resp.Groups = append(resp.Groups, group)
+	}
+	return resp
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/offsetlog"
+)
+
+// offsetFetch serves OffsetFetch. v0 reads ZooKeeper, through any broker; later versions read
+// __consumer_offsets, through the group's coordinator. From v2 no topics means all, and the
+// group has an error of its own; v5 adds leader epochs; v8 asks about many groups at once.
+func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+	ctx, cancel := c.within(groupWorkMillis)
+	defer cancel()
+	resp := kmsg.NewPtrOffsetFetchResponse()
+	if c.version >= 8 {
+		seen := onceEach[string]{}
+		for _, group := range req.Groups {
+			if seen.isNew(group.Group) {
+				resp.Groups = append(resp.Groups, h.groupOffsets(ctx, c.version, group))
+			}
+		}
+		return resp
+	}
+
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil || c.version < 2 {
+		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+		for i, topic := range req.Topics {
+			asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
+		}
+	}
+	group := h.groupOffsets(ctx, c.version, asked)
+	resp.ErrorCode = group.ErrorCode
+	for _, topic := range group.Topics {
+		answered := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
+		for _, partition := range topic.Partitions {
+			answered.Partitions = append(answered.Partitions, kmsg.OffsetFetchResponseTopicPartition(partition))
+		}
+		resp.Topics = append(resp.Topics, answered)
+	}
+	return resp
+}
+
+// fetchedOffsets is what a store said about a group.
+type fetchedOffsets struct {
+	offsets map[kafka.TopicPartition]offsetlog.Offset
+	// failed holds the errors of single partitions, and err that of the whole group.
+	failed map[kafka.TopicPartition]error
+	err    error
+}
+
+func (h *Handler) groupOffsets(ctx context.Context, version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	partitions := distinctPartitions(asked.Topics)
+	var fetched fetchedOffsets
+	if version == 0 {
+		fetched = h.fetchFromZooKeeper(ctx, asked.Group, partitions)
+	} else {
+		fetched.offsets, fetched.err = h.Groups.Offsets(ctx, asked.Group, partitions)
+	}
+	if partitions == nil {
+		partitions = slices.SortedFunc(maps.Keys(fetched.offsets), kafka.TopicPartition.Compare)
+	}
+
+	group := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: h.code(fetched.err)}
+	if fetched.err != nil && version >= 2 {
+		return group
+	}
+	for _, tp := range partitions {
+		offset, committed := fetched.offsets[tp]
+		if !committed {
+			offset = offsetlog.Offset{Offset: -1, LeaderEpoch: offsetlog.NoLeaderEpoch}
+		}
+		answered := kmsg.OffsetFetchResponseGroupTopicPartition{
+			Partition: tp.Partition, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata,
+			ErrorCode: group.ErrorCode,
+		}
+		if fetched.err == nil {
+			answered.ErrorCode = h.code(fetched.failed[tp])
+		}
+		if len(group.Topics) == 0 || group.Topics[len(group.Topics)-1].Topic != tp.Topic {
+			group.Topics = append(group.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: tp.Topic})
+		}
+		topic := &group.Topics[len(group.Topics)-1]
+		topic.Partitions = append(topic.Partitions, answered)
+	}
+	return group
+}
+
+// distinctPartitions keeps the order, and the difference between no list and an empty one.
+func distinctPartitions(topics []kmsg.OffsetFetchRequestGroupTopic) []kafka.TopicPartition {
+	if topics == nil {
+		return nil
+	}
+	partitions, seen := []kafka.TopicPartition{}, onceEach[kafka.TopicPartition]{}
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			if tp := (kafka.TopicPartition{Topic: topic.Topic, Partition: partition}); seen.isNew(tp) {
+				partitions = append(partitions, tp)
+			}
+		}
+	}
+	return partitions
+}

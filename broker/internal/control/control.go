@@ -1,0 +1,90 @@
+// Package control holds the controller's messages to brokers, and their form on the wire.
+//
+// They are Kafka's requests. What Kafka has no field for rides in tagged fields, which a
+// reader that does not know them skips.
+package control
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	// LeaderDeleted, as a partition's leader in UpdateMetadata, removes its topic.
+	LeaderDeleted = -2
+	// EpochDeleting, as the leader epoch of a Stop, says that the topic is being deleted.
+	EpochDeleting = -2
+)
+
+// Our tagged fields are numbered far above Kafka's.
+const (
+	tagFull uint32 = 10_000 + iota
+	tagUncleanEpoch
+	tagLastEpoch
+	tagEndOffset
+)
+
+// Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
+type Message interface {
+	// Request gives the wire form, with its version set.
+	Request() kmsg.Request
+	// Results reads the response. The error is that of the message as a whole.
+	Results(kmsg.Response) ([]Result, error)
+}
+
+// Header lets a broker refuse a former controller, and what was meant for its own former self.
+type Header struct {
+	ControllerID, ControllerEpoch int32
+	BrokerEpoch                   int64
+}
+
+// Partition is all that the controller says about one partition.
+type Partition struct {
+	kafka.TopicPartition
+	TopicID                             kafka.ID
+	State                               zkmeta.PartitionState
+	Replicas, Adding, Removing, Offline []int32
+	// IsNew allows the recipient to start an empty log. Without it, a broker that has no log has
+	// lost it, and must answer kerr.LogDirNotFound.
+	IsNew bool
+}
+
+// Result is a broker's answer about one partition.
+type Result struct {
+	kafka.TopicPartition
+	Err error
+	// LastEpoch and EndOffset describe the broker's log. They matter only while there is no leader.
+	LastEpoch int32
+	EndOffset int64
+}
+
+var errWrongResponse = errors.New("the response is not of the request's type")
+
+func code(err error) int16 {
+	var known *kerr.Error
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &known):
+		return known.Code
+	}
+	return kerr.UnknownServerError.Code
+}
+
+func setTag(tags *kmsg.Tags, key uint32, value int64) { tags.Set(key, binary.AppendVarint(nil, value)) }
+
+func readTag(tags *kmsg.Tags, key uint32, absent int64) int64 {
+	found := absent
+	tags.Each(func(k uint32, data []byte) {
+		if value, size := binary.Varint(data); k == key && size > 0 {
+			found = value
+		}
+	})
+	return found
+}

@@ -1,0 +1,72 @@
+package control
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// StopReplica takes partitions away from a broker.
+type StopReplica struct {
+	Header
+	Partitions []Stop
+}
+
+// Stop ends one replica's role, and with Delete, removes its log.
+type Stop struct {
+	kafka.TopicPartition
+	LeaderEpoch int32
+	Delete      bool
+}
+
+// Request gives version 3, the first with leader epochs.
+func (m StopReplica) Request() kmsg.Request {
+	req := kmsg.NewPtrStopReplicaRequest()
+	req.Version = 3
+	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
+	for i, stop := range m.Partitions {
+		if i == 0 || stop.Topic != m.Partitions[i-1].Topic {
+			req.Topics = append(req.Topics, kmsg.StopReplicaRequestTopic{Topic: stop.Topic})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.PartitionStates = append(topic.PartitionStates,
+			kmsg.StopReplicaRequestTopicPartitionState{Partition: stop.Partition, LeaderEpoch: stop.LeaderEpoch, Delete: stop.Delete})
+	}
+	return req
+}
+
+// DecodeStopReplica reads version 3 or later.
+func DecodeStopReplica(req *kmsg.StopReplicaRequest) StopReplica {
+	m := StopReplica{Header: Header{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch}}
+	for _, topic := range req.Topics {
+		for _, p := range topic.PartitionStates {
+			m.Partitions = append(m.Partitions, Stop{kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, p.LeaderEpoch, p.Delete})
+		}
+	}
+	return m
+}
+
+// Response answers the message. A non-nil err refuses it as a whole.
+func (StopReplica) Response(results []Result, err error) *kmsg.StopReplicaResponse {
+	resp := kmsg.NewPtrStopReplicaResponse()
+	resp.Version, resp.ErrorCode = 3, code(err)
+	for _, result := range results {
+		resp.Partitions = append(resp.Partitions,
+			kmsg.StopReplicaResponsePartition{Topic: result.Topic, Partition: result.Partition, ErrorCode: code(result.Err)})
+	}
+	return resp
+}
+
+// Results implements Message.
+func (StopReplica) Results(response kmsg.Response) ([]Result, error) {
+	resp, ok := response.(*kmsg.StopReplicaResponse)
+	if !ok {
+		return nil, errWrongResponse
+	}
+	results := make([]Result, len(resp.Partitions))
+	for i, p := range resp.Partitions {
+		results[i] = Result{TopicPartition: kafka.TopicPartition{Topic: p.Topic, Partition: p.Partition}, Err: kerr.ErrorForCode(p.ErrorCode)}
+	}
+	return results, kerr.ErrorForCode(resp.ErrorCode)
+}

@@ -1,0 +1,151 @@
+package topicadmin
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// Status is how far one partition's reassignment has come.
+type Status int
+
+// The values of Status.
+const (
+	Done Status = iota
+	InProgress
+	// Differs means that the partition is not moving, and is not on the expected replicas.
+	Differs
+)
+
+// Reassign asks the controller to move partitions to the given replicas.
+func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) error {
+	if len(targets) == 0 {
+		return Refuse(kerr.InvalidRequest, "no partitions are given to reassign")
+	}
+	partitions := sortedKeys(targets)
+	topics, err := readTopicsOf(ctx, conn, partitions)
+	if err != nil {
+		return err
+	}
+	brokers, err := liveBrokers(ctx, conn, true)
+	if err != nil {
+		return err
+	}
+	for _, tp := range partitions {
+		if err := CheckReplicas(tp, targets[tp]); err != nil {
+			return err
+		}
+		current := topics[tp.Topic].Replicas[tp.Partition]
+		added := slices.DeleteFunc(slices.Clone(targets[tp]), func(id int32) bool { return slices.Contains(current, id) })
+		if err := checkLive(tp, added, brokers); err != nil {
+			return err
+		}
+	}
+	err = conn.RequestReassign(ctx, targets)
+	if errors.Is(err, zkmeta.ErrNodeExists) {
+		return Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
+	}
+	return err
+}
+
+// Progress compares the partitions' replicas with the targets of a reassignment.
+func Progress(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) (map[kafka.TopicPartition]Status, error) {
+	// The request goes after the topic changes, so reading it first never shows a gap between the two.
+	requested, _, err := conn.ReassignRequest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := readTopicsOf(ctx, conn, sortedKeys(targets))
+	if err != nil {
+		return nil, err
+	}
+	statuses := make(map[kafka.TopicPartition]Status, len(targets))
+	for tp, target := range targets {
+		topic := topics[tp.Topic]
+		switch {
+		case len(requested[tp])+len(topic.Adding[tp.Partition])+len(topic.Removing[tp.Partition]) > 0:
+			statuses[tp] = InProgress
+		case slices.Equal(topic.Replicas[tp.Partition], target):
+			statuses[tp] = Done
+		default:
+			statuses[tp] = Differs
+		}
+	}
+	return statuses, nil
+}
+
+// ElectPreferred asks the controller to give partitions, or with nil all of them, to their
+// preferred leaders. It waits until the controller has done what it can.
+func ElectPreferred(ctx context.Context, conn *zkmeta.Conn, partitions []kafka.TopicPartition) error {
+	var err error
+	if partitions == nil {
+		partitions, err = allPartitions(ctx, conn)
+	} else {
+		_, err = readTopicsOf(ctx, conn, partitions)
+	}
+	if err != nil {
+		return err
+	}
+	const perRequest = 3000 // fits in a znode with the longest topic names
+	for batch := range slices.Chunk(partitions, perRequest) {
+		if err := conn.RequestElection(ctx, batch); errors.Is(err, zkmeta.ErrNodeExists) {
+			return Refuse(kerr.InvalidRequest, "an earlier preferred replica election has not finished; is there a controller?")
+		} else if err != nil {
+			return err
+		}
+		err := await(ctx, conn, func(w *zkmeta.Watcher) (bool, error) {
+			_, version, err := w.ElectionRequest(ctx)
+			return version == zkmeta.NotWritten, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allPartitions skips malformed topics, as the controller does.
+func allPartitions(ctx context.Context, conn *zkmeta.Conn) ([]kafka.TopicPartition, error) {
+	names, err := conn.TopicNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := conn.Topics(ctx, names)
+	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+		return nil, err
+	}
+	var partitions []kafka.TopicPartition
+	for _, topic := range topics {
+		partitions = append(partitions, topic.Partitions()...)
+	}
+	return partitions, nil
+}
+
+// readTopicsOf reads the topics of some partitions, which must all exist.
+func readTopicsOf(ctx context.Context, conn *zkmeta.Conn, partitions []kafka.TopicPartition) (map[string]zkmeta.Topic, error) {
+	topics := map[string]zkmeta.Topic{}
+	for _, tp := range partitions {
+		topic, read := topics[tp.Topic]
+		if !read {
+			var err error
+			if topic, err = readTopic(ctx, conn, tp.Topic); err != nil {
+				return nil, err
+			}
+			topics[tp.Topic] = topic
+		}
+		if tp.Partition < 0 || int(tp.Partition) >= len(topic.Replicas) {
+			return nil, Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
+		}
+	}
+	return topics, nil
+}
+
+func sortedKeys(targets map[kafka.TopicPartition][]int32) []kafka.TopicPartition {
+	return slices.SortedFunc(maps.Keys(targets), kafka.TopicPartition.Compare)
+}

@@ -114,3 +114,11 @@ func newLogger(c *cli.Context, usual logrus.Level) *logrus.Logger {
 	}
 	return logger
 }
+
+// unlessInterrupted drops the error of a server that was asked to stop while it was starting.
+func unlessInterrupted(c *cli.Context, err error) error {
+	if c.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}

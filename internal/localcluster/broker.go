@@ -1,0 +1,193 @@
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/process"
+	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	stopPatience = time.Minute
+	readyPoll    = 5 * time.Millisecond
+)
+
+// Broker is one broker of a cluster, through all its restarts.
+type Broker struct {
+	ID     int32
+	Addr   string
+	LogDir string
+
+	dir     string
+	cluster *Cluster
+
+	mu    sync.Mutex
+	child *process.Process // The latest, which may have ended.
+}
+
+// OutputPath is the file that the broker logs to.
+func (b *Broker) OutputPath() string { return filepath.Join(b.dir, "broker.log") }
+
+// Start runs a broker that is down, and returns once it has joined the cluster. After a
+// Kill, that takes until its old session has expired.
+func (b *Broker) Start(ctx context.Context) error { return b.start(ctx, 1) }
+
+func (b *Broker) start(ctx context.Context, wantBrokers int) error {
+	child, err := b.launch()
+	if err != nil {
+		return fmt.Errorf("start broker %d: %w", b.ID, err)
+	}
+	for {
+		// The probe gets a deadline of its own in case something else holds the port.
+		probe, cancel := context.WithTimeout(ctx, time.Second)
+		err := b.joined(probe, wantBrokers)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(readyPoll):
+		case <-child.Exited():
+			return fmt.Errorf("broker %d did not start: %s", b.ID, strings.TrimPrefix(child.LastLines(1), "gregor: "))
+		case <-ctx.Done():
+			return fmt.Errorf("broker %d is not ready (%w): %w", b.ID, err, ctx.Err())
+		}
+	}
+}
+
+func (b *Broker) launch() (*process.Process, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.child != nil && b.child.Running() {
+		return nil, errors.New("it is running already")
+	}
+	if err := os.MkdirAll(b.dir, 0o750); err != nil {
+		return nil, err
+	}
+	properties := filepath.Join(b.dir, "server.properties")
+	if err := settings.WriteFile(properties, b.settings()); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(b.cluster.config.Binary, "broker", properties)
+	// Variables meant for some other Kafka would override the file.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KAFKA_") })
+	child, err := process.Start(cmd, b.OutputPath())
+	if err == nil {
+		b.child = child
+	}
+	return child, err
+}
+
+func (b *Broker) settings() map[string]string {
+	config := b.cluster.config
+	replicas := strconv.Itoa(min(3, config.Brokers))
+	values := map[string]string{
+		"broker.id":                        strconv.Itoa(int(b.ID)),
+		"listeners":                        "PLAINTEXT://" + b.Addr,
+		"log.dirs":                         b.LogDir,
+		"zookeeper.connect":                b.cluster.ZooKeeper,
+		"zookeeper.session.timeout.ms":     "6000",
+		"default.replication.factor":       replicas,
+		"offsets.topic.replication.factor": replicas,
+		"group.initial.rebalance.delay.ms": "0",
+	}
+	maps.Copy(values, config.Settings)
+	if config.BrokerSettings != nil {
+		maps.Copy(values, config.BrokerSettings(b.ID, b.Addr))
+	}
+	return values
+}
+
+// joined checks that the controller has told the broker of itself and of enough others.
+func (b *Broker) joined(ctx context.Context, wantBrokers int) error {
+	conn, err := wire.Dialer{ClientID: "gregor"}.Dial(ctx, b.Addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	request := kmsg.NewPtrMetadataRequest()
+	if request.Version, err = conn.Versions().Pick(kmsg.Metadata, 0, 1); err != nil {
+		return err
+	}
+	request.Topics = []kmsg.MetadataRequestTopic{} // None, except that version 0 can only list all.
+	response := kmsg.MetadataResponse{Version: request.Version}
+	if err := conn.RoundTrip(ctx, request, &response); err != nil {
+		return err
+	}
+	isSelf := func(known kmsg.MetadataResponseBroker) bool { return known.NodeID == b.ID }
+	if len(response.Brokers) < wantBrokers || !slices.ContainsFunc(response.Brokers, isSelf) {
+		return fmt.Errorf("it knows %d of %d brokers", len(response.Brokers), wantBrokers)
+	}
+	return nil
+}
+
+// Running reports whether the broker's process is alive.
+func (b *Broker) Running() bool {
+	child := b.latest()
+	return child != nil && child.Running()
+}
+
+// PID is the id of the broker's latest process.
+func (b *Broker) PID() int { return b.latest().PID() }
+
+// Stop shuts the broker down cleanly, which hands its partitions over first.
+func (b *Broker) Stop() error {
+	return b.control("stop", func(child *process.Process) error { return child.Stop(stopPatience) })
+}
+
+// Kill crashes the broker, as kill -9 does.
+func (b *Broker) Kill() error { return b.control("kill", (*process.Process).Kill) }
+
+// Pause freezes the broker until Resume.
+func (b *Broker) Pause() error { return b.control("pause", (*process.Process).Pause) }
+
+// Resume undoes Pause.
+func (b *Broker) Resume() error { return b.control("resume", (*process.Process).Resume) }
+
+func (b *Broker) control(verb string, act func(*process.Process) error) error {
+	if child := b.latest(); child != nil {
+		if err := act(child); err != nil {
+			return fmt.Errorf("%s broker %d: %w", verb, b.ID, err)
+		}
+	}
+	return nil
+}
+
+func (b *Broker) latest() *process.Process {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.child
+}
+
+// ExpireSession ends the broker's ZooKeeper session now, whether the broker is alive or not.
+// It needs the keeper: ZooKeeper lets nobody end another's session.
+func (b *Broker) ExpireSession(ctx context.Context) error {
+	if b.cluster.keeper == nil {
+		return errors.New("only a cluster on its own keeper can expire a session")
+	}
+	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: b.cluster.ZooKeeper})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	registration, err := conn.Stat(ctx, fmt.Sprintf("/brokers/ids/%d", b.ID))
+	if err != nil {
+		return fmt.Errorf("find broker %d's session: %w", b.ID, err)
+	}
+	return b.cluster.keeper.ExpireSession(ctx, registration.EphemeralOwner)
+}

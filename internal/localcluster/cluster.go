@@ -1,0 +1,195 @@
+// Package localcluster runs a cluster on loopback. Each broker is a child process of the
+// gregor binary, so a crash is a real kill and needs no hook in the broker.
+package localcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gregor/gregor/internal/loopback"
+	"github.com/gregor/gregor/zkmeta/keeper"
+)
+
+// Config describes a cluster. Only Brokers is required.
+type Config struct {
+	// Brokers is how many there are. Their ids count from 1.
+	Brokers int
+	// Binary is the gregor binary; by default, the running one.
+	Binary string
+	// Dir holds the data, which outlives the cluster. Without it all is deleted at Close.
+	Dir string
+	// FirstPort is broker 1's port; the others count up. Without it free ports are used.
+	FirstPort int
+	// ZooKeeper is a running ZooKeeper. Without it the keeper runs in this process, on
+	// KeeperPort or else on a free one.
+	ZooKeeper  string
+	KeeperPort int
+	// Settings go to every broker, over defaults that fit the size of the cluster.
+	Settings map[string]string
+	// BrokerSettings gives further settings to the broker that will listen on addr.
+	BrokerSettings func(id int32, addr string) map[string]string
+	Logger         logrus.FieldLogger
+}
+
+// Cluster is a running cluster. It is safe for concurrent use.
+type Cluster struct {
+	// ZooKeeper is the connect string.
+	ZooKeeper string
+	// Dir holds a directory for each broker, and the keeper's.
+	Dir string
+
+	config Config
+	keeper *keeper.Keeper // Nil on a ZooKeeper of the user's.
+
+	mu       sync.Mutex
+	brokers  []*Broker
+	cleanups []func() error // Run last to first.
+}
+
+// Start returns once every broker knows all the others.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	if config.Brokers < 1 {
+		return nil, fmt.Errorf("a cluster needs at least one broker, not %d", config.Brokers)
+	}
+	c := &Cluster{ZooKeeper: config.ZooKeeper, Dir: config.Dir, config: config}
+	if err := c.start(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	if err := c.prepare(); err != nil {
+		return err
+	}
+	if c.ZooKeeper == "" {
+		if err := c.startKeeper(); err != nil {
+			return err
+		}
+	}
+	for range c.config.Brokers {
+		if _, err := c.newBroker(); err != nil {
+			return err
+		}
+	}
+	starting, ctx := errgroup.WithContext(ctx)
+	for _, broker := range c.Brokers() {
+		starting.Go(func() error { return broker.start(ctx, c.config.Brokers) })
+	}
+	return starting.Wait()
+}
+
+// prepare finds the binary and makes the directory.
+func (c *Cluster) prepare() (err error) {
+	if c.config.Binary == "" {
+		if c.config.Binary, err = os.Executable(); err != nil {
+			return err
+		}
+	}
+	if c.Dir != "" {
+		if c.Dir, err = filepath.Abs(c.Dir); err != nil {
+			return err
+		}
+		return os.MkdirAll(c.Dir, 0o750)
+	}
+	if c.Dir, err = os.MkdirTemp("", "gregor-"); err == nil {
+		c.cleanups = append(c.cleanups, func() error { return os.RemoveAll(c.Dir) })
+	}
+	return err
+}
+
+func (c *Cluster) throwaway() bool { return c.config.Dir == "" }
+
+func (c *Cluster) startKeeper() (err error) {
+	config := keeper.Config{Listen: loopbackAddr(c.config.KeeperPort), InMemory: c.throwaway(), Logger: c.config.Logger}
+	if !c.throwaway() {
+		config.Dir = filepath.Join(c.Dir, "keeper")
+	}
+	if c.keeper, err = keeper.Start(config); err != nil {
+		return fmt.Errorf("start the keeper: %w", err)
+	}
+	c.ZooKeeper = c.keeper.Addr()
+	c.cleanups = append(c.cleanups, c.keeper.Close)
+	return nil
+}
+
+// newBroker adds a broker that is not running yet.
+func (c *Cluster) newBroker() (*Broker, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	id := int32(len(c.brokers) + 1)
+	addr := loopbackAddr(c.config.FirstPort + len(c.brokers))
+	if c.config.FirstPort == 0 {
+		free, release, err := loopback.FreeAddr()
+		if err != nil {
+			return nil, err
+		}
+		addr, c.cleanups = free, append(c.cleanups, release)
+	}
+	dir := filepath.Join(c.Dir, fmt.Sprintf("broker-%d", id))
+	broker := &Broker{ID: id, Addr: addr, LogDir: filepath.Join(dir, "logs"), dir: dir, cluster: c}
+	c.brokers = append(c.brokers, broker)
+	if c.throwaway() {
+		c.cleanups = append(c.cleanups, broker.Kill)
+	} else {
+		c.cleanups = append(c.cleanups, broker.Stop)
+	}
+	return broker, nil
+}
+
+// AddBroker starts one more broker, with the next id.
+func (c *Cluster) AddBroker(ctx context.Context) (*Broker, error) {
+	broker, err := c.newBroker()
+	if err != nil {
+		return nil, err
+	}
+	return broker, broker.Start(ctx)
+}
+
+// Brokers lists the brokers by id, running or not.
+func (c *Cluster) Brokers() []*Broker {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.brokers)
+}
+
+// Broker returns the broker with that id, or nil.
+func (c *Cluster) Broker(id int32) *Broker {
+	if brokers := c.Brokers(); id >= 1 && int(id) <= len(brokers) {
+		return brokers[id-1]
+	}
+	return nil
+}
+
+// Bootstrap lists every broker's address.
+func (c *Cluster) Bootstrap() []string {
+	var addrs []string
+	for _, broker := range c.Brokers() {
+		addrs = append(addrs, broker.Addr)
+	}
+	return addrs
+}
+
+// Close stops the brokers, one after another, and then the keeper.
+func (c *Cluster) Close() (err error) {
+	c.mu.Lock()
+	cleanups := c.cleanups
+	c.cleanups = nil
+	c.mu.Unlock()
+	for _, cleanup := range slices.Backward(cleanups) {
+		err = errors.Join(err, cleanup())
+	}
+	return err
+}
+
+func loopbackAddr(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }

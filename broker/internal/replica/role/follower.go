@@ -1,0 +1,84 @@
+package role
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// ErrWouldLoseCommitted is a follower's refusal to drop committed records that its leader lacks,
+// when no unclean election explains the difference.
+var ErrWouldLoseCommitted = errors.New("the leader lacks committed records")
+
+func (r *Replica) follow() {
+	r.leaderWatermark = unknownOffset
+	// Records from before Kafka 0.11 have no epochs to compare.
+	r.cutsToWatermark = r.options.TruncateToHighWatermark || r.LastEpoch() < 0
+}
+
+// Follows reports whether this replica should be fetching.
+func (r *Replica) Follows() bool {
+	return r.leadership == nil && r.Leader() != zkmeta.NoLeader
+}
+
+// CutBeforeFetch gives the offset, if any, to which a follower must truncate before it fetches.
+func (r *Replica) CutBeforeFetch() (offset int64, cut bool) {
+	offset = r.log.HighWatermark()
+	return offset, r.cutsToWatermark && r.leaderWatermark == unknownOffset && offset < r.log.EndOffset()
+}
+
+// Position gives the place from which a follower fetches next.
+func (r *Replica) Position() Position {
+	at := Position{LeaderEpoch: r.state.LeaderEpoch, Offset: r.log.EndOffset(), LastEpoch: NoEpoch, LogStart: r.log.StartOffset()}
+	if !r.options.TruncateToHighWatermark {
+		at.LastEpoch = r.LastEpoch()
+	}
+	return at
+}
+
+// LastEpoch gives the leader epoch of the last record, or NoEpoch.
+func (r *Replica) LastEpoch() int32 {
+	if end := r.log.EndOffset(); end > r.log.StartOffset() {
+		return r.log.EpochAt(end - 1)
+	}
+	return NoEpoch
+}
+
+// Awaits reports whether the answer to a fetch from a position still applies.
+func (r *Replica) Awaits(asked Position) bool {
+	now := r.Position()
+	now.LogStart = asked.LogStart // Retention may move it at any time.
+	return r.Follows() && asked == now
+}
+
+// Diverged gives the offset to truncate to, when the leader has answered that its own log holds
+// nothing of this one's beyond an epoch's end. The next fetch may find an earlier difference.
+func (r *Replica) Diverged(leader EpochEnd) (int64, error) {
+	offset := min(leader.EndOffset, r.log.EndOffset())
+	if _, end := r.log.EndOffsetForEpoch(leader.Epoch); end >= 0 {
+		offset = min(offset, end)
+	}
+	watermark := r.log.HighWatermark()
+	firstCut := max(offset, r.log.StartOffset())
+	if firstCut >= watermark || r.options.TruncateToHighWatermark {
+		return offset, nil
+	}
+	if unclean := r.state.UncleanEpoch; unclean > 0 && r.log.EpochAt(firstCut) < unclean {
+		return offset, nil
+	}
+	return 0, fmt.Errorf("%w: broker %d would have this log cut to offset %d, below its high watermark %d",
+		ErrWouldLoseCommitted, r.state.Leader, offset, watermark)
+}
+
+// Replicated tells a follower that it has stored an answer from the leader, whose log therefore
+// starts with all of this one.
+func (r *Replica) Replicated(leaderWatermark int64) {
+	r.leaderWatermark = leaderWatermark
+	if committed := min(leaderWatermark, r.log.EndOffset()); committed > r.log.HighWatermark() {
+		r.log.SetHighWatermark(committed)
+	}
+}
+
+// CatchingUp reports whether a follower lacks committed records, which puts it outside the ISR.
+func (r *Replica) CatchingUp() bool { return r.log.EndOffset() < r.leaderWatermark }

@@ -1,0 +1,46 @@
+package role
+
+import "time"
+
+const unknownOffset int64 = -1
+
+// progress is a leader's view of one follower.
+type progress struct {
+	id int32
+	// The follower's log, as of its last fetch in this leader epoch. Until that fetch, endOffset
+	// is unknownOffset, which holds the high watermark still.
+	startOffset, endOffset int64
+
+	// caughtUpAt is the latest time at which the leader had nothing that the follower has now.
+	caughtUpAt time.Time
+	// The time of the last fetch, and the leader's log end then.
+	fetchedAt        time.Time
+	leaderEndAtFetch int64
+
+	// written: it is in the ISR that ZooKeeper was last seen to hold.
+	written bool
+	// proposed: it is in an ISR whose write may yet land.
+	proposed bool
+	// wanted: the leader judges it to be in sync.
+	wanted bool
+}
+
+// counts reports whether the high watermark must wait for this follower: whether it is in the
+// ISR, or may get there, and so may be elected.
+func (p *progress) counts() bool { return p.written || p.proposed || p.wanted }
+
+func (p *progress) fetched(at Position, leaderEnd int64, now time.Time) {
+	switch {
+	case at.Offset >= leaderEnd:
+		p.caughtUpAt = now
+	case at.Offset >= p.leaderEndAtFetch && p.fetchedAt.After(p.caughtUpAt):
+		// Under steady load a healthy follower is always one fetch behind.
+		p.caughtUpAt = p.fetchedAt
+	}
+	p.startOffset, p.endOffset = at.LogStart, at.Offset
+	p.fetchedAt, p.leaderEndAtFetch = now, leaderEnd
+}
+
+func (p *progress) lags(leaderEnd int64, now time.Time, maxLag time.Duration) bool {
+	return p.endOffset < leaderEnd && now.Sub(p.caughtUpAt) > maxLag
+}

@@ -43,3 +43,9 @@ func benchmarkWrites(b *testing.B, addr string) {
 		})
 	}
 }
+
+func BenchmarkFollowerOfThree(b *testing.B) {
+	c := startCluster(b, keeper.Config{ElectionTimeout: 500 * time.Millisecond})
+	_, follower, _ := c.awaitSettled()
+	benchmarkWrites(b, c.addr(follower))
+}

@@ -163,12 +163,16 @@ var longSession = protocol.Connect{TimeoutMillis: 60_000}
 
 func (c *rawClient) send(r protocol.Request) error {
 	c.xid++
-	_, err := c.Write(protocol.Packet(func(e *protocol.Encoder) {
-		e.Int32(c.xid)
+	_, err := c.Write(requestPacket(c.xid, r))
+	return err
+}
+
+func requestPacket(xid int32, r protocol.Request) []byte {
+	return protocol.Packet(func(e *protocol.Encoder) {
+		e.Int32(xid)
 		e.Int32(int32(r.Op))
 		writeBody(e, r)
-	}))
-	return err
+	})
 }
 
 func writeBody(e *protocol.Encoder, r protocol.Request) {

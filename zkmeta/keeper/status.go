@@ -63,7 +63,8 @@ func QueryStatus(ctx context.Context, addr string, security *tls.Config) (Status
 		return Status{}, err
 	}
 	defer conn.Close()
-	if _, err := io.WriteString(conn, server.StatusWord); err != nil {
+	// With a fifth byte, a port that wants TLS has a whole header to refuse and need not wait.
+	if _, err := io.WriteString(conn, server.StatusWord+"\n"); err != nil {
 		return Status{}, err
 	}
 	var status Status

@@ -30,7 +30,7 @@ type connection struct {
 	id      int64
 	socket  net.Conn
 	timeout time.Duration
-	// caller belongs to the reading goroutine, but for its Session, which never changes.
+	// After the handshake only the reading goroutine changes caller, and under Server.mu.
 	caller tree.Caller
 	ctx    context.Context
 	hangUp context.CancelFunc

@@ -54,7 +54,12 @@ func (ws watches) addAfterRead(c *connection, r protocol.Request, code protocol.
 
 // fire notifies and removes the watches that an event concerns. A connection that holds both kinds
 // on a deleted node is told once.
-func (ws watches) fire(event protocol.Event) {
+func (ws watches) fire(event tree.Event) {
+	notify := func(c *connection) {
+		if event.VisibleTo(c.caller) {
+			c.send(output{message: event.Event})
+		}
+	}
 	onData, onChildren := watch{path: event.Path}, watch{path: event.Path, children: true}
 	if event.Type != protocol.ChildrenChanged {
 		for c := range ws[onData] {
@@ -62,13 +67,13 @@ func (ws watches) fire(event protocol.Event) {
 			if _, both := c.watching[onChildren]; both && event.Type == protocol.NodeDeleted {
 				ws.remove(c, onChildren)
 			}
-			c.send(output{message: event})
+			notify(c)
 		}
 	}
 	if event.Type == protocol.ChildrenChanged || event.Type == protocol.NodeDeleted {
 		for c := range ws[onChildren] {
 			ws.remove(c, onChildren)
-			c.send(output{message: event})
+			notify(c)
 		}
 	}
 }

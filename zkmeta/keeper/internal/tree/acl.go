@@ -32,9 +32,9 @@ func Digest(credential []byte) protocol.Identity {
 	return protocol.Identity{Scheme: SchemeDigest, ID: user + ":" + base64.StdEncoding.EncodeToString(hash[:])}
 }
 
-// may tells whether the caller has any of the wanted permissions on a node.
-func (c Caller) may(wanted protocol.Permissions, n *node) bool {
-	return slices.ContainsFunc(n.acl, func(entry protocol.ACL) bool {
+// may tells whether the caller has any of the wanted permissions under an ACL.
+func (c Caller) may(wanted protocol.Permissions, acl []protocol.ACL) bool {
+	return slices.ContainsFunc(acl, func(entry protocol.ACL) bool {
 		return entry.Permissions&wanted != 0 && c.is(entry.Identity)
 	})
 }
@@ -102,7 +102,7 @@ func (c Caller) resolve(named protocol.Identity) []protocol.Identity {
 
 // visibleACL hides the password hashes from a caller who may not administer the node.
 func (c Caller) visibleACL(n *node) []protocol.ACL {
-	if c.may(protocol.PermAdmin, n) {
+	if c.may(protocol.PermAdmin, n.acl) {
 		return n.acl
 	}
 	masked := slices.Clone(n.acl)

@@ -14,8 +14,17 @@ type Outcome struct {
 	// Displaced is the connection that lost the session, or 0.
 	Displaced int64
 	Result    protocol.Result
-	Events    []protocol.Event
+	Events    []Event
 }
+
+// Event is a change to a node.
+type Event struct {
+	protocol.Event
+	acl []protocol.ACL
+}
+
+// VisibleTo tells whether the caller may read the node, and so hear of its change.
+func (e Event) VisibleTo(caller Caller) bool { return caller.may(protocol.PermRead, e.acl) }
 
 // Apply runs the entry's commands, unless it has run them before. It calls observe after each,
 // while the tree is as that command left it.

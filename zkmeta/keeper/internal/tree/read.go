@@ -26,6 +26,9 @@ func (t *Tree) Read(caller Caller, r protocol.Request) protocol.Result {
 		})
 		return result
 	case protocol.OpExists: // Open to all, as in ZooKeeper up to 3.8.3.
+		if strings.Contains(r.Path, "\x00") {
+			return failure(protocol.BadArguments)
+		}
 	case protocol.OpGetACL:
 		wanted = protocol.PermRead | protocol.PermAdmin
 	case protocol.OpGetData, protocol.OpGetChildren, protocol.OpGetChildren2, protocol.OpCountDescendants:
@@ -38,7 +41,7 @@ func (t *Tree) Read(caller Caller, r protocol.Request) protocol.Result {
 	if n == nil {
 		return failure(protocol.NoNode)
 	}
-	if wanted != 0 && !caller.may(wanted, n) {
+	if wanted != 0 && !caller.may(wanted, n.acl) {
 		return failure(protocol.NoAuth)
 	}
 	result.Stat = n.publicStat()

@@ -13,7 +13,7 @@ type change struct {
 	*Tree
 	caller     Caller
 	timeMillis int64
-	events     []protocol.Event
+	events     []Event
 	undo       []func()
 }
 
@@ -77,8 +77,8 @@ func (c *change) create(r protocol.Request) protocol.Result {
 	c.remember(parent)
 	parent.stat.Cversion++
 	parent.stat.Pzxid = c.zxid
-	c.fire(protocol.NodeCreated, path)
-	c.fire(protocol.ChildrenChanged, parentPath)
+	c.fire(protocol.NodeCreated, path, n)
+	c.fire(protocol.ChildrenChanged, parentPath, parent)
 	return protocol.Result{Op: r.Op, Path: path, Stat: n.publicStat()}
 }
 
@@ -109,8 +109,8 @@ func (c *change) remove(path string) {
 	c.undo = append(c.undo, func() { c.link(path, n) })
 	c.remember(parent)
 	parent.stat.Pzxid = c.zxid
-	c.fire(protocol.NodeDeleted, path)
-	c.fire(protocol.ChildrenChanged, parentPath)
+	c.fire(protocol.NodeDeleted, path, n)
+	c.fire(protocol.ChildrenChanged, parentPath, parent)
 }
 
 func (c *change) setData(r protocol.Request) protocol.Result {
@@ -122,7 +122,7 @@ func (c *change) setData(r protocol.Request) protocol.Result {
 	n.data = r.Data
 	n.stat.Version++
 	n.stat.Mzxid, n.stat.Mtime = c.zxid, c.timeMillis
-	c.fire(protocol.DataChanged, r.Path)
+	c.fire(protocol.DataChanged, r.Path, n)
 	return protocol.Result{Op: r.Op, Stat: n.publicStat()}
 }
 
@@ -158,6 +158,9 @@ func (c *change) setACL(r protocol.Request) protocol.Result {
 func (c *change) multi(r protocol.Request) protocol.Result {
 	parts := make([]protocol.Result, len(r.Parts))
 	for i, part := range r.Parts {
+		if part.Op == protocol.OpCreate2 {
+			part.Op = protocol.OpCreate // ZooKeeper 3.8 gives no stat for a create within a multi.
+		}
 		if parts[i] = c.write(part); parts[i].Code == protocol.OK {
 			continue
 		}
@@ -180,7 +183,7 @@ func (c *change) find(path string, wanted protocol.Permissions) (*node, protocol
 	switch n := c.nodes[path]; {
 	case n == nil:
 		return nil, protocol.NoNode
-	case !c.caller.may(wanted, n):
+	case !c.caller.may(wanted, n.acl):
 		return nil, protocol.NoAuth
 	default:
 		return n, protocol.OK
@@ -204,8 +207,8 @@ func (c *change) remember(n *node) {
 	c.undo = append(c.undo, func() { n.data, n.stat = data, stat })
 }
 
-func (c *change) fire(what protocol.EventType, path string) {
-	c.events = append(c.events, protocol.Event{Type: what, Path: path})
+func (c *change) fire(what protocol.EventType, path string, n *node) {
+	c.events = append(c.events, Event{Event: protocol.Event{Type: what, Path: path}, acl: n.acl})
 }
 
 func matches(wanted, actual int32) bool { return wanted == protocol.AnyVersion || wanted == actual }

@@ -1,0 +1,284 @@
+//go:build interop
+
+package keeper_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/zkmeta/keeper"
+	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
+	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
+)
+
+// Three sessions take the same random steps on ZooKeeper, on a lone keeper, and on a quorum with
+// a session on each voter. After every step all three must tell the same story.
+func TestInteropSameAnswersAsZooKeeper(t *testing.T) {
+	const seedsPerRun, steps = 4, 400
+	apache := peers.StartZooKeeper(t).Addr
+	alone := start(t, keeper.Config{}).Addr()
+	quorum := startCluster(t, keeper.Config{InMemory: true})
+	var told strings.Builder
+	for seed := *firstSeed; seed < *firstSeed+seedsPerRun**seeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			script := script{Rand: rand.New(rand.NewPCG(seed, 0)), root: fmt.Sprint("/seed", seed)}
+			reference := newWorld(t, script.root, apache, apache, apache)
+			worlds := map[string]*world{
+				"a lone keeper": newWorld(t, script.root, alone, alone, alone),
+				"a quorum":      newWorld(t, script.root, quorum.addr(0), quorum.addr(1), quorum.addr(2)),
+			}
+			for i := range steps {
+				step := script.next()
+				want := reference.take(step)
+				told.WriteString(want)
+				for name, w := range worlds {
+					if got := w.take(step); got != want {
+						t.Fatalf("step %d: %+v\nZooKeeper: %s\n%s: %s", i, step, want, name, got)
+					}
+				}
+			}
+			for _, w := range worlds {
+				w.close()
+			}
+			reference.close()
+		})
+	}
+	for _, outcome := range []string{
+		"code -8 ", "code -101 ", "code -102 ", "code -103 ", "code -108 ", "code -110 ", "code -111 ", "code -114 ",
+		"[-1 -2 ", "event 1 ", "event 2 ", "event 3 ", "event 4 ", ":x}",
+	} {
+		if !t.Failed() && !strings.Contains(told.String(), outcome) {
+			t.Errorf("no step led to %q", outcome)
+		}
+	}
+}
+
+// step is one session's request. With away, the next session is disconnected meanwhile.
+type step struct {
+	session int
+	request protocol.Request
+	away    bool
+}
+
+type script struct {
+	*rand.Rand
+	root string
+}
+
+func pick[T any](s script, choices ...T) T { return choices[s.IntN(len(choices))] }
+
+func (s script) next() step {
+	next := step{session: s.IntN(3)}
+	switch roll := s.IntN(100); {
+	case roll < 35:
+		next.request = s.write()
+	case roll < 41:
+		next.request, next.away = s.write(), true
+	case roll < 52:
+		next.request.Op = protocol.OpMulti
+		for range s.IntN(4) {
+			next.request.Parts = append(next.request.Parts,
+				pick(s, s.write(), s.write(), protocol.Request{Op: protocol.OpCheck, Path: s.path(), Version: s.version()}))
+		}
+	case roll < 57:
+		next.request = protocol.Request{Op: protocol.OpSetACL, Path: s.path(), ACL: pick(s, s.acl(), s.oddACL()), Version: s.version()}
+	case roll < 60:
+		next.request = protocol.Request{Op: protocol.OpAuth, Scheme: "digest", Data: []byte(pick(s, "ann:secret", "ann:secret", "bob:guess"))}
+	case roll < 62:
+		next.request.Op = protocol.OpCloseSession
+	default:
+		next.request = protocol.Request{Path: s.path(), Watch: s.IntN(4) > 0, Op: pick(s,
+			protocol.OpExists, protocol.OpExists, protocol.OpGetData, protocol.OpGetChildren, protocol.OpGetChildren2,
+			protocol.OpGetACL, pick(s, protocol.OpGetEphemerals, protocol.OpCountDescendants))}
+	}
+	return next
+}
+
+func (s script) write() protocol.Request {
+	op := pick(s, protocol.OpCreate, protocol.OpCreate2, protocol.OpSetData, protocol.OpDelete)
+	return protocol.Request{
+		Op: op, Path: s.path(), Data: pick(s, nil, []byte{}, fmt.Append(nil, s.Uint32())),
+		ACL: s.acl(), Flags: pick[int32](s, 0, 0, 0, 0, 1, 1, 2, 3), Version: s.version(),
+	}
+}
+
+func (s script) version() int32 { return pick[int32](s, -1, -1, -1, 0, 1, 2) }
+
+func (s script) path() string {
+	if s.IntN(15) == 0 {
+		return pick(s, "relative", s.root+"/a/", s.root+"//a", s.root+"/.", s.root+"/a/..", s.root+"/\x00", s.root+"/\x1f", s.root+"/é", s.root+"/😀")
+	}
+	return s.root + pick(s, "/a", "/a", "/b", "/b", "/c", "/a/x", "/a/y", "/b/x", "/a/x/y")
+}
+
+func (s script) acl() []protocol.ACL { return pick(s, rawOpenACL, rawOpenACL, rawOpenACL, s.oddACL()) }
+
+func (s script) oddACL() []protocol.ACL {
+	var acl []protocol.ACL
+	for range pick(s, 0, 1, 2, 2, 3) {
+		ann := tree.Digest([]byte("ann:secret"))
+		acl = append(acl, protocol.ACL{
+			Permissions: pick(s, protocol.PermAll, protocol.PermRead, protocol.Permissions(s.IntN(32))),
+			Identity: pick(s, rawOpenACL[0].Identity, rawOpenACL[0].Identity, ann, ann, pick(s, []protocol.Identity{
+				{Scheme: "auth"}, {Scheme: "ip", ID: "127.0.0.0/8"}, {Scheme: "ip", ID: "127.0.0.2"}, {Scheme: "ip", ID: "x"},
+				{Scheme: "world", ID: "x"}, {Scheme: "digest", ID: "ann"}, {Scheme: "x", ID: "x"},
+			}...)),
+		})
+	}
+	return acl
+}
+
+// world is three sessions on one service. It describes what they see in terms that do not depend
+// on the service: zxids count from the root's, and sessions are numbered as they were opened.
+type world struct {
+	t        *testing.T
+	addrs    []string
+	clients  []*rawClient
+	watches  []map[heldWatch]bool
+	owners   map[int64]int
+	baseZxid int64
+}
+
+type heldWatch struct{ kind, path string }
+
+func newWorld(t *testing.T, root string, addrs ...string) *world {
+	w := &world{t: t, addrs: addrs, owners: map[int64]int{0: 0}}
+	w.clients, w.watches = make([]*rawClient, len(addrs)), make([]map[heldWatch]bool, len(addrs))
+	for i := range addrs {
+		w.open(i)
+	}
+	w.baseZxid = w.clients[0].must(t, createRequest(root, 0)).zxid
+	w.collectEvents(false)
+	return w
+}
+
+func (w *world) open(i int) {
+	w.clients[i], w.watches[i] = openRaw(w.t, w.addrs[i], longSession), map[heldWatch]bool{}
+	w.owners[w.clients[i].Session] = len(w.owners)
+}
+
+// close leaves no session whose expiry would use up a zxid under a later seed.
+func (w *world) close() {
+	for _, client := range w.clients {
+		client.must(w.t, protocol.Request{Op: protocol.OpCloseSession})
+	}
+}
+
+func (w *world) take(s step) string {
+	absent := (s.session + 1) % len(w.clients)
+	if s.away {
+		w.clients[absent].Close()
+	}
+	answer, err := w.clients[s.session].call(s.request)
+	testenv.Must(w.t, err)
+	story := fmt.Sprintf("code %d ", answer.code)
+	if answer.code == protocol.OK {
+		story += w.describe(s.request.Op, answer.body)
+	}
+	if answer.body.Err() != nil || answer.body.Len() > 0 {
+		story += " in a body of the wrong size"
+	}
+	w.noteWatch(s, answer.code)
+	if s.away {
+		w.resume(absent)
+	}
+	if s.request.Op == protocol.OpCloseSession {
+		w.open(s.session)
+	}
+	// The order in which ZooKeeper deletes a session's nodes is that of a hash table.
+	return story + w.collectEvents(s.request.Op == protocol.OpCloseSession)
+}
+
+// noteWatch keeps the record that a client library keeps, to set its watches again.
+func (w *world) noteWatch(s step, code protocol.Code) {
+	switch r := s.request; {
+	case !r.Watch:
+	case code == protocol.NoNode && r.Op == protocol.OpExists:
+		w.watches[s.session][heldWatch{"exist", r.Path}] = true
+	case code == protocol.OK && (r.Op == protocol.OpExists || r.Op == protocol.OpGetData):
+		w.watches[s.session][heldWatch{"data", r.Path}] = true
+	case code == protocol.OK && (r.Op == protocol.OpGetChildren || r.Op == protocol.OpGetChildren2):
+		w.watches[s.session][heldWatch{"children", r.Path}] = true
+	}
+}
+
+func (w *world) resume(i int) {
+	paths := map[string][]string{}
+	for watch := range w.watches[i] {
+		paths[watch.kind] = append(paths[watch.kind], watch.path)
+		slices.Sort(paths[watch.kind])
+	}
+	held := &protocol.Watches{Zxid: w.clients[i].lastZxid, Data: paths["data"], Exist: paths["exist"], Children: paths["children"]}
+	w.clients[i] = openRaw(w.t, w.addrs[i], w.clients[i].Connect)
+	w.clients[i].must(w.t, protocol.Request{Op: protocol.OpSetWatches, Watches: held})
+}
+
+// collectEvents relies on a notification coming before the response to any later sync.
+func (w *world) collectEvents(anyOrder bool) string {
+	var events []string
+	for i, client := range w.clients {
+		client.must(w.t, protocol.Request{Op: protocol.OpSync, Path: "/"})
+		for _, event := range client.events {
+			events = append(events, fmt.Sprintf("; session %d got event %d on %s", i, event.Type, event.Path))
+			maps.DeleteFunc(w.watches[i], func(watch heldWatch, _ bool) bool {
+				sameKind := (watch.kind == "children") == (event.Type == protocol.ChildrenChanged)
+				return watch.path == event.Path && (sameKind || event.Type == protocol.NodeDeleted)
+			})
+		}
+		client.events = nil
+	}
+	if anyOrder {
+		slices.Sort(events)
+	}
+	return strings.Join(events, "")
+}
+
+func (w *world) describe(op protocol.Op, d *protocol.Decoder) string {
+	names := func() string {
+		return fmt.Sprint(slices.Sorted(slices.Values(protocol.ReadList(d, (*protocol.Decoder).Text))))
+	}
+	switch op {
+	case protocol.OpCreate:
+		return d.Text()
+	case protocol.OpCreate2:
+		return d.Text() + w.describeStat(d)
+	case protocol.OpExists, protocol.OpSetData, protocol.OpSetACL:
+		return w.describeStat(d)
+	case protocol.OpGetData:
+		return fmt.Sprintf("%#v", d.Buffer()) + w.describeStat(d)
+	case protocol.OpGetACL:
+		return fmt.Sprint(protocol.ReadList(d, (*protocol.Decoder).ACL)) + w.describeStat(d)
+	case protocol.OpGetChildren, protocol.OpGetEphemerals:
+		return names()
+	case protocol.OpGetChildren2:
+		return names() + w.describeStat(d)
+	case protocol.OpCountDescendants, protocol.OpError:
+		return fmt.Sprint(d.Int32())
+	case protocol.OpMulti:
+		var parts string
+		for done := false; !done && d.Err() == nil; {
+			partOp, last, code := protocol.Op(d.Int32()), d.Bool(), d.Int32()
+			if done = last; !done {
+				parts += fmt.Sprintf("[%d %d %s]", partOp, code, w.describe(partOp, d))
+			}
+		}
+		return parts
+	default:
+		return ""
+	}
+}
+
+func (w *world) describeStat(d *protocol.Decoder) string {
+	stat := d.Stat()
+	timesMakeSense := stat.Ctime > 1e12 && stat.Mtime >= stat.Ctime && (stat.Version > 0 || stat.Mtime == stat.Ctime)
+	stat.Ctime, stat.Mtime = 0, 0
+	stat.Czxid, stat.Mzxid, stat.Pzxid = stat.Czxid-w.baseZxid, stat.Mzxid-w.baseZxid, stat.Pzxid-w.baseZxid
+	stat.EphemeralOwner = int64(w.owners[stat.EphemeralOwner])
+	return fmt.Sprintf(" %+v, times %t", stat, timesMakeSense)
+}

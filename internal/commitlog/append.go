@@ -1,0 +1,255 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/topicconfig"
+)
+
+// Appended tells where records went.
+type Appended struct {
+	FirstOffset, LastOffset int64
+	LogAppendTime           int64 // -1 unless the topic uses it
+	Bytes                   int
+	// Duplicate means that nothing was written: the offsets are those of the earlier append.
+	Duplicate bool
+}
+
+// Admit checks produced data against the topic's settings, and converts it if need be. It
+// touches neither the disk nor a lock of the log, so it belongs outside the caller's own locks.
+func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted, err error) {
+	config := l.settings()
+	rules := record.Rules{
+		ProduceVersion: produceVersion, MaxBatchBytes: int(config.MaxMessageBytes), RequireKeys: config.Compact,
+		Recompress: config.Compression != topicconfig.ProducerCompression, Earliest: math.MinInt64, Latest: math.MaxInt64,
+	}
+	if rules.Recompress && config.Compression != topicconfig.Uncompressed {
+		if rules.Codec, err = record.ParseCodec(config.Compression); err != nil {
+			return admitted, err
+		}
+	}
+	if before := min(config.TimestampBefore, config.TimestampDifference); before != forever && !config.LogAppendTime {
+		rules.Earliest = l.store.now().Add(-before).UnixMilli()
+	}
+	if after := min(config.TimestampAfter, config.TimestampDifference); after != forever && !config.LogAppendTime {
+		rules.Latest = l.store.now().Add(after).UnixMilli()
+	}
+	err = l.store.decompressing(func(limit int) error {
+		rules.MaxDecompressed = limit
+		admitted, err = record.Admit(data, rules)
+		return err
+	})
+	return admitted, err
+}
+
+// Append gives admitted batches their offsets and writes them, all or none, as the leader.
+func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (Appended, error) {
+	config := l.settings()
+	if size := len(admitted.Batches); size > int(config.SegmentBytes) {
+		return Appended{}, fmt.Errorf("%d bytes are over segment.bytes, %d: %w", size, config.SegmentBytes, kerr.RecordListTooLarge)
+	}
+	appended, err := l.appendAsLeader(admitted.Batches, leaderEpoch, config)
+	if err != nil {
+		return Appended{}, err
+	}
+	return appended, l.flushIfDue(config)
+}
+
+func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig.Config) (Appended, error) {
+	first, _, err := record.Next(data)
+	if err != nil {
+		return Appended{}, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return Appended{}, err
+	}
+	if earlier, err := l.producers.check(first); err != nil {
+		return Appended{}, err
+	} else if earlier != nil {
+		duplicate := Appended{FirstOffset: earlier.LastOffset - int64(earlier.OffsetDelta), LastOffset: earlier.LastOffset, LogAppendTime: -1, Duplicate: true}
+		if config.LogAppendTime {
+			duplicate.LogAppendTime = earlier.Timestamp
+		}
+		return duplicate, nil
+	}
+	now := l.store.now()
+	appended := Appended{FirstOffset: l.EndOffset(), LastOffset: l.EndOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
+	for batch := range record.Batches(data) {
+		batch.Stamp(appended.LastOffset+1, leaderEpoch)
+		appended.LastOffset = batch.LastOffset()
+		if config.LogAppendTime {
+			appended.LogAppendTime = now.UnixMilli()
+			batch.SetLogAppendTime(appended.LogAppendTime)
+		}
+	}
+	if !l.fits(len(data), appended.LastOffset, config) || l.tooOld(first.MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
+		if err := l.roll(l.EndOffset()); err != nil {
+			return Appended{}, err
+		}
+	}
+	return appended, l.write(data, now, config)
+}
+
+// AppendReplicated writes batches that a leader has stamped. A last batch that is cut short is ignored.
+func (l *Log) AppendReplicated(data []byte) (Appended, error) {
+	appended := Appended{FirstOffset: -1, LastOffset: -1, LogAppendTime: -1}
+	for batch, err := range record.Batches(data) {
+		if err == nil {
+			err = checkReplicated(batch, appended.LastOffset)
+		}
+		if err != nil {
+			return Appended{}, fmt.Errorf("%s: replicated batch after offset %d: %w", l.tp, appended.LastOffset, err)
+		}
+		if appended.Bytes == 0 {
+			appended.FirstOffset = batch.BaseOffset()
+		}
+		appended.LastOffset = batch.LastOffset()
+		appended.Bytes += len(batch)
+	}
+	if appended.Bytes == 0 {
+		return appended, nil
+	}
+	config := l.settings()
+	if err := l.appendAsFollower(data[:appended.Bytes], config); err != nil {
+		return Appended{}, err
+	}
+	return appended, l.flushIfDue(config)
+}
+
+func checkReplicated(batch record.Batch, previousOffset int64) error {
+	switch {
+	case batch.BaseOffset() <= previousOffset || batch.LastOffset() < batch.BaseOffset():
+		return fmt.Errorf("its offsets are %d to %d: %w", batch.BaseOffset(), batch.LastOffset(), kerr.CorruptMessage)
+	case batch.Transactional():
+		return fmt.Errorf("transactions are not supported: %w", kerr.InvalidRecord)
+	}
+	return batch.Verify()
+}
+
+func (l *Log) appendAsFollower(data []byte, config *topicconfig.Config) error {
+	if err := l.makeRoomFor(record.Batch(data)); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.writable(); err != nil {
+		return err
+	}
+	if first := record.Batch(data).BaseOffset(); first < l.EndOffset() {
+		return fmt.Errorf("%s ends at %d and was sent offset %d: %w", l.tp, l.EndOffset(), first, kerr.OffsetOutOfRange)
+	}
+	now := l.store.now()
+	for len(data) > 0 {
+		first := record.Batch(data)
+		if !l.fits(first.Size(), first.LastOffset(), config) || l.tooOld(first.MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
+			base := l.EndOffset()
+			if first.LastOffset()-base > math.MaxInt32 { // compaction left a gap that no index can span
+				base = first.BaseOffset()
+			}
+			if err := l.roll(base); err != nil {
+				return err
+			}
+		}
+		size := first.Size()
+		for size < len(data) {
+			next := record.Batch(data[size:])
+			if !l.fits(size+next.Size(), next.LastOffset(), config) {
+				break
+			}
+			size += next.Size()
+		}
+		if err := l.write(data[:size], now, config); err != nil {
+			return err
+		}
+		data = data[size:]
+	}
+	return nil
+}
+
+// makeRoomFor handles an empty log that starts inside a batch, as DeleteRecords on the leader
+// can make it: the segment has to start where the batch does.
+func (l *Log) makeRoomFor(first record.Batch) error {
+	start := l.StartOffset()
+	if start != l.EndOffset() || first.BaseOffset() >= start || first.LastOffset() < start {
+		return nil
+	}
+	return l.ResetTo(first.BaseOffset())
+}
+
+// fits reports whether the active segment has room for more bytes that end at an offset.
+func (l *Log) fits(size int, lastOffset int64, config *topicconfig.Config) bool {
+	s := l.active()
+	return s.size+int64(size) <= int64(config.SegmentBytes) && lastOffset-s.base <= math.MaxInt32 &&
+		max(s.offsets.len(), s.times.len()) < max(1, int(config.SegmentIndexBytes)/s.times.EntrySize())
+}
+
+// tooOld reports whether the active segment would span more than an age with a batch of the given time.
+func (l *Log) tooOld(timestamp int64, now time.Time, age, jitter time.Duration) bool {
+	s := l.active()
+	if jitter = min(jitter, age); jitter >= time.Millisecond {
+		// The name spreads partitions as well as chance would, and is the same on every replica.
+		age -= time.Duration(int64(crc32.ChecksumIEEE([]byte(l.tp.String())))%jitter.Milliseconds()) * time.Millisecond
+	}
+	if s.firstTime >= 0 && timestamp >= 0 {
+		return timestamp-s.firstTime > age.Milliseconds()
+	}
+	return now.Sub(s.opened) > age
+}
+
+// write appends whole batches to the active segment with one system call. It needs mu.
+func (l *Log) write(data []byte, now time.Time, config *topicconfig.Config) error {
+	s := l.active()
+	if !s.exists {
+		if err := l.createSegment(s); err != nil {
+			return l.dir.writeFailed(err)
+		}
+	}
+	if err := s.write(data); err != nil {
+		// Whole batches among what did get written would come back at the next start.
+		if undoErr := s.file.Truncate(s.size); undoErr != nil && !outOfDescriptors(undoErr) {
+			return l.abandon(errors.Join(err, undoErr))
+		}
+		return l.dir.writeFailed(err)
+	}
+	if s.modTime = now; s.size == 0 {
+		s.opened = now
+	}
+	for batch := range record.Batches(data) {
+		s.advance(batch, config.IndexIntervalBytes)
+		l.epochs.assign(batch.LeaderEpoch(), batch.BaseOffset())
+		l.producers.observe(batch, now.UnixMilli())
+	}
+	l.end.Store(s.nextOffset)
+	l.startFlushTimer(config.FlushInterval)
+	return nil
+}
+
+// roll starts a new segment, and leaves syncing the old one to the background. It needs mu.
+func (l *Log) roll(base int64) error {
+	old := l.active()
+	if base == old.base {
+		return nil
+	}
+	if err := l.writeSnapshot(false); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	fresh := l.newSegment(base, "")
+	if err := l.createSegment(fresh); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	old.indexMaxTime()
+	old.recent, old.unsynced = nil, old.exists
+	l.segments = append(l.segments, fresh)
+	l.end.Store(base)
+	l.store.flushSoon(l, sealedSegments)
+	return nil
+}

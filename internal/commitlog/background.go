@@ -1,0 +1,195 @@
+package commitlog
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// healInterval is how often a failed directory is tried again.
+const healInterval = time.Second
+
+// alarm wakes a background goroutine. Calls that come while it works are merged into one.
+type alarm chan struct{}
+
+func (a alarm) wake() {
+	select {
+	case a <- struct{}{}:
+	default:
+	}
+}
+
+// background is the state of a store's goroutines.
+type background struct {
+	stop    chan struct{}
+	running sync.WaitGroup
+
+	flusher, janitor, healer alarm
+
+	flushMu sync.Mutex
+	toFlush map[*Log]flushScope
+}
+
+func newBackground() background {
+	return background{stop: make(chan struct{}), flusher: make(alarm, 1), janitor: make(alarm, 1), healer: make(alarm, 1)}
+}
+
+func (s *Store) startBackground() {
+	s.janitor.wake()
+	s.repeat(0, s.flusher, s.flushQueued)
+	s.repeat(0, s.janitor, s.emptyTrash)
+	s.repeat(s.config.RetentionCheckInterval, nil, s.enforceRetention)
+	s.repeat(s.config.CheckpointInterval, nil, s.checkpointWorkingDirs)
+	s.repeat(0, s.healer, s.healUntilDone)
+	if s.config.CleanerEnabled {
+		s.repeat(s.config.CleanerInterval, nil, s.compact)
+	}
+}
+
+// repeat calls work at each interval, if there is one, and whenever the alarm is woken.
+func (s *Store) repeat(interval time.Duration, woken alarm, work func()) {
+	s.running.Go(func() {
+		ticks := time.Tick(interval)
+		for !s.closing() {
+			select {
+			case <-s.stop:
+				return
+			case <-ticks:
+			case <-woken:
+			}
+			work()
+		}
+	})
+}
+
+func (s *Store) stopBackground() {
+	close(s.stop)
+	s.running.Wait()
+}
+
+func (s *Store) closing() bool {
+	select {
+	case <-s.stop:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *Store) flushSoon(l *Log, scope flushScope) {
+	s.flushMu.Lock()
+	defer s.flushMu.Unlock()
+	if s.toFlush == nil {
+		s.toFlush = map[*Log]flushScope{}
+	}
+	s.toFlush[l] = max(s.toFlush[l], scope)
+	s.flusher.wake()
+}
+
+func (s *Store) flushQueued() {
+	s.flushMu.Lock()
+	queued := s.toFlush
+	s.toFlush = nil
+	s.flushMu.Unlock()
+	for l, scope := range queued {
+		if !s.closing() {
+			l.report("flush", l.flush(scope))
+		}
+	}
+}
+
+func (l *Log) report(task string, err error) {
+	if err != nil && !errors.Is(err, ErrClosed) && !errors.Is(err, errInterrupted) {
+		l.logger().WithError(err).Errorf("Cannot %s the log", task)
+	}
+}
+
+func (s *Store) emptyTrash() {
+	for _, d := range s.dirs {
+		if err := d.emptyTrash(); err != nil {
+			s.logger.WithError(err).Error("Cannot remove a deleted log; the next start will")
+		}
+	}
+}
+
+func (s *Store) checkpointWorkingDirs() {
+	for _, d := range s.dirs {
+		if d.failure() == nil {
+			if err := d.writeFailed(d.checkpoint()); err != nil {
+				s.logger.WithError(err).Error("Cannot write a checkpoint")
+			}
+		}
+	}
+}
+
+// enforceRetention stores the new start offsets before it removes files, so that a crash cannot
+// bring back part of what went. On a full disk it removes them all the same.
+func (s *Store) enforceRetention() {
+	logs := s.Logs()
+	for _, l := range logs {
+		if config := l.config.Load(); config != nil {
+			l.report("apply retention to", l.expire(config))
+		}
+	}
+	s.checkpointWorkingDirs()
+	for _, l := range logs {
+		if l.config.Load() != nil {
+			l.report("delete old segments of", l.dropExpired())
+		}
+	}
+}
+
+func (s *Store) compact() {
+	for _, d := range s.dirs {
+		for _, l := range d.all() {
+			if config := l.config.Load(); config != nil && config.Compact && d.failure() == nil {
+				l.report("compact", l.compact(config))
+			}
+		}
+	}
+}
+
+func (s *Store) healUntilDone() {
+	for s.reportFailures() {
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(healInterval):
+			s.healDirs()
+		}
+	}
+}
+
+// reportFailures tells of newly failed directories, and reports whether any is failed.
+func (s *Store) reportFailures() (failed bool) {
+	for _, d := range s.dirs {
+		failure := d.failure()
+		if failure != nil && !d.reported {
+			s.logger.WithError(failure).Error("Refusing writes to a log directory until it works again")
+			s.announce(d, failure)
+			s.enforceRetention() // the disk may be full of what is due to go
+		}
+		failed = failed || failure != nil
+	}
+	return failed
+}
+
+func (s *Store) healDirs() {
+	for _, d := range s.dirs {
+		if !d.reported {
+			continue
+		}
+		if err := d.heal(); err != nil {
+			s.logger.WithError(err).Debugf("Log directory %s is still failing", d.path)
+			continue
+		}
+		s.logger.Infof("Log directory %s works again", d.path)
+		s.announce(d, nil)
+	}
+}
+
+func (s *Store) announce(d *logDir, failure error) {
+	if d.reported = failure != nil; s.onDirChange != nil {
+		s.onDirChange(d.path, failure)
+	}
+}

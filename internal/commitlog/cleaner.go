@@ -1,0 +1,194 @@
+package commitlog
+
+import (
+	"errors"
+	"hash/maphash"
+	"time"
+
+	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/topicconfig"
+)
+
+// keyHash stands for a key. Its 128 bits come from seeds that no producer can know.
+type keyHash [2]uint64
+
+// bytesPerKey is what an entry of the cleaner's map costs at worst.
+const bytesPerKey = 64
+
+// cleaner is one pass of compaction: it learns the last offset of each key in the dirty part of
+// a log, and then copies the log without the records that those supersede.
+type cleaner struct {
+	log    *Log
+	config *topicconfig.Config
+	nowMs  int64
+
+	seeds  [2]maphash.Seed
+	latest map[keyHash]int64
+	upTo   int64 // latest covers the offsets below this, and only those are compacted
+	// producerEnds are batches that stay, if only as a header, for a follower to learn sequences from.
+	producerEnds map[int64]int64
+
+	builder              record.Builder
+	nextHorizon          int64
+	bytesRead, bytesKept int64
+}
+
+func newCleaner(l *Log, config *topicconfig.Config, now time.Time) *cleaner {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return &cleaner{
+		log: l, config: config, nowMs: now.UnixMilli(),
+		seeds: [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, latest: map[keyHash]int64{},
+		upTo: max(l.compactedTo.Load(), l.StartOffset()), producerEnds: l.producers.lastOffsets(),
+	}
+}
+
+func (c *cleaner) hash(key []byte) keyHash {
+	return keyHash{maphash.Bytes(c.seeds[0], key), maphash.Bytes(c.seeds[1], key)}
+}
+
+// eachBatch visits a source's batches, and says which is its last.
+func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool) error) error {
+	scanner := s.scan(0, wholeBatches)
+	defer scanner.close()
+	for scanner.next() {
+		if c.log.waiting.Load() > 0 || c.log.store.closing() {
+			return errInterrupted
+		}
+		if scanner.batch.Transactional() {
+			return ErrTransactional
+		}
+		if err := visit(scanner.batch, scanner.position+int64(len(scanner.batch)) == s.size); err != nil {
+			return err
+		}
+	}
+	return scanner.err
+}
+
+func (c *cleaner) learnKeys(sources []source) error {
+	errFull := errors.New("full")
+	maxKeys := max(1, int(c.log.store.config.CleanerBufferBytes/bytesPerKey))
+	learn := func(batch record.Batch, _ bool) error {
+		for r, err := range batch.Records(c.log.store.config.MaxDecompressedBytes) {
+			switch {
+			case err != nil:
+				return err
+			case r.Offset < c.upTo || r.Key == nil:
+			case len(c.latest) >= maxKeys:
+				return errFull
+			default:
+				c.latest[c.hash(r.Key)], c.upTo = r.Offset, r.Offset+1
+			}
+		}
+		return nil
+	}
+	for i := range sources {
+		if sources[i].limit <= c.upTo {
+			continue
+		}
+		if err := c.eachBatch(&sources[i], learn); errors.Is(err, errFull) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		c.upTo = sources[i].limit
+	}
+	return nil
+}
+
+// write fills and syncs the segment that is to replace a group.
+func (c *cleaner) write(cleaned *segment, group []source) error {
+	if err := cleaned.create(); err != nil {
+		return err
+	}
+	var pending []byte
+	flush := func() error {
+		if err := cleaned.write(pending); err != nil {
+			return err
+		}
+		for batch := range record.Batches(pending) {
+			cleaned.advance(batch, c.config.IndexIntervalBytes)
+		}
+		pending = pending[:0]
+		return nil
+	}
+	for i := range group {
+		err := c.eachBatch(&group[i], func(batch record.Batch, last bool) error {
+			// The group's last batch stays, so that the new segment ends where the group did.
+			kept, err := c.sift(batch, last && i == len(group)-1)
+			if pending = append(pending, kept...); err != nil || len(pending) < batchWindow {
+				return err
+			}
+			return flush()
+		})
+		if err != nil {
+			return err
+		}
+		c.bytesRead += group[i].size
+	}
+	if err := flush(); err != nil {
+		return err
+	}
+	c.bytesKept += cleaned.size
+	return c.seal(cleaned, group[len(group)-1].modTime)
+}
+
+// seal keeps the sources' time, which retention and ListOffsets v0 go by.
+func (c *cleaner) seal(cleaned *segment, modTime time.Time) error {
+	cleaned.indexMaxTime()
+	cleaned.recent, cleaned.modTime = nil, modTime
+	if err := cleaned.spill(); err != nil {
+		return err
+	}
+	if err := c.log.store.disk.SetModTime(cleaned.file.Path(), modTime); err != nil {
+		return err
+	}
+	for _, file := range cleaned.takeUnsynced(nil) {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sift returns what is left of a batch. A tombstone is first given a delete horizon, and goes
+// in a later pass once that is over, so that a reader who saw the value has time to see it too.
+func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
+	horizon, hasHorizon := batch.DeleteHorizon()
+	overdue := hasHorizon && horizon <= c.nowMs
+	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(r *record.Record) bool {
+		if r.Offset >= c.upTo || r.Key == nil {
+			return true
+		}
+		return c.latest[c.hash(r.Key)] <= r.Offset && (r.Value != nil || !overdue)
+	}}
+	var kept, dropped int
+	var tombstones bool
+	for r, err := range batch.Records(sieve.MaxDecompressed) {
+		switch {
+		case err != nil:
+			return nil, err
+		case sieve.Keep(r):
+			kept++
+			tombstones = tombstones || r.Value == nil && r.Key != nil
+		default:
+			dropped++
+		}
+	}
+	if tombstones && batch.LastOffset() < c.upTo {
+		if sieve.DeleteHorizon = horizon; !hasHorizon {
+			sieve.DeleteHorizon = c.nowMs + c.config.DeleteRetention.Milliseconds()
+		}
+		if c.nextHorizon == 0 || sieve.DeleteHorizon < c.nextHorizon {
+			c.nextHorizon = sieve.DeleteHorizon
+		}
+	}
+	end, tracked := c.producerEnds[batch.ProducerID()]
+	switch {
+	case kept == 0 && !needed && (!tracked || end != batch.LastOffset()):
+		return nil, nil
+	case dropped == 0 && (hasHorizon || sieve.DeleteHorizon == 0):
+		return batch, nil
+	}
+	return c.builder.Sift(batch, sieve)
+}

@@ -1,0 +1,47 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+var (
+	// ErrTopicIDMismatch means that a log belongs to an earlier topic of the same name.
+	ErrTopicIDMismatch = fmt.Errorf("the log belongs to another topic of this name: %w", kerr.InconsistentTopicID)
+	// ErrClosed means that the log was deleted or set aside, or its store closed.
+	ErrClosed = fmt.Errorf("the log is closed: %w", kerr.NotLeaderForPartition)
+	// ErrTransactional refuses a log whose aborted records Gregor would serve.
+	ErrTransactional = errors.New("it holds transactional batches, which Gregor cannot serve; move the directory out of log.dirs")
+
+	// errBadIndex means that an index disagrees with its segment, and should be rebuilt.
+	errBadIndex = errors.New("the index does not match the log")
+)
+
+// DamageError says where a segment holds bytes that are not a sound batch.
+type DamageError struct {
+	Path     string
+	Position int64
+	Cause    error
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%s is damaged at position %d: %v", e.Path, e.Position, e.Cause)
+}
+
+// Unwrap gives the error that a client is told.
+func (e *DamageError) Unwrap() error { return kerr.CorruptMessage }
+
+func isDamage(err error) bool {
+	_, damaged := errors.AsType[*DamageError](err)
+	return damaged
+}
+
+// storageError gives a protocol error to one from the disk, which has none.
+func storageError(err error) error {
+	if _, coded := errors.AsType[*kerr.Error](err); coded || err == nil {
+		return err
+	}
+	return fmt.Errorf("%w: %w", err, kerr.KafkaStorageError)
+}

@@ -1,0 +1,164 @@
+package commitlog
+
+import (
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/topicconfig"
+)
+
+// flushScope is how much of a log a flush covers.
+type flushScope int8
+
+const (
+	sealedSegments flushScope = iota + 1
+	wholeLog
+)
+
+// Flush makes all that was appended so far durable.
+func (l *Log) Flush() error { return l.flush(wholeLog) }
+
+func (l *Log) flushIfDue(config *topicconfig.Config) error {
+	if config.FlushInterval > 0 && l.EndOffset()-max(l.recoveryPoint.Load(), l.StartOffset()) < config.FlushMessages {
+		return nil
+	}
+	return l.Flush()
+}
+
+// startFlushTimer needs mu. Only a log with unsynced records has a timer.
+func (l *Log) startFlushTimer(interval time.Duration) {
+	if l.flushTimer == nil && interval != forever {
+		l.flushTimer = time.AfterFunc(interval, func() { l.store.flushSoon(l, wholeLog) })
+	}
+}
+
+func (l *Log) stopFlushTimer() {
+	if l.flushTimer != nil {
+		l.flushTimer.Stop()
+		l.flushTimer = nil
+	}
+}
+
+// flushPlan is what a flush has to do once it has let go of the log.
+type flushPlan struct {
+	upTo     int64
+	files    []*disk.Handle
+	syncID   bool
+	newFiles int
+	epochs   epochs
+}
+
+// flush holds the lock that appends need only while it writes index entries, never during a sync.
+func (l *Log) flush(scope flushScope) error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	plan, err := l.planFlush(scope)
+	if err != nil || len(plan.files) == 0 {
+		return err
+	}
+	if err := l.carryOut(plan); err != nil {
+		// After a failed sync the kernel may drop the pages and report success next time.
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.abandon(err)
+	}
+	l.recoveryPoint.Store(max(plan.upTo, l.recoveryPoint.Load()))
+	return nil
+}
+
+func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unusable != nil {
+		return plan, l.unusable
+	}
+	segments := l.segments[l.segmentFor(l.recoveryPoint.Load()-1):]
+	if plan.upTo = l.EndOffset(); scope == sealedSegments {
+		segments, plan.upTo = segments[:len(segments)-1], l.active().base
+	} else {
+		l.stopFlushTimer()
+	}
+	for _, s := range segments {
+		if !s.exists {
+			continue
+		}
+		if !s.offsets.exists || !s.times.exists {
+			l.newFiles++
+		}
+		if err := s.spill(); err != nil {
+			return plan, l.dir.writeFailed(err)
+		}
+	}
+	for _, s := range segments {
+		plan.files = s.takeUnsynced(plan.files)
+	}
+	if plan.syncID = l.idState == fileUnsynced && len(plan.files) > 0; plan.syncID {
+		l.idState = fileSynced
+	}
+	plan.newFiles, plan.epochs = l.newFiles, slices.Clone(l.epochs.below(l.EndOffset()))
+	return plan, nil
+}
+
+// takeUnsynced appends the files that need a sync, which is now the caller's duty.
+func (s *segment) takeUnsynced(files []*disk.Handle) []*disk.Handle {
+	for i, unsynced := range [...]*bool{&s.offsets.unsynced, &s.times.unsynced, &s.unsynced} {
+		if *unsynced {
+			files, *unsynced = append(files, s.handles()[i]), false
+		}
+	}
+	return files
+}
+
+func (l *Log) carryOut(plan flushPlan) error {
+	d := l.store.disk
+	if plan.syncID {
+		file := l.store.files.Handle(filepath.Join(l.path, format.PartitionFile))
+		defer file.Retire()
+		plan.files = append(plan.files, file)
+	}
+	for _, file := range plan.files {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	if !slices.Equal(plan.epochs, l.storedEpochs) {
+		if err := disk.Replace(d, filepath.Join(l.path, format.EpochsFile), format.EncodeEpochs(plan.epochs)); err != nil {
+			return err
+		}
+	} else if plan.newFiles != l.syncedFiles {
+		if err := d.SyncDir(l.path); err != nil {
+			return err
+		}
+	}
+	l.storedEpochs, l.syncedFiles = plan.epochs, plan.newFiles
+	if l.nameSynced {
+		return nil
+	}
+	l.nameSynced = true
+	return d.SyncDir(l.dir.path)
+}
+
+// close leaves the files such that the next start needs to read no records.
+func (l *Log) close() error {
+	defer l.shut()
+	if err := l.prepareToClose(); err != nil {
+		return err
+	}
+	return l.Flush()
+}
+
+func (l *Log) prepareToClose() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unusable != nil || !l.active().exists {
+		return l.unusable
+	}
+	l.active().indexMaxTime()
+	if err := l.writeSnapshot(len(l.producers) > 0); err != nil {
+		return err
+	}
+	return l.removeSnapshots(l.snapshotIsSpare)
+}

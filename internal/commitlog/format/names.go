@@ -1,0 +1,83 @@
+// Package format encodes and decodes the names and the small files of a Kafka log directory.
+// It does no I/O. The records in a .log file are package record's.
+package format
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// Suffixes of the files that are named after an offset.
+const (
+	Log         = ".log"
+	OffsetIndex = ".index"
+	TimeIndex   = ".timeindex"
+	Snapshot    = ".snapshot"
+	TxnIndex    = ".txnindex"
+)
+
+// Suffixes that follow those while a file is being replaced or removed.
+const (
+	Cleaned = ".cleaned"
+	Swap    = ".swap"
+	Deleted = ".deleted"
+)
+
+// Other files in a partition's directory.
+const (
+	EpochsFile    = "leader-epoch-checkpoint"
+	PartitionFile = "partition.metadata"
+)
+
+// Files at the top of a log directory.
+const (
+	LockFile           = ".lock"
+	CleanShutdownFile  = ".kafka_cleanshutdown"
+	MetaFile           = "meta.properties"
+	RecoveryPointsFile = "recovery-point-offset-checkpoint"
+	HighWatermarksFile = "replication-offset-checkpoint"
+	StartOffsetsFile   = "log-start-offset-checkpoint"
+	CleanerFile        = "cleaner-offset-checkpoint"
+)
+
+// Endings of a partition's directory once it is no longer served.
+const (
+	DeletedDir = "-delete"
+	StrayDir   = "-stray"
+)
+
+const offsetDigits = 20
+
+// FileName names the file of an offset.
+func FileName(offset int64, suffix string) string {
+	return fmt.Sprintf("%0*d%s", offsetDigits, offset, suffix)
+}
+
+// ParseFileName undoes FileName.
+func ParseFileName(name string) (offset int64, suffix string, ok bool) {
+	if strings.IndexByte(name, '.') != offsetDigits {
+		return 0, "", false
+	}
+	parsed, err := strconv.ParseUint(name[:offsetDigits], 10, 63)
+	return int64(parsed), name[offsetDigits:], err == nil
+}
+
+// ParseDirName reads the name of a partition's directory, such as "haha-0".
+func ParseDirName(name string) (kafka.TopicPartition, bool) {
+	dash := strings.LastIndexByte(name, '-')
+	partition, err := strconv.ParseUint(name[dash+1:], 10, 31)
+	tp := kafka.TopicPartition{Topic: name[:max(dash, 0)], Partition: int32(partition)}
+	return tp, err == nil && tp.String() == name && kafka.ValidateTopic(tp.Topic) == nil
+}
+
+// RetiredDirName names a directory that ends in DeletedDir or StrayDir. A long topic is
+// shortened, so that the name stays within what file systems allow.
+func RetiredDirName(tp kafka.TopicPartition, unique kafka.ID, ending string) string {
+	const longestName = 255
+	rest := fmt.Sprintf("-%d.%s%s", tp.Partition, hex.EncodeToString(unique[:]), ending)
+	return tp.Topic[:min(len(tp.Topic), longestName-len(rest))] + rest
+}

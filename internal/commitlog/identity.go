@@ -1,0 +1,64 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
+)
+
+// checkOwner refuses a directory of another broker or cluster, and learns what was not yet known.
+func (s *Store) checkOwner(d *logDir) error {
+	if d.meta == nil {
+		return nil
+	}
+	if s.identity.BrokerID < 0 {
+		s.identity.BrokerID = d.meta.BrokerID
+	}
+	if s.identity.ClusterID == "" {
+		s.identity.ClusterID = d.meta.ClusterID
+	}
+	path := filepath.Join(d.path, format.MetaFile)
+	if d.meta.BrokerID != s.identity.BrokerID {
+		return fmt.Errorf("%s belongs to broker %d, and this is broker %d; correct broker.id or log.dirs", path, d.meta.BrokerID, s.identity.BrokerID)
+	}
+	if d.meta.ClusterID != "" && d.meta.ClusterID != s.identity.ClusterID {
+		return fmt.Errorf("%s belongs to cluster %s, and another of log.dirs to %s; correct log.dirs", path, d.meta.ClusterID, s.identity.ClusterID)
+	}
+	return nil
+}
+
+// BrokerID is the id that Open was given or found, or -1.
+func (s *Store) BrokerID() int32 { return s.identity.BrokerID }
+
+// ClusterID is the cluster that the directories belong to, or "" if they are new.
+func (s *Store) ClusterID() string {
+	s.creating.Lock()
+	defer s.creating.Unlock()
+	return s.identity.ClusterID
+}
+
+// BindCluster ties the directories to a cluster for good. It refuses if they belong to another.
+func (s *Store) BindCluster(id string) error {
+	s.creating.Lock()
+	defer s.creating.Unlock()
+	if s.identity.BrokerID < 0 {
+		return errors.New("broker.id is not set, and no meta.properties in log.dirs has it")
+	}
+	if known := s.identity.ClusterID; known != "" && known != id {
+		return fmt.Errorf("the logs in %s belong to cluster %s, but ZooKeeper holds cluster %s. No log was changed. "+
+			"Check zookeeper.connect and its chroot; if ZooKeeper lost its data, restore it", s.dirs[0].path, known, id)
+	}
+	s.identity.ClusterID = id
+	for _, d := range s.dirs {
+		if meta := s.identity; d.meta == nil || *d.meta != meta {
+			if err := disk.Replace(s.disk, filepath.Join(d.path, format.MetaFile), meta.Encode()); err != nil {
+				return err
+			}
+			d.meta = &meta
+		}
+	}
+	return nil
+}

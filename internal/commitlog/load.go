@@ -1,0 +1,261 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// listing is a partition's directory, by file name.
+type listing map[string]disk.Entry
+
+// load reads the log's state from its directory. The log's offsets must hold what the
+// checkpoints say, and the log must be excluded or not yet shared.
+func (l *Log) load(clean bool) error {
+	files, err := l.tidy()
+	if err != nil {
+		return err
+	}
+	l.findSegments(files)
+	if err := l.loadTopicID(files); err != nil {
+		return err
+	}
+	synced, promised := l.recoveryPoint.Load(), max(l.recoveryPoint.Load(), l.HighWatermark())
+	l.nameSynced = clean || synced > 0
+	if l.active().exists {
+		if clean, err = l.loadSegments(files, clean); err != nil {
+			return err
+		}
+	} else {
+		l.start.Store(0)
+	}
+	end := l.active().nextOffset
+	l.end.Store(end)
+	l.start.Store(max(l.StartOffset(), l.segments[0].base))
+	if end < promised {
+		l.lostData.Store(true)
+		l.logger().Errorf("The log ends at offset %d, but once reached %d", end, promised)
+	}
+	if end < l.StartOffset() {
+		return l.reset(l.StartOffset())
+	}
+	if clean {
+		synced = end
+	}
+	l.recoveryPoint.Store(min(synced, end))
+	lower(&l.compactedTo, end)
+	l.SetHighWatermark(l.HighWatermark())
+	return l.loadHistory(files, clean)
+}
+
+// tidy finishes or undoes what a crash interrupted, and lists the files that remain.
+func (l *Log) tidy() (listing, error) {
+	entries, err := l.store.disk.List(l.path)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if base, suffix, ok := format.ParseFileName(entry.Name); ok && suffix == format.Log+format.Swap {
+			if err := l.finishSwap(base, entry.Size, entries); err != nil {
+				return nil, err
+			}
+			return l.tidy()
+		}
+	}
+	files := make(listing, len(entries))
+	for _, entry := range entries {
+		files[entry.Name] = entry
+	}
+	for name, entry := range files {
+		if strings.HasSuffix(name, format.TxnIndex) && entry.Size > 0 {
+			return nil, fmt.Errorf("%s: %w", l.path, ErrTransactional)
+		}
+		if files.isLeftover(name) {
+			if err := l.store.disk.Remove(filepath.Join(l.path, name)); err != nil {
+				return nil, err
+			}
+			delete(files, name)
+		}
+	}
+	return files, nil
+}
+
+func (files listing) isLeftover(name string) bool {
+	base, suffix, ok := format.ParseFileName(name)
+	if !ok {
+		return name == format.EpochsFile+disk.TempSuffix || name == format.PartitionFile+disk.TempSuffix
+	}
+	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
+		_, hasLog := files[format.FileName(base, format.Log)]
+		return !hasLog
+	}
+	return slices.Contains([]string{format.Cleaned, format.Swap, format.Deleted}, filepath.Ext(name))
+}
+
+func (l *Log) findSegments(files listing) {
+	var bases []int64
+	l.snapshots = nil
+	for name := range files {
+		if offset, suffix, ok := format.ParseFileName(name); ok && suffix == format.Log {
+			bases = append(bases, offset)
+		} else if ok && suffix == format.Snapshot {
+			l.snapshots = append(l.snapshots, offset)
+		}
+	}
+	slices.Sort(bases)
+	slices.Sort(l.snapshots)
+	l.segments = nil
+	for _, base := range bases {
+		s, file := l.newSegment(base, ""), files[format.FileName(base, format.Log)]
+		s.exists, s.summarized, s.size, s.modTime = true, false, file.Size, file.ModTime
+		s.offsets.describe(files, format.OffsetIndex)
+		s.times.describe(files, format.TimeIndex)
+		l.segments = append(l.segments, s)
+	}
+	if len(bases) == 0 {
+		l.segments = append(l.segments, l.newSegment(0, ""))
+	}
+}
+
+// describe takes an index's size from the listing.
+func (x *index) describe(files listing, suffix string) {
+	file, exists := files[format.FileName(x.BaseOffset, suffix)]
+	x.exists, x.written = exists, int(file.Size)/x.EntrySize()
+}
+
+func (x *index) ragged(files listing, suffix string) bool {
+	return files[format.FileName(x.BaseOffset, suffix)].Size%int64(x.EntrySize()) != 0
+}
+
+func (l *Log) loadTopicID(files listing) error {
+	l.idState = fileMissing
+	if _, exists := files[format.PartitionFile]; !exists {
+		return nil
+	}
+	path := filepath.Join(l.path, format.PartitionFile)
+	data, err := disk.ReadFile(l.store.disk, path)
+	if err != nil {
+		return err
+	}
+	id, err := format.DecodeTopicID(data)
+	switch {
+	case err == nil && l.recoveryPoint.Load() == 0:
+		l.topicID, l.idState = id, fileUnsynced
+	case err == nil:
+		l.topicID, l.idState = id, fileSynced
+	case l.recoveryPoint.Load() == 0: // torn before the log's first flush
+		return l.store.disk.Remove(path)
+	default:
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// loadSegments finds where the log ends, and reports whether it was indeed closed cleanly.
+func (l *Log) loadSegments(files listing, clean bool) (bool, error) {
+	if clean {
+		err := l.checkIndexes(l.active(), files)
+		if err == nil && !l.active().summarized {
+			err = l.summarizeOrRebuild(l.active())
+		}
+		if clean = err == nil; err != nil && !isDamage(err) {
+			return false, err
+		}
+	}
+	trusted := len(l.segments) - 1
+	if !clean {
+		trusted = l.segmentFor(max(l.recoveryPoint.Load(), l.StartOffset()))
+		if err := l.recoverFrom(trusted); err != nil {
+			return false, err
+		}
+	}
+	for _, s := range l.segments[:trusted] {
+		if err := l.checkIndexes(s, files); isDamage(err) {
+			l.logger().WithError(err).Error("A segment is damaged; reads that reach the damage will fail")
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return clean, l.active().readFirstTime()
+}
+
+// checkIndexes rebuilds indexes that the listing alone shows to be wrong. Other damage to them
+// is found when they are used.
+func (l *Log) checkIndexes(s *segment, files listing) error {
+	switch {
+	case !s.offsets.exists || s.offsets.ragged(files, format.OffsetIndex) || s.times.ragged(files, format.TimeIndex):
+		return l.rebuild(s)
+	case !s.times.exists: // as it should be, if the records are from before 0.10
+		return l.summarizeOrRebuild(s)
+	}
+	return nil
+}
+
+func (l *Log) summarizeOrRebuild(s *segment) error {
+	err := s.summarize()
+	if errors.Is(err, errBadIndex) {
+		return l.rebuild(s)
+	}
+	s.summarized = err == nil
+	return err
+}
+
+// loadHistory restores the leader epochs and the producers.
+func (l *Log) loadHistory(files listing, clean bool) error {
+	end := l.EndOffset()
+	if last := len(l.snapshots) - 1; last >= 0 && l.snapshots[last] > end {
+		if err := l.removeFrom(len(l.segments), end); err != nil {
+			return err
+		}
+	}
+	epochsFrom, err := l.loadEpochs(files)
+	if err != nil {
+		return err
+	}
+	if clean && len(l.snapshots) == 0 { // written by a Kafka that had no idempotent producers
+		return l.replayFrom(end, epochsFrom)
+	}
+	return l.replay(epochsFrom)
+}
+
+// loadEpochs reads leader-epoch-checkpoint, and returns the offset from which it cannot be trusted.
+func (l *Log) loadEpochs(files listing) (int64, error) {
+	l.epochs, l.storedEpochs = nil, nil
+	if _, exists := files[format.EpochsFile]; !exists {
+		return l.epochsMissingFrom()
+	}
+	path := filepath.Join(l.path, format.EpochsFile)
+	data, err := disk.ReadFile(l.store.disk, path)
+	if err != nil {
+		return 0, err
+	}
+	if l.storedEpochs, err = format.DecodeEpochs(data); err != nil {
+		l.logger().WithError(err).Warnf("Removing %s, and reading the log instead", path)
+		return 0, l.store.disk.Remove(path)
+	}
+	l.epochs = slices.Clone(l.storedEpochs.below(l.recoveryPoint.Load()))
+	l.epochs.trimStart(l.StartOffset())
+	return l.recoveryPoint.Load(), nil
+}
+
+// epochsMissingFrom tells a lost checkpoint from a log whose synced part is older than leader epochs.
+func (l *Log) epochsMissingFrom() (int64, error) {
+	synced, from := l.recoveryPoint.Load(), int64(0)
+	errFound := errors.New("found")
+	err := l.segments[l.segmentFor(synced-1)].eachHeader(synced-1, func(batch record.Batch) error {
+		if batch.Legacy() {
+			from = synced
+		}
+		return errFound
+	})
+	if errors.Is(err, errFound) || isDamage(err) {
+		return from, nil
+	}
+	return from, err
+}

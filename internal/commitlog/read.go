@@ -1,0 +1,257 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// Range is bytes of a segment that start with a batch. They stay readable until Release, even
+// if retention or compaction removes the segment. The zero Range is empty.
+type Range struct {
+	Position int64
+	Size     int
+	Legacy   bool // the first batch is of magic 0 or 1
+	FirstCut bool // not even the first batch is whole
+	More     bool // more follows below the bound that Read was given
+
+	file    *disk.Handle
+	version uint32
+}
+
+var errTruncated = fmt.Errorf("the log was truncated during the read: %w", kerr.NotLeaderForPartition)
+
+// Valid reports whether the bytes are still those that Read found. A truncation does not wait
+// for readers, so ask after sending them and before completing the response.
+func (r Range) Valid() bool { return r.file == nil || r.file.Version() == r.version }
+
+// Release ends the use of a range. Call it once.
+func (r Range) Release() {
+	if r.file != nil {
+		r.file.Unhold()
+	}
+}
+
+// WithFile lends the open segment for sendfile, which must be given Position. The file is nil
+// if the disk is not the machine's own. A range takes up a descriptor only during this call.
+func (r Range) WithFile(use func(*os.File) error) error {
+	if r.file == nil {
+		return use(nil)
+	}
+	return r.file.Use(func(file disk.File) error {
+		osFile, _ := file.(*os.File)
+		return use(osFile)
+	})
+}
+
+// ReadAt implements io.ReaderAt, counting from the start of the range.
+func (r Range) ReadAt(p []byte, offset int64) (int, error) {
+	if offset < 0 || offset >= int64(r.Size) {
+		return 0, io.EOF
+	}
+	n, err := r.file.ReadAt(p[:min(len(p), r.Size-int(offset))], r.Position+offset)
+	switch {
+	case !r.Valid():
+		return 0, errTruncated
+	case errors.Is(err, io.EOF):
+		return n, storageError(io.ErrUnexpectedEOF)
+	case err == nil && n < len(p):
+		return n, io.EOF
+	}
+	return n, storageError(err)
+}
+
+// AppendTo appends the range's bytes to dst.
+func (r Range) AppendTo(dst []byte) ([]byte, error) {
+	if r.Size == 0 {
+		return dst, nil
+	}
+	grown := slices.Grow(dst, r.Size)[:len(dst)+r.Size]
+	if _, err := r.ReadAt(grown[len(dst):], 0); err != nil {
+		return dst, err
+	}
+	return grown, nil
+}
+
+// Read returns batches of one segment, from the first that ends at or after offset to the last
+// that ends below upTo. They are cut at maxBytes, even inside a batch; atLeastOne spares the first.
+func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (found Range, err error) {
+	start, end := l.StartOffset(), l.EndOffset()
+	if offset < start || offset > end {
+		return Range{}, fmt.Errorf("%s holds offsets %d to %d, not %d: %w", l.tp, start, end, offset, kerr.OffsetOutOfRange)
+	}
+	if upTo = min(upTo, end); offset >= upTo {
+		return Range{}, nil
+	}
+	err = l.lookUp(offset, func(s segment, limit int64) (done bool, err error) {
+		first, located, err := s.locate(offset)
+		if err != nil || !located {
+			return limit >= upTo, err
+		}
+		size := int64(max(maxBytes, 0))
+		if atLeastOne {
+			size = max(size, int64(first.size))
+		}
+		found, err = s.rangeFrom(first, size, upTo, limit)
+		return true, err
+	})
+	return found, err
+}
+
+func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, error) {
+	end := s.size
+	if upTo < limit {
+		bound, found, err := s.locate(upTo)
+		if err != nil {
+			return Range{}, err
+		}
+		if found {
+			end = int64(bound.position)
+		}
+	}
+	available := end - int64(first.position)
+	if available <= 0 {
+		return Range{}, nil
+	}
+	r := Range{
+		Position: int64(first.position), Size: int(min(available, maxBytes)), Legacy: first.legacy,
+		FirstCut: maxBytes < int64(first.size), More: maxBytes < available || limit < upTo,
+	}
+	if r.Size > 0 {
+		s.file.Hold()
+		r.file, r.version = s.file, s.file.Version()
+	}
+	return r, nil
+}
+
+// lookUp calls visit with a view of each segment from the one that holds an offset, and with
+// the offset where the segment's range ends, until it is done. An index that proves wrong is
+// rebuilt, and its segment visited again.
+func (l *Log) lookUp(offset int64, visit func(view segment, limit int64) (done bool, err error)) error {
+	for {
+		l.layout.RLock()
+		l.mu.Lock()
+		i, err := l.segmentFor(offset), l.unusable
+		original, limit, last := l.segments[i], l.limitOf(i), i == len(l.segments)-1
+		view := *original
+		l.mu.Unlock()
+		done := true
+		if err == nil {
+			done, err = visit(view, limit)
+		}
+		l.layout.RUnlock()
+		switch {
+		case errors.Is(err, errBadIndex) && !view.rebuilt:
+			if err := l.rebuildIndexes(original); err != nil {
+				return storageError(err)
+			}
+		case err != nil || done || last:
+			return storageError(err)
+		default:
+			offset = limit
+		}
+	}
+}
+
+// chunks yields the log from an offset as runs of whole batches, in a buffer that it reuses.
+func (l *Log) chunks(offset, upTo int64, size int) iter.Seq2[chunk, error] {
+	return func(yield func(chunk, error) bool) {
+		buffer := takeBuffer(0)
+		defer giveBuffer(buffer)
+		for next := offset; ; {
+			c, err := l.readChunk(buffer, next, upTo, size)
+			if err == nil && len(c.data) == 0 || !yield(c, err) || err != nil {
+				return
+			}
+			next = c.nextOffset
+		}
+	}
+}
+
+// chunk is whole batches in memory, and where they came from.
+type chunk struct {
+	data       []byte
+	nextOffset int64
+	from       Range
+}
+
+func (c chunk) damage(at int, cause error) error {
+	return &DamageError{Path: c.from.file.Path(), Position: c.from.Position + int64(at), Cause: cause}
+}
+
+func (l *Log) readChunk(buffer *[]byte, offset, upTo int64, size int) (c chunk, err error) {
+	if c.from, err = l.Read(offset, upTo, size, true); err != nil {
+		return chunk{}, err
+	}
+	defer c.from.Release()
+	if *buffer, err = c.from.AppendTo((*buffer)[:0]); err != nil {
+		return chunk{}, err
+	}
+	// Read has checked the first header. Damage further on is met by the read that starts there.
+	c.nextOffset = offset
+	for batch, err := range record.Batches(*buffer) {
+		if err != nil || batch.LastOffset() < c.nextOffset {
+			break
+		}
+		c.data, c.nextOffset = (*buffer)[:len(c.data)+len(batch)], batch.LastOffset()+1
+	}
+	if len(c.data) == 0 && c.from.Size > 0 {
+		return chunk{}, c.damage(0, errors.New("the batch is not the one that was written"))
+	}
+	return c, nil
+}
+
+// Scan yields the batches from the one that holds an offset to the last that ends below upTo,
+// with their CRCs checked. Each is valid until the next step.
+func (l *Log) Scan(from, upTo int64) iter.Seq2[record.Batch, error] {
+	return func(yield func(record.Batch, error) bool) {
+		for c, err := range l.chunks(from, upTo, batchWindow) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			at := 0
+			for batch := range record.Batches(c.data) {
+				if err := batch.Verify(); err != nil {
+					yield(nil, c.damage(at, err))
+					return
+				}
+				if at += len(batch); !yield(batch, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AppendLegacy appends records from conversion.From, and below upTo, as an old client reads
+// them. It passes over what compaction has emptied, which such a client could not get past.
+func (l *Log) AppendLegacy(dst []byte, upTo int64, conversion record.Conversion) ([]byte, error) {
+	const least, most = 4 << 10, 4 << 20
+	for c, err := range l.chunks(conversion.From, upTo, min(max(conversion.MaxBytes, least), most)) {
+		if err != nil {
+			return dst, err
+		}
+		var converted []byte
+		err = l.store.decompressing(func(limit int) (err error) {
+			conversion.MaxDecompressed = limit
+			converted, err = record.AppendLegacy(dst, c.data, conversion)
+			return err
+		})
+		if err != nil {
+			return dst, fmt.Errorf("%s from position %d: %w", c.from.file.Path(), c.from.Position, err)
+		}
+		if len(converted) > len(dst) || conversion.MaxBytes <= 0 && !conversion.AtLeastOne {
+			return converted, nil
+		}
+	}
+	return dst, nil
+}

@@ -1,0 +1,290 @@
+package commitlog
+
+import (
+	"errors"
+	"path/filepath"
+	"sort"
+	"time"
+
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// segment is one .log file and its two indexes. Appends only add to what a copy of the struct
+// describes, so readers take a copy under the log's lock and do their I/O outside it.
+type segment struct {
+	base    int64
+	file    *disk.Handle
+	offsets index
+	times   index
+	size    int64
+	modTime time.Time
+
+	exists   bool // the first segment's file waits for the first append
+	unsynced bool
+	rebuilt  bool // the indexes were just made from the log, so a mismatch is the log's fault
+
+	summary
+	sinceIndexed int64     // bytes since the last index entry
+	recent       []extent  // the newest batches, so that readers at the tail need no I/O
+	firstTime    int64     // the first batch's timestamp, from which segment.ms counts
+	opened       time.Time // stands in for firstTime when batches have none
+}
+
+// summary is what can only be learnt by reading the end of a segment. For all but the active
+// one, that is put off until it is needed.
+type summary struct {
+	summarized  bool
+	untimed     bool // the last batch has no timestamp
+	nextOffset  int64
+	maxTime     int64
+	maxTimeAt   int64 // the last offset of the first batch that has maxTime
+	indexedTime int64 // the time index's last key
+}
+
+// extent is where a batch lies. It answers for the offsets from first, which includes any gap before it.
+type extent struct {
+	first, last    int64
+	position, size int32
+	legacy         bool
+}
+
+func emptySummary(base int64) summary {
+	return summary{summarized: true, nextOffset: base, maxTime: record.NoTimestamp, indexedTime: record.NoTimestamp}
+}
+
+// newSegment describes an empty segment whose files' names end in stage.
+func (l *Log) newSegment(base int64, stage string) *segment {
+	handle := func(suffix string) *disk.Handle { return l.store.files.Handle(l.pathOf(base, suffix+stage)) }
+	now := l.store.now()
+	return &segment{
+		base:    base,
+		file:    handle(format.Log),
+		offsets: index{IndexLayout: format.IndexLayout{BaseOffset: base}, file: handle(format.OffsetIndex)},
+		times:   index{IndexLayout: format.IndexLayout{BaseOffset: base, ByTime: true}, file: handle(format.TimeIndex)},
+		summary: emptySummary(base), firstTime: record.NoTimestamp, modTime: now, opened: now,
+	}
+}
+
+func (l *Log) pathOf(offset int64, suffix string) string {
+	return filepath.Join(l.path, format.FileName(offset, suffix))
+}
+
+// handles lists the .log file last: while it is there, missing indexes can be rebuilt.
+func (s *segment) handles() [3]*disk.Handle {
+	return [...]*disk.Handle{s.offsets.file, s.times.file, s.file}
+}
+
+func (s *segment) retire() {
+	for _, handle := range s.handles() {
+		handle.Retire()
+	}
+}
+
+func (s *segment) create() error {
+	if err := s.file.Create(); err != nil {
+		return err
+	}
+	s.exists, s.unsynced = true, true
+	return nil
+}
+
+// write puts batches after the end of the file. They count once each has been passed to advance.
+func (s *segment) write(data []byte) error {
+	if len(s.offsets.pending) >= spillEntries {
+		if err := s.spill(); err != nil {
+			return err
+		}
+	}
+	s.unsynced = true
+	return s.file.Write(data, s.size)
+}
+
+func (s *segment) spill() error {
+	if err := s.times.spill(); err != nil {
+		return err
+	}
+	return s.offsets.spill()
+}
+
+// advance takes in a batch that was just written.
+func (s *segment) advance(batch record.Batch, indexInterval int32) {
+	const remembered = 128
+	if len(s.recent) == remembered { // views still share the old array
+		s.recent = append(make([]extent, 0, remembered), s.recent[remembered/2:]...)
+	}
+	s.recent = append(s.recent, extent{s.nextOffset, batch.LastOffset(), int32(s.size), int32(batch.Size()), batch.Legacy()})
+	s.track(batch, s.size, indexInterval)
+	s.size += int64(batch.Size())
+}
+
+// track brings the summary and the indexes up to the end of a batch.
+func (s *segment) track(batch record.Batch, position int64, indexInterval int32) {
+	s.observe(batch)
+	if position == 0 {
+		s.firstTime = batch.MaxTimestamp()
+	}
+	if s.sinceIndexed > int64(indexInterval) {
+		s.offsets.add(batch.LastOffset(), position)
+		s.indexMaxTime()
+		s.sinceIndexed = 0
+	}
+	s.sinceIndexed += int64(batch.Size())
+}
+
+func (s *summary) observe(batch record.Batch) {
+	if batch.MaxTimestamp() > s.maxTime {
+		s.maxTime, s.maxTimeAt = batch.MaxTimestamp(), batch.LastOffset()
+	}
+	s.nextOffset, s.untimed = batch.LastOffset()+1, batch.MaxTimestamp() < 0
+}
+
+// indexMaxTime is also the last thing done to a segment, whose time index so ends with its latest time.
+func (s *segment) indexMaxTime() {
+	if s.maxTime > s.indexedTime {
+		s.times.add(s.maxTime, s.maxTimeAt)
+		s.indexedTime = s.maxTime
+	}
+}
+
+// newestTime is the time that retention goes by. Clients older than 0.10 send none.
+func (s *segment) newestTime() int64 {
+	if s.untimed || s.maxTime < 0 {
+		return max(s.maxTime, s.modTime.UnixMilli())
+	}
+	return s.maxTime
+}
+
+// locate finds the first batch that ends at or after an offset.
+func (s *segment) locate(offset int64) (extent, bool, error) {
+	if len(s.recent) > 0 && offset >= s.recent[0].first {
+		if i := sort.Search(len(s.recent), func(i int) bool { return s.recent[i].last >= offset }); i < len(s.recent) {
+			return s.recent[i], true, nil
+		}
+		return extent{}, false, nil
+	}
+	scanner, err := s.seek(offset)
+	defer scanner.close()
+	if err != nil || scanner.batch == nil {
+		return extent{}, false, err
+	}
+	batch := scanner.batch
+	return extent{batch.BaseOffset(), batch.LastOffset(), int32(scanner.position), int32(batch.Size()), batch.Legacy()}, true, nil
+}
+
+// seek returns a scanner of headers that stands on the first batch that ends at or after an
+// offset, or on none. The caller closes it, after an error too.
+func (s *segment) seek(offset int64) (scanner, error) {
+	entry, indexed, err := s.offsets.floor(offset)
+	scanner := s.scan(entry.Value, headersOnly)
+	if err != nil {
+		return scanner, err
+	}
+	if err := s.enter(&scanner, entry, indexed); err != nil {
+		return scanner, err
+	}
+	for scanner.batch != nil && scanner.batch.LastOffset() < offset {
+		scanner.next()
+	}
+	return scanner, scanner.err
+}
+
+// enter takes a scanner's first step, and checks the index entry that placed it.
+func (s *segment) enter(scanner *scanner, entry format.IndexEntry, indexed bool) error {
+	found := scanner.next()
+	switch {
+	case !indexed || scanner.err != nil && (s.rebuilt || !isDamage(scanner.err)):
+		return scanner.err
+	case !found || scanner.batch.BaseOffset() > entry.Key && !scanner.batch.Legacy():
+		return errBadIndex
+	}
+	return nil
+}
+
+// checkTimeEntry checks that the batch that a time index entry names has the entry's time.
+func (s *segment) checkTimeEntry(entry format.IndexEntry) error {
+	scanner, err := s.seek(entry.Value)
+	defer scanner.close()
+	if err == nil && (scanner.batch == nil || scanner.batch.MaxTimestamp() != entry.Key) {
+		return errBadIndex
+	}
+	return err
+}
+
+// resume sets the summary to what the indexes know, and returns a scanner that stands on the
+// batch of the last index entry. The caller closes it, after an error too.
+func (s *segment) resume(d depth) (scanner, error) {
+	s.summary, s.sinceIndexed = emptySummary(s.base), 0
+	offsetEntry, indexed, offsetErr := s.offsets.last()
+	timeEntry, timed, timeErr := s.times.last()
+	scanner := s.scan(offsetEntry.Value, d)
+	if err := errors.Join(offsetErr, timeErr); err != nil {
+		return scanner, err
+	}
+	if timed {
+		if err := s.checkTimeEntry(timeEntry); isDamage(err) {
+			return scanner, errBadIndex
+		} else if err != nil {
+			return scanner, err
+		}
+		s.maxTime, s.maxTimeAt, s.indexedTime = timeEntry.Key, timeEntry.Value, timeEntry.Key
+	}
+	if err := s.enter(&scanner, offsetEntry, indexed); err != nil {
+		return scanner, err
+	}
+	if indexed && scanner.batch.MaxTimestamp() > s.maxTime {
+		return scanner, errBadIndex
+	}
+	return scanner, nil
+}
+
+// summarize reads the headers after the last index entry of a segment that was closed in good order.
+func (s *segment) summarize() error {
+	scanner, err := s.resume(headersOnly)
+	defer scanner.close()
+	if err != nil {
+		return err
+	}
+	for ; scanner.batch != nil; scanner.next() {
+		s.observe(scanner.batch)
+		s.sinceIndexed += int64(scanner.batch.Size())
+	}
+	if scanner.err == nil && s.maxTime > s.indexedTime {
+		return errBadIndex
+	}
+	return scanner.err
+}
+
+// reindex trusts the indexes below an offset, and remakes the rest from the log. It stops at
+// damage, with the summary and the indexes describing all before it. No view may be in use.
+func (s *segment) reindex(from int64, d depth, indexInterval int32) error {
+	s.recent, s.rebuilt = nil, from <= s.base
+	if err := errors.Join(s.offsets.cut(from), s.times.cut(from)); err != nil {
+		return err
+	}
+	scanner, err := s.resume(d)
+	defer scanner.close()
+	if errors.Is(err, errBadIndex) && from > s.base {
+		return s.reindex(s.base, d, indexInterval)
+	} else if err != nil {
+		return err
+	}
+	for ; scanner.batch != nil; scanner.next() {
+		s.track(scanner.batch, scanner.position, indexInterval)
+	}
+	return scanner.err
+}
+
+// readFirstTime finds out how old a segment is that is to be appended to again.
+func (s *segment) readFirstTime() error {
+	scanner := s.scan(0, headersOnly)
+	defer scanner.close()
+	if s.firstTime = record.NoTimestamp; scanner.next() {
+		s.firstTime = scanner.batch.MaxTimestamp()
+	}
+	if isDamage(scanner.err) { // whoever reads that batch will be told
+		return nil
+	}
+	return scanner.err
+}

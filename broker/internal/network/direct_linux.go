@@ -3,7 +3,6 @@ package network
 import (
 	"io"
 	"os"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +24,8 @@ type directSocket struct {
 	unsent                        []byte
 	flags                         int
 	file                          splice // what is left of it
+	fileFD                        int
+	useFile                       func(*os.File) error
 	writeErr                      error
 }
 
@@ -39,6 +40,7 @@ func newDirectSocket(c *Conn) *directSocket {
 	}
 	d := &directSocket{conn: c, raw: raw}
 	d.attemptRead, d.attemptWrite, d.attemptSendFile = d.tryRead, d.tryWrite, d.trySendFile
+	d.useFile = d.sendOpenFile
 	return d
 }
 
@@ -104,21 +106,27 @@ func (d *directSocket) tryWrite(fd uintptr) bool {
 
 func (d *directSocket) sendFile(s *splice) error {
 	d.file = *s
-	err := d.raw.Write(d.attemptSendFile)
+	err := s.source.WithFile(d.useFile)
 	if d.file = (splice{}); err != nil {
 		return err
 	}
 	return d.writeErr
 }
 
+func (d *directSocket) sendOpenFile(file *os.File) error {
+	if file == nil {
+		return errNoFile
+	}
+	d.fileFD = int(file.Fd())
+	return d.raw.Write(d.attemptSendFile)
+}
+
 func (d *directSocket) trySendFile(fd uintptr) bool {
-	file := d.file.source.File()
-	defer runtime.KeepAlive(file)
 	for d.file.source.Valid() {
 		if d.file.size == 0 {
 			return true
 		}
-		n, err := syscall.Sendfile(int(fd), int(file.Fd()), &d.file.position, d.file.size)
+		n, err := syscall.Sendfile(int(fd), d.fileFD, &d.file.position, d.file.size)
 		switch {
 		case err == syscall.EINTR:
 		case err == syscall.EAGAIN:

@@ -11,8 +11,8 @@ import (
 type Source interface {
 	// ReadAt counts offsets from the start of the stretch.
 	io.ReaderAt
-	// File may be nil, which rules out sendfile.
-	File() *os.File
+	// WithFile keeps the file open during a call. It may be nil, which rules out sendfile.
+	WithFile(use func(*os.File) error) error
 	// Valid turns false when the bytes have been truncated away.
 	Valid() bool
 }

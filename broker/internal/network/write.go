@@ -14,7 +14,10 @@ const (
 	copySize = 32 << 10
 )
 
-var errTruncated = errors.New("the records it was being sent were truncated")
+var (
+	errTruncated = errors.New("the records it was being sent were truncated")
+	errNoFile    = errors.New("the source has no file to send from")
+)
 
 // writeReplies sends and frees a list of replies. A failure closes the connection.
 func (c *Conn) writeReplies(r *Reply) {
@@ -122,12 +125,14 @@ func (g *gatherer) addBytes(bytes []byte) error {
 }
 
 func (g *gatherer) addSource(s *splice) error {
-	if g.conn.direct != nil && s.size >= copyBelow && s.source.File() != nil {
+	if g.conn.direct != nil && s.size >= copyBelow {
 		if err := g.flush(true); err != nil {
 			return err
 		}
 		g.release() // A slow reader must not cost a buffer.
-		return g.conn.direct.sendFile(s)
+		if err := g.conn.direct.sendFile(s); !errors.Is(err, errNoFile) {
+			return err
+		}
 	}
 	for done := 0; done < s.size; {
 		room, err := g.room()

@@ -106,6 +106,9 @@ func (b *Broker) settings() map[string]string {
 		"offsets.topic.replication.factor": replicas,
 		"group.initial.rebalance.delay.ms": "0",
 	}
+	if config.Quorum > 0 {
+		b.useQuorum(values)
+	}
 	maps.Copy(values, config.Settings)
 	if config.BrokerSettings != nil {
 		maps.Copy(values, config.BrokerSettings(b.ID, b.Addr))

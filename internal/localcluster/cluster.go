@@ -16,7 +16,6 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gregor/gregor/internal/loopback"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 
@@ -34,6 +33,9 @@ type Config struct {
 	// KeeperPort or else on a free one.
 	ZooKeeper  string
 	KeeperPort int
+	// Quorum is how many of the first brokers are the keeper's voters, in place of either.
+	// Their ports for ZooKeeper's clients count up from KeeperPort.
+	Quorum int
 	// Settings go to every broker, over defaults that fit the size of the cluster.
 	Settings map[string]string
 	// BrokerSettings gives further settings to the broker that will listen on addr.
@@ -49,7 +51,8 @@ type Cluster struct {
 	Dir string
 
 	config Config
-	keeper *keeper.Keeper // Nil on a ZooKeeper of the user's.
+	keeper *keeper.Keeper // Nil on a quorum, or a ZooKeeper of the user's.
+	quorum quorum
 
 	mu       sync.Mutex
 	brokers  []*Broker
@@ -72,7 +75,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.prepare(); err != nil {
 		return err
 	}
-	if c.ZooKeeper == "" {
+	if c.config.Quorum != 0 {
+		if err := c.planQuorum(); err != nil {
+			return err
+		}
+	} else if c.ZooKeeper == "" {
 		if err := c.startKeeper(); err != nil {
 			return err
 		}
@@ -130,11 +137,10 @@ func (c *Cluster) newBroker() (*Broker, error) {
 	id := int32(len(c.brokers) + 1)
 	addr := loopbackAddr(c.config.FirstPort + len(c.brokers))
 	if c.config.FirstPort == 0 {
-		free, release, err := loopback.FreeAddr()
-		if err != nil {
+		var err error
+		if addr, err = c.reserveAddr(); err != nil {
 			return nil, err
 		}
-		addr, c.cleanups = free, append(c.cleanups, release)
 	}
 	dir := filepath.Join(c.Dir, fmt.Sprintf("broker-%d", id))
 	broker := &Broker{ID: id, Addr: addr, LogDir: filepath.Join(dir, "logs"), dir: dir, cluster: c}

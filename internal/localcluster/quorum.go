@@ -1,0 +1,71 @@
+package localcluster
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/gregor/gregor/internal/loopback"
+	"github.com/gregor/gregor/zkmeta/keeper"
+)
+
+// quorum holds the addresses of the brokers that are also the keeper's voters, by id from 1.
+type quorum struct {
+	voters, clientAddrs []string
+}
+
+// planQuorum picks the voters' addresses. Those for Raft are always free ones, since a voter's
+// address may change from one run to the next.
+func (c *Cluster) planQuorum() error {
+	if c.config.ZooKeeper != "" {
+		return errors.New("a cluster runs on a quorum or on a ZooKeeper, not both")
+	}
+	if c.config.Quorum < 0 || c.config.Quorum > c.config.Brokers {
+		return fmt.Errorf("%d brokers cannot make a quorum of %d", c.config.Brokers, c.config.Quorum)
+	}
+	for i := range c.config.Quorum {
+		raftAddr, err := c.reserveAddr()
+		if err != nil {
+			return err
+		}
+		clientAddr := loopbackAddr(c.config.KeeperPort + i)
+		if c.config.KeeperPort == 0 {
+			if clientAddr, err = c.reserveAddr(); err != nil {
+				return err
+			}
+		}
+		c.quorum.voters = append(c.quorum.voters, keeper.Voter{ID: int32(i + 1), Addr: raftAddr}.String())
+		c.quorum.clientAddrs = append(c.quorum.clientAddrs, clientAddr)
+	}
+	c.ZooKeeper = strings.Join(c.quorum.clientAddrs, ",")
+	return nil
+}
+
+// reserveAddr holds a free address until the cluster is closed.
+func (c *Cluster) reserveAddr() (string, error) {
+	addr, release, err := loopback.FreeAddr()
+	if err == nil {
+		c.cleanups = append(c.cleanups, release)
+	}
+	return addr, err
+}
+
+// MetadataDir is where the broker keeps the quorum's log, if it is a voter.
+func (b *Broker) MetadataDir() string { return filepath.Join(b.dir, "metadata") }
+
+// useQuorum rewrites a broker's settings for a cluster without ZooKeeper.
+func (b *Broker) useQuorum(values map[string]string) {
+	q := b.cluster.quorum
+	delete(values, "zookeeper.connect")
+	delete(values, "broker.id")
+	values["node.id"] = strconv.Itoa(int(b.ID))
+	values["controller.quorum.voters"] = strings.Join(q.voters, ",")
+	values["process.roles"] = "broker"
+	if int(b.ID) <= len(q.voters) {
+		values["process.roles"] = "broker,controller"
+		values["keeper.listen"] = q.clientAddrs[b.ID-1]
+		values["metadata.log.dir"] = b.MetadataDir()
+	}
+}

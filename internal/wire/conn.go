@@ -101,6 +101,10 @@ func (c *Conn) RoundTrip(ctx context.Context, request kmsg.Request, response kms
 	}
 	response.SetVersion(version)
 	return c.Guard(ctx, func() error {
+		if produce, is := request.(*kmsg.ProduceRequest); is && produce.Acks == 0 {
+			_, err := c.socket.Write(c.out) // No response comes.
+			return err
+		}
 		frame, err := c.exchange(c.out)
 		if err != nil {
 			return err

@@ -1,0 +1,151 @@
+package producer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/route"
+)
+
+// limits are the settings that the outbox obeys.
+type limits struct {
+	batchSize, requestSize int
+	retries                int
+	linger, backoff        time.Duration
+	deliveryTimeout        time.Duration
+	idempotent             bool
+}
+
+// outbox holds every undelivered batch and decides which to send when. It does no I/O, reads no
+// clock and takes no lock.
+type outbox struct {
+	limits
+	// busy lists the queues that may hold batches. take starts with those served longest ago.
+	busy []*queue
+	// finished lists batches for the callbacks, each partition's in order.
+	finished []finishedBatch
+
+	// opened counts all batches; those up to hurried do not linger.
+	opened, hurried uint64
+
+	producerID int64
+	// needsID is set when a partition has used up the epochs of producerID.
+	needsID bool
+}
+
+// add buffers a record, and reports whether that opened a batch, which is news for the leader's link.
+func (o *outbox) add(q *queue, record *Record, size int, done Callback, now time.Time) (opened bool) {
+	if count := len(q.batches); count > 0 && q.batches[count-1].accepts(size, o.batchSize) {
+		q.batches[count-1].add(record, size, done)
+		return false
+	}
+	o.opened++
+	b := newBatch(q, o.opened, now)
+	b.add(record, size, done)
+	q.push(b, now)
+	if !q.listed {
+		q.listed, o.busy = true, append(o.busy, q)
+	}
+	return true
+}
+
+// hurry ends the lingering of the batches that are open now.
+func (o *outbox) hurry() { o.hurried = o.opened }
+
+// dueAt says when a queue's next batch may be sent.
+func (o *outbox) dueAt(q *queue, b *batch) time.Time {
+	lingers := o.linger > 0 && b.serial > o.hurried && b == q.batches[len(q.batches)-1] && b.accepts(recordOverhead, o.batchSize)
+	if end := b.opened.Add(o.linger); lingers && end.After(q.retryAt) {
+		return end
+	}
+	return q.retryAt
+}
+
+// hasWork reports whether a broker leads any partition with batches.
+func (o *outbox) hasWork(broker int32) bool {
+	return slices.ContainsFunc(o.busy, func(q *queue) bool { return q.leader == broker && len(q.batches) > 0 })
+}
+
+// take returns the next request's batches for a broker, one a partition; each must be answered.
+// With none due it returns when to ask again, or the zero time if only an event can change that.
+func (o *outbox) take(broker int32, now time.Time) (request []*batch, again time.Time) {
+	size := 0
+	o.busy = slices.DeleteFunc(o.busy, func(q *queue) bool { q.listed = len(q.batches) > 0; return !q.listed })
+	for i, q := range o.busy {
+		if q.leader != broker {
+			continue
+		}
+		b := q.candidate()
+		if b == nil {
+			continue
+		}
+		if due := o.dueAt(q, b); due.After(now) {
+			if again.IsZero() || due.Before(again) {
+				again = due
+			}
+			continue
+		}
+		if size += b.size; size > o.requestSize && len(request) > 0 {
+			o.busy = slices.Concat(o.busy[i:], o.busy[:i])
+			break
+		}
+		if o.idempotent && !q.stampBatch(b, o.producerID) {
+			o.needsID = true
+			continue
+		}
+		b.state, b.sealed, b.onWire, b.sentTo = sent, true, true, broker
+		q.onWire++
+		request = append(request, b)
+	}
+	return request, again
+}
+
+// answer takes the outcome of a batch from take.
+func (o *outbox) answer(b *batch, result outcome, now time.Time) {
+	b.queue.answer(b, result, &o.limits, now)
+	o.finished = b.queue.popFinished(o.finished)
+}
+
+// unreachable notes why a broker cannot be dialled, and fails its batches if that will not change.
+func (o *outbox) unreachable(broker int32, err error) {
+	for _, q := range o.busy {
+		switch {
+		case q.leader != broker:
+		case route.Retriable(err):
+			q.obstacle = err
+		default:
+			o.failQueue(q, err)
+		}
+	}
+}
+
+func (o *outbox) failAll(err error) {
+	for _, q := range o.busy {
+		o.failQueue(q, err)
+	}
+}
+
+func (o *outbox) failQueue(q *queue, err error) {
+	if count := len(q.batches); count > 0 {
+		q.failOpenedBefore(q.batches[count-1].opened.Add(1), err)
+		o.finished = q.popFinished(o.finished)
+	}
+}
+
+// stuckAfter is how long a partition may deliver nothing before its route is doubted.
+const stuckAfter = time.Second
+
+// expire fails the batches whose time is up, and reports whether any partition seems stuck.
+func (o *outbox) expire(now time.Time) (stuck bool) {
+	for _, q := range o.busy {
+		if q.leader == route.NoBroker && q.obstacle == nil {
+			q.obstacle = kerr.LeaderNotAvailable
+		}
+		q.failOpenedBefore(now.Add(-o.deliveryTimeout), ErrTimeout)
+		o.finished = q.popFinished(o.finished)
+		stuck = stuck || len(q.batches) > 0 && now.Sub(q.movedAt)-o.linger > stuckAfter
+	}
+	return stuck
+}

@@ -1,0 +1,228 @@
+// Package producer sends records to Gregor, or to Kafka from 0.8.2 to 4.x.
+//
+// It finds leaders in ZooKeeper or through Metadata requests, batches records by partition, and
+// retries until a record is acknowledged or its time is up. Records sent to one partition are
+// written in the order of the calls to Send, whatever fails. A retry can write a record twice
+// unless Config.Idempotent is set.
+package producer
+
+// The path of a record: Send copies it into a batch in its partition's queue, inside the outbox.
+// The link to the partition's leader takes due batches from the outbox, sends them, and hands the
+// answers back. One goroutine runs the callbacks of finished batches, and another follows the
+// routes and the clock. One mutex guards all that they share, and is never held across I/O or a
+// call to the user's code.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/gregor/gregor/internal/route"
+)
+
+// Producer is safe for concurrent use. One is enough for a whole program.
+type Producer struct {
+	config  Config
+	cluster *route.Cluster
+	memory  *semaphore.Weighted
+	topics  sync.Map // Of *topic, by name.
+
+	mu     sync.Mutex
+	outbox outbox
+	links  map[int32]*link
+	// starving counts the calls to Send that wait for memory. Nothing lingers meanwhile.
+	starving int
+	closed   bool
+	reports  reports
+
+	// accepting ends at the start of Close, and running once it has flushed.
+	accepting, running         context.Context
+	stopAccepting, stopRunning context.CancelFunc
+	workers                    sync.WaitGroup
+	closeOnce                  sync.Once
+}
+
+// New connects to the cluster, or fails within ten seconds. The context bounds only that.
+func New(ctx context.Context, config Config) (*Producer, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	if config.Partitioner == nil {
+		config.Partitioner = Murmur2
+	}
+	cluster, err := route.Open(ctx, config.route())
+	if err != nil {
+		return nil, err
+	}
+	for _, unknown := range config.unknown {
+		cluster.Log().Warn(unknown)
+	}
+	p := &Producer{
+		config: config, cluster: cluster, memory: semaphore.NewWeighted(config.BufferMemory),
+		links: map[int32]*link{}, reports: newReports(),
+		outbox: outbox{limits: limits{
+			batchSize: min(config.BatchSize, config.MaxRequestSize), requestSize: config.MaxRequestSize,
+			retries: config.Retries, linger: config.Linger, backoff: config.connection.RetryBackoff,
+			deliveryTimeout: config.DeliveryTimeout, idempotent: config.Idempotent,
+		}},
+	}
+	if config.Idempotent {
+		if p.outbox.producerID, err = p.newProducerID(ctx); err != nil {
+			cluster.Close()
+			return nil, err
+		}
+	}
+	p.running, p.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
+	p.accepting, p.stopAccepting = context.WithCancel(p.running)
+	p.workers.Go(p.supervise)
+	go p.runCallbacks()
+	return p, nil
+}
+
+// Send buffers a copy of the record and returns. It waits, until ctx ends or for Config.MaxBlock,
+// only when the buffer is full or the topic is new to it; a missing topic is created if the brokers
+// allow that. Once Send has returned, ctx has no effect on the record.
+//
+// If Send returns nil, done is called exactly once; otherwise never. Callbacks run one at a time on
+// a goroutine of the producer, each partition's in order. They should be quick, and must not call
+// SendSync, Flush or Close. If done is nil, a failure is returned by the next Flush or Close.
+func (p *Producer) Send(ctx context.Context, record Record, done Callback) error {
+	size := wireSize(&record)
+	if err := p.check(&record, size); err != nil {
+		return err
+	}
+	to, partition, err := p.place(ctx, &record)
+	if err != nil {
+		return err
+	}
+	memory := int64(size + recordMemory)
+	if !p.memory.TryAcquire(memory) {
+		if err := p.awaitMemory(ctx, memory); err != nil {
+			return err
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		p.memory.Release(memory)
+		return ErrClosed
+	}
+	now := time.Now()
+	if record.Timestamp.IsZero() {
+		record.Timestamp = now
+	}
+	if partition == AnyPartition {
+		partition = to.spreader.pick(to.candidates, size)
+	}
+	if q := to.queues[partition]; p.outbox.add(q, &record, size, done, now) {
+		p.reports.pending++
+		if p.starving > 0 {
+			p.outbox.hurry()
+		}
+		p.wakeLink(q.leader)
+	}
+	return nil
+}
+
+// SendSync sends a record and waits for its outcome. If ctx ends first, the record stays on its way.
+func (p *Producer) SendSync(ctx context.Context, record Record) (Result, error) {
+	var result Result
+	outcome := make(chan error, 1)
+	err := p.Send(ctx, record, func(r Result, err error) {
+		result = r
+		outcome <- err
+	})
+	if err != nil {
+		return unsent(record.Topic), err
+	}
+	select {
+	case err := <-outcome:
+		return result, err
+	case <-ctx.Done():
+		return unsent(record.Topic), ctx.Err()
+	}
+}
+
+func unsent(topic string) Result {
+	return Result{Topic: topic, Partition: AnyPartition, Offset: NoOffset}
+}
+
+// Flush sends what is buffered without lingering, and waits until the callbacks of all records sent
+// before the call have run. It reports the failures of records that were sent without a callback.
+func (p *Producer) Flush(ctx context.Context) error {
+	return errors.Join(p.drain(ctx), p.takeUnreported())
+}
+
+// Close refuses new records, flushes until ctx ends, and fails what is left with ErrClosed. When it
+// returns, every callback has run. Its error is as Flush's. Closing again does nothing.
+func (p *Producer) Close(ctx context.Context) (err error) {
+	p.closeOnce.Do(func() {
+		p.mu.Lock()
+		p.closed = true
+		p.mu.Unlock()
+		p.stopAccepting()
+		err = p.drain(ctx)
+
+		p.mu.Lock()
+		p.outbox.failAll(ErrClosed)
+		p.stopRunning() // Under the lock, so that no link starts after the wait has begun.
+		p.mu.Unlock()
+		p.workers.Wait()
+		p.cluster.Close()
+		p.stopCallbacks()
+		err = errors.Join(err, p.takeUnreported())
+	})
+	return err
+}
+
+// The timestamps that sarama can encode.
+var earliestTimestamp, latestTimestamp = time.Unix(0, 0), time.Unix(0, math.MaxInt64)
+
+func (p *Producer) check(record *Record, size int) error {
+	switch at := record.Timestamp; {
+	case batchOverhead+size > p.config.MaxRequestSize:
+		return fmt.Errorf("%w: it takes %d bytes, and max.request.size is %d", ErrTooLarge, batchOverhead+size, p.config.MaxRequestSize)
+	case int64(size+recordMemory) > p.config.BufferMemory:
+		return fmt.Errorf("%w: it takes %d bytes, and buffer.memory is %d", ErrTooLarge, size+recordMemory, p.config.BufferMemory)
+	case !at.IsZero() && (at.Before(earliestTimestamp) || at.After(latestTimestamp)):
+		return fmt.Errorf("timestamp %v is not between 1970 and 2262", at)
+	}
+	return nil
+}
+
+func (p *Producer) awaitMemory(ctx context.Context, bytes int64) error {
+	p.mu.Lock()
+	p.starving++
+	if p.config.Linger > 0 {
+		p.outbox.hurry()
+		p.wakeAll()
+	}
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.starving--
+	}()
+	err := p.block(ctx, p.config.MaxBlock, func(ctx context.Context) error { return p.memory.Acquire(ctx, bytes) })
+	if err != nil && !errors.Is(err, ErrClosed) {
+		return fmt.Errorf("%w: %w", ErrBufferFull, err)
+	}
+	return err
+}
+
+// block runs a wait of Send's, which ends with ctx, after the limit, or at Close.
+func (p *Producer) block(ctx context.Context, limit time.Duration, wait func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	defer context.AfterFunc(p.accepting, cancel)()
+	err := wait(ctx)
+	if err != nil && p.accepting.Err() != nil {
+		return ErrClosed
+	}
+	return err
+}

@@ -1,0 +1,213 @@
+package producer
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/route"
+)
+
+// forgetfulAfter is an idle time well short of that after which a broker forgets a producer.
+const forgetfulAfter = time.Minute
+
+// stamp is what lets a broker recognise a batch that it already has. The zero value is no stamp.
+type stamp struct {
+	set        bool
+	producerID int64
+	epoch      int16
+	sequence   int32
+}
+
+// queue is one partition's undelivered batches, oldest first. It keeps them in order:
+//
+//   - Without idempotence, one batch at a time is on the wire.
+//   - With it, up to five are, since the broker refuses any that would leave a gap. But a broker
+//     that does not know the producer takes any sequence number, so batches go one at a time until
+//     the present leader has acknowledged one.
+//   - A batch is resent unchanged, and leaves the queue only after all those before it.
+type queue struct {
+	kafka.TopicPartition
+	leader  int32
+	batches []*batch
+	listed  bool // In outbox.busy.
+
+	onWire    int
+	pipelined bool
+	next      stamp // For the next batch that has none.
+
+	retryAt time.Time
+	// movedAt is when the queue last delivered a batch, or stopped being empty.
+	movedAt time.Time
+	// obstacle is the latest reason why it did not.
+	obstacle error
+}
+
+func (q *queue) setLeader(leader int32) {
+	if leader != q.leader {
+		q.leader, q.pipelined, q.retryAt = leader, false, time.Time{}
+	}
+}
+
+func (q *queue) push(b *batch, now time.Time) {
+	if len(q.batches) == 0 {
+		q.pipelined = q.pipelined && now.Sub(q.movedAt) < forgetfulAfter
+		q.movedAt, q.obstacle = now, nil
+	}
+	q.batches = append(q.batches, b)
+}
+
+// candidate returns the batch to send next, if order allows any.
+func (q *queue) candidate() *batch {
+	if q.onWire > 0 && !q.pipelined {
+		return nil
+	}
+	var firstDisputed *batch
+	// The window counts from the oldest batch, which the broker must still recognise if it is resent.
+	for _, b := range q.batches[:min(len(q.batches), route.MaxInFlight)] {
+		switch {
+		case b.state == disputed && firstDisputed == nil:
+			firstDisputed = b
+		case b.state == waiting && (b.stamp.set || firstDisputed == nil):
+			return b
+		}
+	}
+	return firstDisputed
+}
+
+// stampBatch numbers a batch that is about to be sent. It fails if that needs a new producer id.
+func (q *queue) stampBatch(b *batch, producerID int64) bool {
+	if b.state == disputed && !q.startOver(producerID) {
+		return false
+	}
+	if !q.next.set {
+		q.next = stamp{set: true, producerID: producerID}
+	}
+	if !b.stamp.set {
+		b.stamp = q.next
+		q.next.sequence = (q.next.sequence + int32(len(b.records))) & math.MaxInt32
+	}
+	return true
+}
+
+// startOver moves to a new epoch, in which the broker expects sequence number 0 again and refuses
+// any straggler from the old one.
+func (q *queue) startOver(producerID int64) bool {
+	switch {
+	case q.next.epoch < math.MaxInt16-1:
+		q.next.epoch, q.next.sequence = q.next.epoch+1, 0
+	case q.next.producerID != producerID:
+		q.next = stamp{}
+	default:
+		return false
+	}
+	for _, b := range q.batches {
+		if b.state == disputed {
+			b.state, b.stamp = waiting, stamp{}
+		}
+	}
+	return true
+}
+
+// answer takes a broker's answer for a batch that was on the wire.
+func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) {
+	q.onWire--
+	b.onWire = false
+	if b.state == finished { // It timed out meanwhile.
+		q.pipelined = false
+		return
+	}
+	if errors.Is(result.err, kerr.DuplicateSequenceNumber) {
+		result = outcome{offset: NoOffset}
+	}
+	if result.err == nil {
+		b.state, b.outcome = finished, result
+		q.movedAt, q.obstacle = now, nil
+		q.confirmDisputed()
+		if b == q.batches[0] && b.stamp.set && b.sentTo == q.leader {
+			q.pipelined = true
+		}
+		return
+	}
+	q.pipelined = false
+	switch {
+	case b.stamp.set && (errors.Is(result.err, kerr.OutOfOrderSequenceNumber) || errors.Is(result.err, kerr.UnknownProducerID)):
+		q.dispute(b, limits, now)
+	case route.Retriable(result.err) && b.failures < limits.retries:
+		b.state, b.failures = waiting, b.failures+1
+		q.obstacle, q.retryAt = result.err, now.Add(limits.backoff)
+	case errors.Is(result.err, kerr.MessageTooLarge), errors.Is(result.err, kerr.RecordListTooLarge):
+		q.fail(b, fmt.Errorf("%w for the broker: %w", ErrTooLarge, result.err))
+	default:
+		q.fail(b, result.err)
+	}
+}
+
+// dispute handles a sequence number that the broker did not expect. Behind a batch that must be
+// resent that is only natural. Otherwise the broker either lacks an earlier batch, which failed for
+// good, or has this one but was restarted and remembers only its last. The later batches tell
+// which, so they are resent as they are. If it accepts one, it has all before it; if it disputes
+// them all, it has none of them, and they start over.
+func (q *queue) dispute(b *batch, limits *limits, now time.Time) {
+	earlier := q.batches[:slices.Index(q.batches, b)]
+	if slices.ContainsFunc(earlier, func(e *batch) bool { return e.state == waiting || e.state == sent }) {
+		b.state = waiting
+		return
+	}
+	b.state = disputed
+	q.confirmDisputed()
+	if b.stamp.sequence == 0 { // Starting over has not helped, or will not; do not spin.
+		q.obstacle, q.retryAt = kerr.OutOfOrderSequenceNumber, now.Add(limits.backoff)
+	}
+}
+
+func (q *queue) confirmDisputed() {
+	written := false
+	for _, b := range slices.Backward(q.batches[:min(len(q.batches), route.MaxInFlight)]) {
+		written = written || b.state == finished && b.outcome.err == nil
+		if written && b.state == disputed {
+			b.state, b.outcome = finished, outcome{offset: NoOffset}
+		}
+	}
+}
+
+func (q *queue) fail(b *batch, err error) {
+	b.state, b.outcome = finished, failedWith(fmt.Errorf("send to %s: %w", q.TopicPartition, err))
+}
+
+// failOpenedBefore fails the unfinished batches that were opened before the limit.
+func (q *queue) failOpenedBefore(limit time.Time, err error) {
+	for _, b := range q.batches {
+		if !b.opened.Before(limit) {
+			return
+		}
+		switch {
+		case b.state == finished:
+		case q.obstacle != nil:
+			q.fail(b, fmt.Errorf("%w: %w", err, q.obstacle))
+		default:
+			q.fail(b, err)
+		}
+	}
+}
+
+// popFinished moves the finished batches at the front to the list.
+func (q *queue) popFinished(list []finishedBatch) []finishedBatch {
+	for len(q.batches) > 0 && q.batches[0].state == finished {
+		list = append(list, finishedBatch{batch: q.batches[0], reusable: !q.batches[0].onWire})
+		q.batches[0] = nil
+		q.batches = q.batches[1:]
+	}
+	return list
+}
+
+// finishedBatch awaits its callbacks. It is not reusable while a link still refers to it.
+type finishedBatch struct {
+	*batch
+	reusable bool
+}

@@ -64,13 +64,7 @@ func TestMinorityTakesNoWritesAndExpiresNoSession(t *testing.T) {
 
 	c.eachLink(leader, (*testenv.Proxy).Stall)
 	testenv.Must(t, stranded.send(setRequest("/a", "minority")))
-	// It answers pings for a while, but then stops passing for a working server.
-	testenv.Eventually(t, "the voter to hang up", func() error {
-		if _, err := short.call(protocol.Request{Op: protocol.OpPing}); err == nil {
-			return errors.New("it still answers")
-		}
-		return nil
-	})
+	pingUntilHungUp(t, short)
 	c.wantNoQuorum(leader)
 	if got := c.voters[leader].Sessions(); len(got) != 2 {
 		t.Errorf("the minority has sessions %+v, want both still", got)
@@ -82,6 +76,34 @@ func TestMinorityTakesNoWritesAndExpiresNoSession(t *testing.T) {
 	wantHangUp(t, stranded)
 	c.awaitSettled()
 	c.wantEverywhere("/a", "majority")
+}
+
+// pingUntilHungUp returns when the last ping that got an answer was sent.
+func pingUntilHungUp(t *testing.T, client *rawClient) (lastAnswered time.Time) {
+	testenv.Eventually(t, "the voter to hang up", func() error {
+		sent := time.Now()
+		if _, err := client.call(protocol.Request{Op: protocol.OpPing}); err == nil {
+			lastAnswered = sent
+			return errors.New("it still answers")
+		}
+		return nil
+	})
+	wantHangUp(t, client)
+	return lastAnswered
+}
+
+// A client counts on its session for a timeout after each answer, while the leader counts from the cut.
+func TestFollowerThatIsCutOffStopsAnsweringLongBeforeSessionsExpire(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, keeper.Config{InMemory: true})
+	_, follower, _ := c.awaitSettled()
+	const timeout = 1600 * time.Millisecond
+	client := openRaw(t, c.addr(follower), protocol.Connect{TimeoutMillis: int32(timeout.Milliseconds())})
+	c.eachLink(follower, (*testenv.Proxy).Stall)
+	cut := time.Now()
+	if late := pingUntilHungUp(t, client).Sub(cut); late > timeout/8 {
+		t.Errorf("it answered a ping sent %v after the cut", late)
+	}
 }
 
 func TestVoterThatWasLongDownCatchesUpFromASnapshot(t *testing.T) {

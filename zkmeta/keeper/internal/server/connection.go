@@ -36,8 +36,9 @@ type connection struct {
 	hangUp context.CancelFunc
 	window *semaphore.Weighted
 	// attached delivers whether the log gave the session to this connection.
-	attached  chan bool
-	hasOutput chan struct{}
+	attached chan bool
+	// These two wake the writing and the reading goroutine.
+	hasOutput, wasConfirmed chan struct{}
 
 	// Server.mu guards the rest.
 	pending    []pending // starts with a write, unless it is empty
@@ -74,7 +75,8 @@ func (s *Server) ServeConn(socket net.Conn) {
 	c := &connection{
 		id: randomID(), socket: socket, ctx: ctx, hangUp: hangUp,
 		window:   semaphore.NewWeighted(int64(windowBytes + s.config.MaxPacketBytes)),
-		attached: make(chan bool, 1), hasOutput: make(chan struct{}, 1), watching: map[watch]struct{}{},
+		attached: make(chan bool, 1), watching: map[watch]struct{}{},
+		hasOutput: make(chan struct{}, 1), wasConfirmed: make(chan struct{}, 1),
 	}
 	switch err := s.serve(c); {
 	case errors.Is(err, protocol.ErrMalformed), errors.Is(err, errOverLimit):
@@ -161,6 +163,7 @@ func (s *Server) attach(c *connection, command tree.Command) (bool, error) {
 	}
 	s.mu.Lock()
 	s.connections[c.id] = c
+	c.confirmed = time.Now() // No leader can apply the command any earlier.
 	s.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(c.ctx, min(max(c.timeout/2, time.Second), handshakeTimeout))
@@ -170,9 +173,6 @@ func (s *Server) attach(c *connection, command tree.Command) (bool, error) {
 	}
 	select {
 	case attached := <-c.attached:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		c.confirmed = time.Now()
 		return attached, nil
 	case <-ctx.Done():
 		return false, ctx.Err()

@@ -74,23 +74,10 @@ func (s *Server) timeSessions() {
 }
 
 // tick returns the sessions, and those heard from since the last tick.
-//
-// It also hangs up on a client whose words have not reached the leader for most of its timeout.
-// Otherwise a voter that is cut off would keep assuring its clients while their sessions expired.
 func (s *Server) tick(leading bool) (map[int64]time.Duration, map[int64]struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
-	for _, c := range s.connections {
-		switch {
-		case !c.spoke.After(c.confirmed):
-		case leading:
-			c.confirmed = c.spoke
-		case now.Sub(c.confirmed) > c.timeout*3/4:
-			s.config.Logger.Infof("Hung up on session %#x: this voter cannot reach a leader", c.caller.Session)
-			s.drop(c)
-		}
-	}
+	s.reviewUnconfirmed(leading)
 	heard := s.heard
 	s.heard = map[int64]struct{}{}
 	return s.tree.Timeouts(), heard
@@ -107,37 +94,5 @@ func (s *Server) expire(term uint64, sessions []int64) {
 	}
 	for _, id := range sessions {
 		s.config.Logger.Infof("Session %#x has expired", id)
-	}
-}
-
-// reportSessions has a goroutine of its own, so that ticks go on while the leader does not answer.
-func (s *Server) reportSessions() {
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-s.reportDue:
-		}
-		var sessions []int64
-		spoke := map[*connection]time.Time{}
-		s.mu.Lock()
-		for _, c := range s.connections {
-			if c.spoke.After(c.confirmed) {
-				sessions, spoke[c] = append(sessions, c.caller.Session), c.spoke
-			}
-		}
-		s.mu.Unlock()
-		if len(sessions) == 0 {
-			continue
-		}
-		if err := s.node.Report(s.ctx, sessions); err != nil {
-			s.config.Logger.WithError(err).Debug("Sessions were not reported to the leader")
-			continue
-		}
-		s.mu.Lock()
-		for c, when := range spoke {
-			c.confirmed = when
-		}
-		s.mu.Unlock()
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
@@ -38,7 +37,7 @@ func (s *Server) readRequests(c *connection, reader io.Reader) error {
 			return err
 		}
 		p := pending{request: request, caller: c.caller, weight: int64(len(packet) + requestOverhead)}
-		if err := c.window.Acquire(c.ctx, p.weight); err != nil {
+		if err := errors.Join(s.hear(c), c.window.Acquire(c.ctx, p.weight)); err != nil {
 			return err
 		}
 		isLast, err := s.accept(c, p)
@@ -58,8 +57,6 @@ func (s *Server) accept(c *connection, p pending) (isLast bool, err error) {
 	if err := c.ctx.Err(); err != nil {
 		return false, err
 	}
-	c.spoke = time.Now()
-	s.heard[c.caller.Session] = struct{}{}
 	switch op := p.request.Op; {
 	case op == protocol.OpPing: // Clients match pings and auths by type, so these need not wait in line.
 		s.respond(c, p, protocol.Result{Op: op})

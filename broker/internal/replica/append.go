@@ -1,0 +1,115 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// AppendOptions qualify one append.
+type AppendOptions struct {
+	// Version is that of the Produce request, which decides the formats that records may have.
+	Version int16
+	// AcksAll refuses the append while the ISR is below its minimum.
+	AcksAll bool
+	// Fenced refuses the append outside LeaderEpoch.
+	Fenced      bool
+	LeaderEpoch int32
+}
+
+// Appended is records in the leader's log, which the ISR may not have yet.
+type Appended struct {
+	FirstOffset, NextOffset int64
+	// LogAppendTime is -1 unless the topic stamps records with it.
+	LogAppendTime int64
+	LogStart      int64
+
+	partition   *partition
+	leaderEpoch int32
+}
+
+// Append checks records and writes them to the log of a partition that this broker leads. It
+// changes their bytes, and does not keep them. It does not wait for followers.
+func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options AppendOptions) (appended Appended, err error) {
+	p, err := m.partition(tp)
+	if err != nil {
+		return Appended{}, err
+	}
+	admitted, err := p.log.Admit(records, options.Version)
+	if err != nil {
+		return Appended{}, err
+	}
+	defer admitted.Release()
+	p.update(func() { appended, err = p.append(admitted, options) })
+	return appended, err
+}
+
+func (p *partition) append(admitted record.Admitted, options AppendOptions) (Appended, error) {
+	epoch, minISR := p.role.LeaderEpoch(), int32(0)
+	if options.Fenced && options.LeaderEpoch != epoch {
+		return Appended{}, kerr.NotLeaderForPartition
+	}
+	if options.AcksAll {
+		minISR = p.minISR
+	}
+	if err := p.role.CheckAppend(minISR); err != nil {
+		return Appended{}, err
+	}
+	previousEnd := p.log.EndOffset()
+	written, err := p.log.Append(admitted, epoch)
+	if err != nil {
+		return Appended{}, err
+	}
+	if !written.Duplicate {
+		p.role.Appended(previousEnd, time.Now())
+		p.hiddenBytes = min(p.hiddenBytes+int64(written.Bytes), plenty)
+		p.followers.notify(int64(written.Bytes))
+	}
+	return Appended{
+		FirstOffset: written.FirstOffset, NextOffset: written.LastOffset + 1,
+		LogAppendTime: written.LogAppendTime, LogStart: p.log.StartOffset(),
+		partition: p, leaderEpoch: epoch,
+	}, nil
+}
+
+// Notify calls done once, with nil when the records are on every replica of a large enough ISR.
+// It may call it before returning. done must not block.
+func (a Appended) Notify(deadline time.Time, done func(error)) {
+	p := a.partition
+	p.mu.Lock()
+	settled, err := p.role.Acknowledge(a.leaderEpoch, a.NextOffset, p.minISR)
+	if !settled {
+		p.acks.add(ack{leaderEpoch: a.leaderEpoch, nextOffset: a.NextOffset, deadline: deadline, done: done}, p.expireAcks)
+	}
+	p.mu.Unlock()
+	if settled {
+		done(err)
+	}
+}
+
+// Wait is Notify for a caller that can block.
+func (a Appended) Wait(ctx context.Context) error {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(time.Hour)
+	}
+	result := make(chan error, 1)
+	a.Notify(deadline, func(err error) { result <- err })
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *partition) expireAcks() {
+	p.mu.Lock()
+	expired := p.acks.takeExpired(time.Now())
+	p.mu.Unlock()
+	answer(expired)
+}

@@ -1,0 +1,135 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// LeaderAndISR takes the roles that the controller gives.
+func (m *Manager) LeaderAndISR(request *kmsg.LeaderAndISRRequest) *kmsg.LeaderAndISRResponse {
+	order := control.DecodeLeaderAndISR(request)
+	m.control.Lock()
+	defer m.control.Unlock()
+	if err := m.obey(order.Header); err != nil {
+		return order.Response(nil, err)
+	}
+	configOf, failures := m.topicConfigs(), m.diskFailures()
+	results := make([]control.Result, len(order.Partitions))
+	for i, assigned := range order.Partitions {
+		results[i] = m.assign(assigned, configOf, failures)
+	}
+	m.followerSessions.rouse()
+	if order.Full {
+		m.setAsideAllBut(order.Partitions)
+	}
+	m.fetchers.locate(order.Brokers)
+	m.fetchers.commit()
+	return order.Response(results, nil)
+}
+
+// StopReplica gives up roles, and deletes logs where it is told to.
+func (m *Manager) StopReplica(request *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
+	order := control.DecodeStopReplica(request)
+	m.control.Lock()
+	defer m.control.Unlock()
+	if err := m.obey(order.Header); err != nil {
+		return order.Response(nil, err)
+	}
+	results := make([]control.Result, len(order.Partitions))
+	for i, stop := range order.Partitions {
+		results[i] = control.Result{TopicPartition: stop.TopicPartition, Err: m.stopReplica(stop)}
+	}
+	m.fetchers.commit()
+	return order.Response(results, nil)
+}
+
+func (m *Manager) obey(from control.Header) error {
+	switch {
+	case m.ctx.Err() != nil:
+		return fmt.Errorf("the broker is stopping: %w", kerr.BrokerNotAvailable)
+	case from.ControllerEpoch < m.controllerEpoch:
+		m.parts.Log.Warnf("Ignored broker %d as controller: its epoch %d is older than %d", from.ControllerID, from.ControllerEpoch, m.controllerEpoch)
+		return kerr.StaleControllerEpoch
+	}
+	m.controllerEpoch = from.ControllerEpoch
+	return nil
+}
+
+func (m *Manager) assign(assigned control.Partition, configOf func(string) topicconfig.Config, failures map[string]error) control.Result {
+	result := control.Result{TopicPartition: assigned.TopicPartition, LastEpoch: role.NoEpoch}
+	p, err := m.open(assigned, configOf, failures)
+	if err != nil {
+		result.Err = err
+		return result
+	}
+	m.changeRole(p, func() (newTerm bool) {
+		newTerm, result.Err = p.role.Assign(assigned.State, assigned.Replicas, time.Now())
+		result.LastEpoch, result.EndOffset = p.role.LastEpoch(), p.log.EndOffset()
+		return newTerm
+	})
+	if failure := failures[p.log.Dir()]; failure != nil && result.Err == nil {
+		result.Err = fmt.Errorf("%w: %w", kerr.KafkaStorageError, failure)
+	}
+	return result
+}
+
+// changeRole applies a change, and if that begins a term, tells all who depend on the role.
+func (m *Manager) changeRole(p *partition, change func() (newTerm bool)) (newTerm bool) {
+	var led, leads bool
+	var epoch int32
+	leader := int32(zkmeta.NoLeader)
+	p.update(func() {
+		led = p.role.Leads()
+		if newTerm = change(); newTerm {
+			p.beginTerm()
+		}
+		leads, epoch = p.role.Leads(), p.role.LeaderEpoch()
+		if p.role.Follows() {
+			leader = p.role.Leader()
+		}
+	})
+	if !newTerm {
+		return false
+	}
+	m.fetchers.follow(p.TopicPartition, leader)
+	if (led || leads) && p.Topic == kafka.OffsetsTopic && m.parts.OnLeadership != nil {
+		m.parts.OnLeadership(p.TopicPartition, epoch, leads)
+	}
+	return true
+}
+
+func (m *Manager) stopReplica(stop control.Stop) error {
+	if p := m.partitions[stop.TopicPartition]; p != nil {
+		if !m.changeRole(p, func() bool { return p.role.Stop(stop.LeaderEpoch) }) {
+			return kerr.FencedLeaderEpoch
+		}
+		if stop.Delete {
+			m.remove(p)
+		}
+	}
+	if _, exists := m.parts.Logs.Log(stop.TopicPartition); !exists || !stop.Delete {
+		return nil
+	}
+	return m.parts.Logs.Delete(stop.TopicPartition)
+}
+
+// remove stops serving a partition, and leaves its log alone.
+func (m *Manager) remove(p *partition) {
+	m.mu.Lock()
+	delete(m.partitions, p.TopicPartition)
+	m.mu.Unlock()
+	p.removed.Store(true)
+	m.changeRole(p, func() bool {
+		p.acks.stopTimer()
+		return p.role.Stop(role.NoEpoch)
+	})
+}

@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicconfig"
+)
+
+// open returns the partition that the controller names, with a log that can be trusted.
+func (m *Manager) open(assigned control.Partition, configOf func(string) topicconfig.Config, failures map[string]error) (*partition, error) {
+	tp := assigned.TopicPartition
+	if err := kafka.ValidateTopic(tp.Topic); err != nil || tp.Partition < 0 {
+		return nil, kerr.InvalidTopicException
+	}
+	log, exists := m.parts.Logs.Log(tp)
+	if exists && differ(log.TopicID(), assigned.TopicID) {
+		if err := m.setAside(tp, fmt.Sprintf("it belongs to topic id %s, and the topic is now %s", log.TopicID(), assigned.TopicID)); err != nil {
+			return nil, err
+		}
+		exists = false
+	}
+	if p := m.partitions[tp]; p != nil {
+		return p, nil
+	}
+	// ZooKeeper may count on this replica for records that it no longer has. It takes no role
+	// until the controller has put it out of the ISR, and says so by calling it new.
+	if !assigned.IsNew && (!exists || log.LostData()) {
+		return nil, fmt.Errorf("the log of %s is missing or has lost records: %w", tp, kerr.LogDirNotFound)
+	}
+	config := configOf(tp.Topic)
+	log, err := m.parts.Logs.Create(tp, assigned.TopicID, config)
+	if err != nil {
+		m.parts.Log.WithError(err).Errorf("Cannot open the log of %s", tp)
+		return nil, err
+	}
+	p := m.newPartition(log, config)
+	p.diskFailed = failures[log.Dir()] != nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.partitions[tp] = p
+	return p, nil
+}
+
+func differ(a, b kafka.ID) bool { return a != b && !a.IsZero() && !b.IsZero() }
+
+// setAsideAllBut sets aside the logs that the controller does not know this broker to hold.
+func (m *Manager) setAsideAllBut(assigned []control.Partition) {
+	known := make(map[kafka.TopicPartition]bool, len(assigned))
+	for i := range assigned {
+		known[assigned[i].TopicPartition] = true
+	}
+	for _, log := range m.parts.Logs.Logs() {
+		if tp := log.TopicPartition(); !known[tp] {
+			if err := m.setAside(tp, "ZooKeeper does not assign it to this broker"); err != nil {
+				m.parts.Log.WithError(err).Errorf("Cannot set aside the stray log of %s; it is not served", tp)
+			}
+		}
+	}
+}
+
+func (m *Manager) setAside(tp kafka.TopicPartition, why string) error {
+	if p := m.partitions[tp]; p != nil {
+		m.remove(p)
+	}
+	path, err := m.parts.Logs.SetAside(tp)
+	if err == nil {
+		m.parts.Log.Warnf("Moved the log of %s to %s, because %s. Delete it if it is not needed", tp, path, why)
+	}
+	return err
+}
+
+// DirChanged hears that a log directory has failed, or works again. The controller is asked to
+// send every role anew; the answers tell it which replicas must not lead.
+func (m *Manager) DirChanged(string, error) {
+	m.control.Lock()
+	defer m.control.Unlock()
+	if m.ctx.Err() != nil {
+		return
+	}
+	failures := m.diskFailures()
+	for _, p := range m.all() {
+		failed := failures[p.log.Dir()] != nil
+		p.mu.Lock()
+		changed := p.diskFailed != failed
+		p.diskFailed = failed
+		if changed {
+			p.setback = setback{}
+		}
+		p.mu.Unlock()
+		if changed {
+			m.fetchers.refresh(p.TopicPartition)
+		}
+	}
+	m.fetchers.commit()
+	m.outbox.addDiskNotice()
+}
+
+func (m *Manager) diskFailures() map[string]error {
+	failures := map[string]error{}
+	for _, dir := range m.parts.Logs.Dirs() {
+		failures[dir.Path] = dir.Failure
+	}
+	return failures
+}

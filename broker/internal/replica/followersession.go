@@ -1,0 +1,161 @@
+package replica
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// followerFetchVersion is the first in which the leader tells a follower where their logs diverge.
+const followerFetchVersion = 12
+
+// followerSession is a follower's side of a fetch session. Each request names only the
+// partitions whose position has changed.
+type followerSession struct {
+	manager *Manager
+	leader  int32
+
+	id, epoch int32
+	// known is what the leader has been told of each partition.
+	known map[kafka.TopicPartition]knownPosition
+	// stale partitions get a new plan in the next request, and postponed ones at their time.
+	stale     []kafka.TopicPartition
+	postponed map[kafka.TopicPartition]time.Time
+
+	request    kmsg.FetchRequest
+	partitions []kmsg.FetchRequestTopicPartition // backs those of the request
+}
+
+type knownPosition struct {
+	partition *partition
+	role.Position
+}
+
+func newFollowerSession(m *Manager, leader int32) followerSession {
+	request := kmsg.NewFetchRequest()
+	request.Version, request.ReplicaID = followerFetchVersion, m.parts.BrokerID
+	request.MinBytes, request.MaxBytes = m.config.FetchMinBytes, m.config.FetchResponseMaxBytes
+	return followerSession{
+		manager: m, leader: leader, request: request,
+		known: map[kafka.TopicPartition]knownPosition{}, postponed: map[kafka.TopicPartition]time.Time{},
+	}
+}
+
+func (s *followerSession) replan(tp kafka.TopicPartition) { s.stale = append(s.stale, tp) }
+
+// restart makes the next request a full one, which also ends the old session.
+func (s *followerSession) restart() {
+	s.epoch = epochNewSession
+	s.stale = slices.AppendSeq(s.stale, maps.Keys(s.known))
+	clear(s.known)
+}
+
+// nextRequest is valid until the next call.
+func (s *followerSession) nextRequest(now time.Time) *kmsg.FetchRequest {
+	for tp, at := range s.postponed {
+		if !at.After(now) {
+			s.replan(tp)
+		}
+	}
+	slices.SortFunc(s.stale, kafka.TopicPartition.Compare)
+	stale := slices.Compact(s.stale)
+	s.stale = s.stale[:0]
+
+	request := &s.request
+	request.SessionID, request.SessionEpoch = s.id, s.epoch
+	request.Topics, request.ForgottenTopics = request.Topics[:0], nil
+	s.partitions = slices.Grow(s.partitions[:0], len(stale))
+	for _, tp := range stale {
+		s.plan(tp, now)
+	}
+	wait := s.manager.config.FetchWaitMax
+	for _, at := range s.postponed {
+		wait = min(wait, at.Sub(now)+time.Millisecond)
+	}
+	request.MaxWaitMillis = int32(min(wait, time.Hour).Milliseconds())
+	return request
+}
+
+func (s *followerSession) plan(tp kafka.TopicPartition, now time.Time) {
+	var next plan
+	p, err := s.manager.partition(tp)
+	if err == nil {
+		next = p.planFetch(s.leader, now)
+	}
+	maxBytes := s.manager.config.FetchMaxBytes
+	if next.throttled {
+		if delay := s.manager.followerThrottle.delay(0, now); delay > 0 {
+			// Asking again each second notices a throttle that was lifted.
+			maxBytes, next.retryAt = 0, now.Add(min(delay, time.Second))
+		}
+	}
+	delete(s.postponed, tp)
+	if !next.retryAt.IsZero() {
+		s.postponed[tp] = next.retryAt
+	}
+	if next.fetch {
+		s.known[tp] = knownPosition{p, next.Position}
+		s.ask(tp, next.Position, maxBytes)
+	} else if _, isKnown := s.known[tp]; isKnown {
+		delete(s.known, tp)
+		s.forget(tp)
+	}
+}
+
+func (s *followerSession) ask(tp kafka.TopicPartition, at role.Position, maxBytes int32) {
+	asked := kmsg.NewFetchRequestTopicPartition()
+	asked.Partition, asked.PartitionMaxBytes = tp.Partition, maxBytes
+	asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = at.LeaderEpoch, at.LastEpoch
+	asked.FetchOffset, asked.LogStartOffset = at.Offset, at.LogStart
+	s.partitions = append(s.partitions, asked)
+
+	topics := &s.request.Topics
+	if len(*topics) == 0 || (*topics)[len(*topics)-1].Topic != tp.Topic {
+		*topics = append(*topics, kmsg.FetchRequestTopic{Topic: tp.Topic})
+	}
+	topic := &(*topics)[len(*topics)-1]
+	topic.Partitions = s.partitions[len(s.partitions)-1-len(topic.Partitions):]
+}
+
+func (s *followerSession) forget(tp kafka.TopicPartition) {
+	topics := &s.request.ForgottenTopics
+	if len(*topics) == 0 || (*topics)[len(*topics)-1].Topic != tp.Topic {
+		*topics = append(*topics, kmsg.FetchRequestForgottenTopic{Topic: tp.Topic})
+	}
+	topic := &(*topics)[len(*topics)-1]
+	topic.Partitions = append(topic.Partitions, tp.Partition)
+}
+
+// absorb stores the answer to the last request.
+func (s *followerSession) absorb(response *kmsg.FetchResponse, now time.Time) error {
+	err := kerr.ErrorForCode(response.ErrorCode)
+	if s.epoch != epochNewSession && (errors.Is(err, kerr.FetchSessionIDNotFound) || errors.Is(err, kerr.InvalidFetchSessionEpoch)) {
+		s.restart()
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for i := range response.Topics {
+		topic := &response.Topics[i]
+		for j := range topic.Partitions {
+			answer := &topic.Partitions[j]
+			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}
+			if asked, isKnown := s.known[tp]; isKnown && asked.partition.absorb(asked.Position, answer, now) {
+				s.replan(tp)
+			}
+		}
+	}
+	s.id, s.epoch = response.SessionID, nextSessionEpoch(s.epoch)
+	if s.id == 0 {
+		s.restart()
+	}
+	return nil
+}

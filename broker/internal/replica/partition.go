@@ -1,0 +1,136 @@
+package replica
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicconfig"
+)
+
+// plenty is a count of bytes that satisfies any fetch.
+const plenty int64 = math.MaxInt32
+
+// partition joins a replica's log and role to the requests that wait on them.
+type partition struct {
+	kafka.TopicPartition
+	manager *Manager
+	log     *commitlog.Log
+	// term changes with every change of role. Reads go to the log unlocked, and check it after.
+	term    atomic.Uint64
+	removed atomic.Bool
+
+	// mu guards the rest, and is held for every write to the log, so none can outlive its role.
+	mu                                 sync.Mutex
+	role                               *role.Replica
+	minISR                             int32
+	leaderThrottled, followerThrottled bool
+	diskFailed                         bool
+	setback                            setback
+
+	acks                 ackQueue
+	consumers, followers watchers
+	// watermark is the high watermark that watchers last heard of, and hiddenBytes is at least
+	// the size of the log above it.
+	watermark, hiddenBytes int64
+	// changed, if someone made it, is closed by the next update.
+	changed chan struct{}
+}
+
+func (m *Manager) newPartition(log *commitlog.Log, config topicconfig.Config) *partition {
+	p := &partition{TopicPartition: log.TopicPartition(), manager: m, log: log}
+	p.role = role.New(role.Options{
+		BrokerID:                m.parts.BrokerID,
+		MaxLag:                  m.config.LagTimeMax,
+		TruncateToHighWatermark: m.config.TruncateToHighWatermark,
+	}, log)
+	p.configure(config)
+	return p
+}
+
+func (p *partition) configure(config topicconfig.Config) {
+	self := p.manager.parts.BrokerID
+	p.minISR = config.MinInSyncReplicas
+	p.leaderThrottled = config.LeaderThrottled.Contains(p.Partition, self)
+	p.followerThrottled = config.FollowerThrottled.Contains(p.Partition, self)
+}
+
+func (p *partition) logger() logrus.FieldLogger {
+	return p.manager.parts.Log.WithField("partition", p.String())
+}
+
+// update runs change with the partition locked, and then tells whoever waited for its effects.
+func (p *partition) update(change func()) {
+	p.mu.Lock()
+	change()
+	p.showWatermark()
+	if p.role.NeedsWrite() {
+		p.manager.outbox.addISRChange(p)
+	}
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
+	settled := p.acks.takeSettled(p.role, p.minISR)
+	p.mu.Unlock()
+	answer(settled)
+}
+
+func (p *partition) showWatermark() {
+	watermark := p.log.HighWatermark()
+	if watermark == p.watermark {
+		return
+	}
+	p.watermark = watermark
+	p.consumers.notify(p.hiddenBytes)
+	// Followers hear of it with their next answer. Waking them would double the rounds.
+	p.followers.notify(0)
+	if watermark == p.log.EndOffset() {
+		p.hiddenBytes = 0
+	}
+}
+
+// beginTerm makes every fetch look again. Call it inside update, after a change of role.
+func (p *partition) beginTerm() {
+	p.term.Add(1)
+	p.setback = setback{}
+	p.watermark, p.hiddenBytes = -1, plenty
+	p.consumers.notify(plenty)
+	p.followers.notify(plenty)
+}
+
+// watchers are the fetches that are interested in a partition.
+type watchers []*entry
+
+func (w *watchers) add(e *entry) {
+	e.watcherIndex = len(*w)
+	*w = append(*w, e)
+}
+
+func (w *watchers) remove(e *entry) {
+	all := *w
+	last := len(all) - 1
+	all[e.watcherIndex] = all[last]
+	all[e.watcherIndex].watcherIndex = e.watcherIndex
+	all[last] = nil
+	*w = all[:last]
+}
+
+// notify announces news, with at most this many bytes of records.
+func (w watchers) notify(bytes int64) {
+	for _, e := range w {
+		e.session.notify(e, bytes)
+	}
+}
+
+func (p *partition) watchersLike(e *entry) *watchers {
+	if e.session.isFollower() {
+		return &p.followers
+	}
+	return &p.consumers
+}

@@ -1,0 +1,72 @@
+package replica
+
+import (
+	"slices"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// Stats are a Manager's gauges and counters.
+type Stats struct {
+	Partitions, Leaders          int
+	UnderReplicated, UnderMinISR int
+	// Failed counts the replicas whose disk has failed, or that cannot follow their leader.
+	Failed        int
+	FetchSessions int
+
+	ISRShrinks, ISRExpands, Truncations, ReplicationBytesIn uint64
+}
+
+// Stats counts over all partitions.
+func (m *Manager) Stats() Stats {
+	stats := Stats{
+		FetchSessions: m.consumerSessions.count() + m.followerSessions.count(),
+		ISRShrinks:    m.isrShrinks.Load(), ISRExpands: m.isrExpands.Load(),
+		Truncations: m.truncations.Load(), ReplicationBytesIn: m.bytesReplicated.Load(),
+	}
+	for _, p := range m.all() {
+		p.addTo(&stats)
+	}
+	return stats
+}
+
+func (p *partition) addTo(stats *Stats) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats.Partitions++
+	if p.diskFailed || p.setback.cause != "" {
+		stats.Failed++
+	}
+	if !p.role.Leads() {
+		return
+	}
+	stats.Leaders++
+	if p.role.UnderReplicated() {
+		stats.UnderReplicated++
+	}
+	if len(p.role.ISR()) < int(p.minISR) {
+		stats.UnderMinISR++
+	}
+}
+
+// Status is one replica as its broker sees it.
+type Status struct {
+	kafka.TopicPartition
+	Leader, LeaderEpoch   int32
+	LogEnd, HighWatermark int64
+}
+
+// Replicas lists this broker's replicas, in order.
+func (m *Manager) Replicas() []Status {
+	var statuses []Status
+	for _, p := range m.all() {
+		p.mu.Lock()
+		statuses = append(statuses, Status{
+			TopicPartition: p.TopicPartition, Leader: p.role.Leader(), LeaderEpoch: p.role.LeaderEpoch(),
+			LogEnd: p.log.EndOffset(), HighWatermark: p.log.HighWatermark(),
+		})
+		p.mu.Unlock()
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return a.Compare(b.TopicPartition) })
+	return statuses
+}

@@ -186,7 +186,11 @@ func (t *Term) SaveTopicID(ctx context.Context, topic string, id ID) error {
 	if err := kafka.ValidateTopic(topic); err != nil {
 		return err
 	}
-	path, data := partitionsPath(topic), encode(savedIDNode{Version: 1, ID: id.String()})
+	return t.put(ctx, partitionsPath(topic), encode(savedIDNode{Version: 1, ID: id.String()}))
+}
+
+// put writes a node whose parent exists, whatever it held.
+func (t *Term) put(ctx context.Context, path string, data []byte) error {
 	if err := t.repeatCommit(ctx, CreateOp(path, data)); !errors.Is(err, ErrNodeExists) {
 		return err
 	}
@@ -196,47 +200,6 @@ func (t *Term) SaveTopicID(ctx context.Context, topic string, id ID) error {
 // UpdateTopic is Conn.UpdateTopic, fenced.
 func (t *Term) UpdateTopic(ctx context.Context, topic Topic) error {
 	return t.conn.updateTopic(ctx, topic, t.commit)
-}
-
-// DeleteTopic removes a topic's znodes, its settings and the request to delete it. The last
-// step is atomic, so that a request can never outlive its topic and strike a new one.
-func (t *Term) DeleteTopic(ctx context.Context, topic string) error {
-	if err := checkStep("topic", topic); err != nil {
-		return err
-	}
-	roots := []string{topicPath(topic), TopicEntity(topic).path(), child(deleteTopicsPath, topic)}
-	for {
-		nodes, err := t.conn.GetAll(ctx, roots)
-		if err != nil || !nodes[len(nodes)-1].Exists {
-			return err
-		}
-		below, err := t.conn.childPaths(ctx, roots)
-		if err != nil {
-			return err
-		}
-		for _, path := range below {
-			if err := t.conn.deleteTree(ctx, path, t.commit); err != nil {
-				return err
-			}
-		}
-		var ops []Op
-		for _, node := range nodes {
-			if node.Exists {
-				ops = append(ops, DeleteOp(node.Path, AnyVersion))
-			}
-		}
-		if err := t.commit(ctx, ops...); !isAny(err, ErrNoNode, ErrNotEmpty, ErrUnknownOutcome) {
-			return err
-		}
-	}
-}
-
-// DropDeleteRequest removes a request to delete a topic, and leaves the topic.
-func (t *Term) DropDeleteRequest(ctx context.Context, topic string) error {
-	if err := checkStep("topic", topic); err != nil {
-		return err
-	}
-	return t.conn.deleteTree(ctx, child(deleteTopicsPath, topic), t.commit)
 }
 
 // UpdateReassignRequest leaves only the given moves in the request, and removes it if there are

@@ -20,6 +20,7 @@ const (
 	configChangesPath   = "/config/changes"
 	clientConfigsPath   = "/config/clients"
 	deleteTopicsPath    = "/admin/delete_topics"
+	deletedTopicsPath   = "/admin/gregor_deleted_topics"
 	reassignPath        = "/admin/reassign_partitions"
 	electionPath        = "/admin/preferred_replica_election"
 	isrChangesPath      = "/isr_change_notification"

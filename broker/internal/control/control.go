@@ -28,10 +28,13 @@ const (
 	tagUncleanEpoch
 	tagLastEpoch
 	tagEndOffset
+	tagTopicID
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
 type Message interface {
+	// Addressed gives the header.
+	Addressed() Header
 	// Request gives the wire form, with its version set.
 	Request() kmsg.Request
 	// Results reads the response. The error is that of the message as a whole.
@@ -43,6 +46,9 @@ type Header struct {
 	ControllerID, ControllerEpoch int32
 	BrokerEpoch                   int64
 }
+
+// Addressed implements Message for those that embed a Header.
+func (h Header) Addressed() Header { return h }
 
 // Partition is all that the controller says about one partition.
 type Partition struct {

@@ -16,6 +16,9 @@ type StopReplica struct {
 // Stop ends one replica's role, and with Delete, removes its log.
 type Stop struct {
 	kafka.TopicPartition
+	// TopicID keeps a late deletion from striking a new topic of the same name: a log that has
+	// another id is left as it is.
+	TopicID     kafka.ID
 	LeaderEpoch int32
 	Delete      bool
 }
@@ -28,6 +31,7 @@ func (m StopReplica) Request() kmsg.Request {
 	for i, stop := range m.Partitions {
 		if i == 0 || stop.Topic != m.Partitions[i-1].Topic {
 			req.Topics = append(req.Topics, kmsg.StopReplicaRequestTopic{Topic: stop.Topic})
+			req.Topics[len(req.Topics)-1].UnknownTags.Set(tagTopicID, stop.TopicID[:])
 		}
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.PartitionStates = append(topic.PartitionStates,
@@ -40,8 +44,14 @@ func (m StopReplica) Request() kmsg.Request {
 func DecodeStopReplica(req *kmsg.StopReplicaRequest) StopReplica {
 	m := StopReplica{Header: Header{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch}}
 	for _, topic := range req.Topics {
+		var id kafka.ID
+		topic.UnknownTags.Each(func(key uint32, data []byte) {
+			if key == tagTopicID {
+				copy(id[:], data)
+			}
+		})
 		for _, p := range topic.PartitionStates {
-			m.Partitions = append(m.Partitions, Stop{kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, p.LeaderEpoch, p.Delete})
+			m.Partitions = append(m.Partitions, Stop{kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, id, p.LeaderEpoch, p.Delete})
 		}
 	}
 	return m

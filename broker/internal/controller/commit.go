@@ -1,0 +1,136 @@
+package controller
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// topicsInFlight is how many topics are written at once.
+const topicsInFlight = 64
+
+// write carries out the machine's writes, and reports each result to it.
+func (t *term) write(ctx context.Context, writes Writes) error {
+	for _, step := range []func(context.Context, Writes) error{t.writeStates, t.writeTopics, t.writeDeletions, t.writeRequests} {
+		if err := step(ctx, writes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *term) writeStates(ctx context.Context, writes Writes) error {
+	results, err := t.mandate.WriteStates(ctx, writes.States)
+	if err != nil {
+		return err
+	}
+	doubtful := set[string]{}
+	for tp, result := range results {
+		if !result.Exists {
+			doubtful.add(tp.Topic)
+		}
+	}
+	for tp, result := range results {
+		t.machine.StateWritten(tp, result)
+	}
+	return t.readTopics(ctx, sorted(doubtful)) // Someone may be removing the whole topic.
+}
+
+func (t *term) writeTopics(ctx context.Context, writes Writes) error {
+	outcomes := make([]error, len(writes.Topics))
+	var group errgroup.Group
+	group.SetLimit(topicsInFlight)
+	for i, write := range writes.Topics {
+		group.Go(func() error {
+			outcomes[i] = t.writeTopic(ctx, write)
+			if endsTerm(ctx, outcomes[i]) {
+				return outcomes[i]
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	var conflicts []string
+	for i, write := range writes.Topics {
+		switch err := outcomes[i]; {
+		case err == nil:
+			t.machine.TopicWritten(write)
+		case errors.Is(err, zkmeta.ErrBadVersion), errors.Is(err, zkmeta.ErrNoNode):
+			conflicts = append(conflicts, write.Name)
+		default:
+			t.Log.Errorf("Skipping topic %s: %v", write.Name, err)
+			t.machine.SkipTopic(write.Name)
+		}
+	}
+	return t.readTopics(ctx, conflicts)
+}
+
+func endsTerm(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.Is(err, zkmeta.ErrFenced) || errors.Is(err, zkmeta.ErrSessionLost))
+}
+
+func (t *term) writeTopic(ctx context.Context, write TopicWrite) error {
+	if write.SaveID {
+		if err := t.mandate.SaveTopicID(ctx, write.Name, write.ID); err != nil {
+			return err
+		}
+	}
+	if write.Update {
+		return t.mandate.UpdateTopic(ctx, write.Topic)
+	}
+	return nil
+}
+
+func (t *term) writeDeletions(ctx context.Context, writes Writes) error {
+	for _, record := range writes.DeletedTopics {
+		if err := t.mandate.SaveDeletedTopic(ctx, record); err != nil {
+			return err
+		}
+		t.machine.SetDeletedTopic(record)
+	}
+	for _, name := range writes.DeleteTopics {
+		if err := t.tolerate(t.mandate.DeleteTopic(ctx, name)); err != nil {
+			return err
+		}
+		t.machine.TopicDeleted(name)
+	}
+	for _, name := range writes.RefuseDeletes {
+		t.Log.Warnf("Dropping the request to delete topic %q: it does not exist, is internal, or delete.topic.enable is false", name)
+		if err := t.tolerate(t.mandate.DropDeleteRequest(ctx, name)); err != nil {
+			return err
+		}
+		t.machine.DeleteRefused(name)
+	}
+	return nil
+}
+
+// writeRequests tells the machine what it wrote. If that met a conflict, the watch has fired and
+// the request will be read again.
+func (t *term) writeRequests(ctx context.Context, writes Writes) error {
+	if write := writes.Reassign; write != nil {
+		if err := t.mandate.UpdateReassignRequest(ctx, write.Remaining, write.Version); endsTerm(ctx, err) {
+			return err
+		} else if err != nil {
+			t.Log.Warnf("Could not update the request to reassign partitions: %v", err)
+		}
+		version := write.Version + 1
+		if len(write.Remaining) == 0 {
+			version = zkmeta.NotWritten
+		}
+		t.machine.SetReassignRequest(write.Remaining, version)
+	}
+	if write := writes.Election; write != nil {
+		if err := t.mandate.DropElectionRequest(ctx, write.Version); endsTerm(ctx, err) {
+			return err
+		} else if err != nil {
+			t.Log.Warnf("Could not remove the request for a preferred replica election: %v", err)
+		}
+		t.machine.SetElectionRequest(nil, zkmeta.NotWritten)
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// pauseAfterFault keeps a fault that every controller would meet from causing a storm of elections.
+const pauseAfterFault = time.Second
+
+// Peer is a connection to a broker. It sends a request at the version that is set on it.
+type Peer interface {
+	Request(context.Context, kmsg.Request) (kmsg.Response, error)
+	Close()
+}
+
+// Options are what a Controller needs from its broker.
+type Options struct {
+	Config
+	BrokerID int32
+	// UncleanByDefault is the broker's unclean.leader.election.enable, which a topic can override.
+	UncleanByDefault bool
+	// Listener names the listener that brokers reach each other on. Empty is the default one.
+	Listener string
+	// Dial connects to that listener of a broker, at host:port.
+	Dial func(ctx context.Context, addr string) (Peer, error)
+	Log  logrus.FieldLogger
+}
+
+// Controller is one broker's part in controlling the cluster. It is safe for concurrent use.
+type Controller struct {
+	options Options
+	term    atomic.Pointer[term] // nil unless this broker is the controller
+}
+
+// New returns a controller that does nothing until Run.
+func New(options Options) *Controller { return &Controller{options: options} }
+
+// Run stands for election whenever there is no controller, and serves when elected. It returns
+// when ctx ends or the session is lost. The seat is given up by closing the session.
+func (c *Controller) Run(ctx context.Context, conn *zkmeta.Conn) error {
+	seat := conn.Watch()
+	defer seat.Close()
+	for {
+		err := c.stand(ctx, conn, seat)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, zkmeta.ErrSessionLost):
+			return err
+		case errors.Is(err, zkmeta.ErrFenced):
+			c.options.Log.Info("No longer the controller")
+		case err != nil:
+			c.options.Log.Errorf("Cannot serve as the controller: %v", err)
+			select {
+			case <-time.After(pauseAfterFault):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// stand serves one term, or waits for another broker's to end.
+func (c *Controller) stand(ctx context.Context, conn *zkmeta.Conn, seat *zkmeta.Watcher) error {
+	if _, err := seat.Controller(ctx); err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+		return err
+	}
+	mandate, err := conn.ElectController(ctx, c.options.BrokerID)
+	if errors.Is(err, zkmeta.ErrNodeExists) {
+		select {
+		case <-seat.Changed():
+		case <-conn.Lost():
+		case <-ctx.Done():
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	c.options.Log.Infof("Elected controller in epoch %d", mandate.Epoch())
+	t := newTerm(c.options, conn, mandate)
+	c.term.Store(t)
+	err = t.serve(ctx)
+	c.term.Store(nil)
+	if ctx.Err() != nil || errors.Is(err, zkmeta.ErrSessionLost) {
+		return err
+	}
+	return errors.Join(err, mandate.Resign(ctx))
+}
+
+// Active reports whether this broker is the controller.
+func (c *Controller) Active() bool { return c.term.Load() != nil }
+
+// Stats returns the figures of at most a second ago. It never waits.
+func (c *Controller) Stats() Stats {
+	if t := c.term.Load(); t != nil {
+		return *t.stats.Load()
+	}
+	return Stats{}
+}

@@ -1,0 +1,108 @@
+package controller
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// remains tracks who still has to delete a topic's logs. The topic's znodes go as soon as the
+// live brokers have answered, which frees its name. If others are left, a record in ZooKeeper
+// has them delete theirs when they return.
+type remains struct {
+	zkmeta.DeletedTopic
+	// recorded is the list of brokers that ZooKeeper has.
+	recorded brokerSet
+}
+
+// SetDeleteRequests gives the children of /admin/delete_topics.
+func (m *Machine) SetDeleteRequests(names []string) {
+	m.deleteRequests = set[string]{}
+	for _, name := range names {
+		m.deleteRequests.add(name)
+	}
+	for _, name := range names {
+		if t := m.topics[name]; t != nil && !t.deleting && m.mayDelete(name) {
+			m.startDeleting(t)
+		}
+	}
+}
+
+func (m *Machine) mayDelete(name string) bool { return m.DeleteTopics && name != kafka.OffsetsTopic }
+
+// startDeleting is final: logs go from here on, so taking back the request would save nothing.
+func (m *Machine) startDeleting(t *topic) {
+	m.Log.Infof("Deleting topic %s", t.name)
+	var holders brokerSet
+	for _, p := range t.partitions {
+		holders = holders.with(p.replicas...).with(p.retired...)
+	}
+	t.deleting = true
+	m.withdraw(t)
+	r := m.remains[t.id]
+	if r == nil {
+		r = &remains{}
+		m.remains[t.id] = r
+	}
+	r.DeletedTopic = zkmeta.DeletedTopic{Name: t.name, ID: t.id, Partitions: int32(len(t.partitions)), Brokers: holders}
+}
+
+// SetDeletedTopic gives one of ZooKeeper's records of a deleted topic, as read or as just written.
+func (m *Machine) SetDeletedTopic(record zkmeta.DeletedTopic) {
+	r := m.remains[record.ID]
+	if r == nil {
+		r = &remains{DeletedTopic: record}
+		m.remains[record.ID] = r
+	}
+	r.recorded = record.Brokers
+}
+
+func (m *Machine) sortedRemains() []*remains {
+	return slices.SortedFunc(maps.Values(m.remains), func(a, b *remains) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+}
+
+// awaited reports whether a live broker has yet to answer the request to delete.
+func (m *Machine) awaited(r *remains) bool {
+	return slices.ContainsFunc(r.Brokers, func(id int32) bool {
+		b := m.brokers[id]
+		return b != nil && !b.cannotDelete.has(r.ID)
+	})
+}
+
+func (m *Machine) planDeletions(writes *Writes) {
+	for _, r := range m.sortedRemains() {
+		t := m.topics[r.Name]
+		switch {
+		case m.awaited(r):
+		case !r.recorded.sameAs(r.Brokers):
+			writes.DeletedTopics = append(writes.DeletedTopics, r.DeletedTopic)
+		case t != nil && t.id == r.ID && t.deleting:
+			writes.DeleteTopics = append(writes.DeleteTopics, r.Name)
+		case len(r.Brokers) == 0:
+			delete(m.remains, r.ID)
+		}
+	}
+	for _, name := range sorted(m.deleteRequests) {
+		switch {
+		case !m.mayDelete(name):
+			writes.RefuseDeletes = append(writes.RefuseDeletes, name)
+		case m.topics[name] != nil:
+		case m.unreadable.has(name): // Nobody knows its replicas. The brokers will set its logs aside.
+			writes.DeleteTopics = append(writes.DeleteTopics, name)
+		default:
+			writes.RefuseDeletes = append(writes.RefuseDeletes, name)
+		}
+	}
+}
+
+// TopicDeleted reports that one of Writes.DeleteTopics is done.
+func (m *Machine) TopicDeleted(name string) {
+	m.RemoveTopic(name)
+	m.DeleteRefused(name)
+}
+
+// DeleteRefused reports that one of Writes.RefuseDeletes is done.
+func (m *Machine) DeleteRefused(name string) { delete(m.deleteRequests, name) }

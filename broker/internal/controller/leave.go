@@ -1,0 +1,93 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const leavePollInterval = 50 * time.Millisecond
+
+// Leave asks the controller, wherever it is, to hand this broker's partitions to others. Call it
+// while the broker still serves and Run still runs. After an error the broker can stop all the
+// same, at the cost of a pause for the partitions that it leads.
+func (c *Controller) Leave(ctx context.Context, conn *zkmeta.Conn, brokerEpoch int64) error {
+	if !c.options.ControlledShutdown {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(c.options.ShutdownRetries)*c.options.ShutdownBackoff, 2*tellingPatience))
+	defer cancel()
+	for {
+		// Without ZooKeeper no leadership can move.
+		if !conn.Sure() {
+			return errors.New("hand over leadership: ZooKeeper cannot be reached")
+		}
+		remaining, err := c.askToLeave(ctx, conn, brokerEpoch)
+		if err == nil && remaining == 0 {
+			return nil
+		} else if err == nil {
+			err = fmt.Errorf("%d partitions have no other replica in sync", remaining)
+		}
+		select {
+		case <-time.After(leavePollInterval):
+		case <-ctx.Done():
+			return fmt.Errorf("hand over leadership: %w", err)
+		}
+	}
+}
+
+func (c *Controller) askToLeave(ctx context.Context, conn *zkmeta.Conn, brokerEpoch int64) (remaining int, err error) {
+	// The attempt is given up when the seat changes hands, or ZooKeeper falls silent.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	seat := conn.Watch()
+	defer seat.Close()
+	go func() {
+		select {
+		case <-seat.Changed():
+		case <-conn.Unsure():
+		case <-ctx.Done():
+		}
+		cancel()
+	}()
+
+	id, err := seat.Controller(ctx)
+	switch {
+	case err != nil:
+		return 0, err
+	case id < 0:
+		return 0, errors.New("there is no controller")
+	case id == c.options.BrokerID:
+		led, err := c.ControlledShutdown(ctx, id, brokerEpoch)
+		return len(led), err
+	}
+	controller, err := conn.Broker(ctx, id)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return c.leaveByZooKeeper(ctx, conn)
+	} else if err != nil {
+		return 0, err
+	}
+	link := link{Options: c.options, broker: controller}
+	defer link.close()
+	response, err := link.request(ctx, &kmsg.ControlledShutdownRequest{Version: 3, BrokerID: c.options.BrokerID, BrokerEpoch: brokerEpoch})
+	if err != nil {
+		return 0, err
+	}
+	answer, ok := response.(*kmsg.ControlledShutdownResponse)
+	if !ok {
+		return 0, fmt.Errorf("the controller answered with a %T", response)
+	}
+	return len(answer.PartitionsRemaining), kerr.ErrorForCode(answer.ErrorCode)
+}
+
+// leaveByZooKeeper is for a controller that is not a broker, and so has no listener to ask.
+// It moves leadership as soon as this broker's registration goes.
+func (c *Controller) leaveByZooKeeper(ctx context.Context, conn *zkmeta.Conn) (remaining int, err error) {
+	return 0, conn.UnregisterBroker(ctx, c.options.BrokerID)
+}

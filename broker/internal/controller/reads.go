@@ -1,0 +1,274 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// watchers has one Watcher for each kind of fact, so that only that kind is read again.
+type watchers struct {
+	seat, requests, notices, topics, configs, brokers *zkmeta.Watcher
+}
+
+func newWatchers(conn *zkmeta.Conn) watchers {
+	return watchers{conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch()}
+}
+
+func (w watchers) close() {
+	for _, watcher := range []*zkmeta.Watcher{w.seat, w.requests, w.notices, w.topics, w.configs, w.brokers} {
+		watcher.Close()
+	}
+}
+
+func changed(w *zkmeta.Watcher) bool { return len(w.Take()) > 0 }
+
+// tolerate logs and drops an error that is about particular znodes. The rest end the term.
+func (t *term) tolerate(err error) error {
+	if errors.Is(err, zkmeta.ErrMalformed) || errors.Is(err, zkmeta.ErrNoAuth) {
+		t.Log.Warnf("Skipping: %v", err)
+		return nil
+	}
+	return err
+}
+
+// skipMalformed is for reads whose result is of use only if it is otherwise whole.
+func (t *term) skipMalformed(err error) error {
+	if errors.Is(err, zkmeta.ErrMalformed) {
+		return t.tolerate(err)
+	}
+	return err
+}
+
+// load reads everything at the start of a term.
+func (t *term) load(ctx context.Context) error {
+	if err := t.mandate.Check(ctx, t.watch.seat.Reader); err != nil {
+		return err
+	}
+	// Notices are taken first: the states read after them are at least as new.
+	if err := t.readNotices(ctx); err != nil {
+		return err
+	}
+	if err := t.readBrokers(ctx); err != nil {
+		return err
+	}
+	records, err := t.mandate.DeletedTopics(ctx)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	for _, record := range records {
+		t.machine.SetDeletedTopic(record)
+	}
+	if err := t.readTopicChanges(ctx, []zkmeta.Change{{}}); err != nil {
+		return err
+	}
+	var partitions []kafka.TopicPartition
+	t.machine.eachPartition(func(p *partition) { partitions = append(partitions, p.TopicPartition) })
+	if err := t.readStates(ctx, partitions); err != nil {
+		return err
+	}
+	return t.readRequests(ctx)
+}
+
+// refresh reads what has changed.
+func (t *term) refresh(ctx context.Context) error {
+	if changed(t.watch.seat) {
+		if err := t.mandate.Check(ctx, t.watch.seat.Reader); err != nil {
+			return err
+		}
+	}
+	if changed(t.watch.notices) {
+		if err := t.readNotices(ctx); err != nil {
+			return err
+		}
+	}
+	if changed(t.watch.requests) {
+		return t.readRequests(ctx)
+	}
+	return t.refreshCluster(ctx)
+}
+
+// refreshCluster reads brokers after topics, so that it knows each broker that a topic was placed on.
+func (t *term) refreshCluster(ctx context.Context) error {
+	if err := t.readTopicChanges(ctx, t.watch.topics.Take()); err != nil {
+		return err
+	}
+	var reconfigured []string
+	for _, change := range t.watch.configs.Take() {
+		if name := path.Base(change.Path); t.machine.topics[name] != nil {
+			reconfigured = append(reconfigured, name)
+		}
+	}
+	if err := t.readConfigs(ctx, reconfigured); err != nil {
+		return err
+	}
+	if changed(t.watch.brokers) {
+		return t.readBrokers(ctx)
+	}
+	return nil
+}
+
+func (t *term) readBrokers(ctx context.Context) error {
+	brokers, err := t.watch.brokers.Brokers(ctx)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	t.machine.SetBrokers(brokers)
+	return nil
+}
+
+// readRequests catches up with the topics before it acts, or it would refuse a request about
+// a topic that was created just before it.
+func (t *term) readRequests(ctx context.Context) error {
+	w := t.watch.requests
+	deletes, err := w.DeleteRequests(ctx)
+	if err != nil {
+		return err
+	}
+	targets, reassignVersion, err := w.ReassignRequest(ctx)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	partitions, electionVersion, err := w.ElectionRequest(ctx)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	if changed(t.watch.notices) {
+		if err := t.readNotices(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.refreshCluster(ctx); err != nil {
+		return err
+	}
+	t.machine.SetDeleteRequests(deletes)
+	t.machine.SetReassignRequest(targets, reassignVersion)
+	t.machine.SetElectionRequest(partitions, electionVersion)
+	return nil
+}
+
+func (t *term) readNotices(ctx context.Context) error {
+	brokers, err := t.mandate.TakeLogDirEvents(ctx, t.watch.notices.Reader)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	for _, id := range brokers {
+		t.machine.LogDirsChanged(id)
+	}
+	partitions, err := t.mandate.TakeISRChanges(ctx, t.watch.notices.Reader)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	return t.readStates(ctx, slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return t.machine.partition(tp) == nil }))
+}
+
+func (t *term) readStates(ctx context.Context, partitions []kafka.TopicPartition) error {
+	states, err := t.conn.PartitionStates(ctx, partitions)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	for _, tp := range partitions {
+		if state, exists := states[tp]; exists {
+			t.machine.SetState(tp, state)
+		} else {
+			t.machine.StateMissing(tp)
+		}
+	}
+	return nil
+}
+
+// readTopicChanges reads the topics that changed, and if their list did, the new ones.
+func (t *term) readTopicChanges(ctx context.Context, changes []zkmeta.Change) error {
+	names := set[string]{}
+	for _, change := range changes {
+		if change.Topic != "" {
+			if t.machine.knowsTopic(change.Topic) {
+				names.add(change.Topic)
+			}
+			continue
+		}
+		listed, err := t.watch.topics.TopicNames(ctx)
+		if err != nil {
+			return err
+		}
+		for _, name := range listed {
+			if !t.machine.knowsTopic(name) {
+				names.add(name)
+			}
+		}
+	}
+	return t.readTopics(ctx, sorted(names))
+}
+
+func (t *term) readTopics(ctx context.Context, names []string) error {
+	topics, topicsErr := t.watch.topics.Topics(ctx, names)
+	if t.skipMalformed(topicsErr) != nil {
+		return topicsErr
+	}
+	savedIDs, err := t.mandate.SavedTopicIDs(ctx, names)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	unread := set[string]{}
+	for _, name := range names {
+		unread.add(name)
+	}
+	var read []string
+	for _, topic := range topics {
+		t.machine.SetTopic(topic, savedIDs[topic.Name])
+		read = append(read, topic.Name)
+		delete(unread, topic.Name)
+	}
+	malformed := malformedNames(topicsErr)
+	for name := range maps.Keys(unread) {
+		if malformed.has(name) {
+			t.machine.SkipTopic(name)
+		} else {
+			t.machine.RemoveTopic(name)
+		}
+	}
+	return t.readConfigs(ctx, read)
+}
+
+// malformedNames gives the last step of each path in the error of a bulk read.
+func malformedNames(err error) set[string] {
+	names := set[string]{}
+	var joined interface{ Unwrap() []error }
+	if errors.As(err, &joined) {
+		for _, err := range joined.Unwrap() {
+			if malformed, ok := errors.AsType[*zkmeta.MalformedError](err); ok {
+				names.add(path.Base(malformed.Path))
+			}
+		}
+	}
+	return names
+}
+
+// readConfigs does not allow unclean election for a topic whose settings are malformed.
+func (t *term) readConfigs(ctx context.Context, topics []string) error {
+	entities := make([]zkmeta.Entity, len(topics))
+	for i, name := range topics {
+		entities[i] = zkmeta.TopicEntity(name)
+	}
+	overrides, err := t.watch.configs.Configs(ctx, entities)
+	if t.skipMalformed(err) != nil {
+		return err
+	}
+	defaults := topicconfig.Default()
+	defaults.UncleanLeaderElection = t.UncleanByDefault
+	for _, entity := range entities {
+		values, wellFormed := overrides[entity]
+		config, err := defaults.With(values)
+		if err != nil {
+			t.Log.Debugf("Settings of topic %s: %v", entity.Name, err) // Its replicas warn of this.
+		}
+		t.machine.SetUnclean(entity.Name, wellFormed && config.UncleanLeaderElection)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package controller
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	firstBackoff = 2 * time.Millisecond
+	mostBackoff  = 250 * time.Millisecond
+	// complainAfter spares the log the moments in which a broker has registered but does not yet know it.
+	complainAfter = 2 * time.Second
+)
+
+// sender delivers messages to one run of one broker, so that a slow broker holds up no other.
+type sender struct {
+	link
+	outbox chan control.Message // has room, since the machine gives one message at a time
+	stop   context.CancelFunc
+}
+
+type answer struct {
+	broker  int32
+	message control.Message
+	results []control.Result
+}
+
+// dispatch keeps one sender for each live broker, and hands each its next message.
+func (t *term) dispatch(ctx context.Context) {
+	for id, s := range t.senders {
+		if b := t.machine.brokers[id]; b == nil || b.Epoch != s.broker.Epoch {
+			s.stop()
+			delete(t.senders, id)
+		}
+	}
+	for id, b := range t.machine.brokers {
+		if t.senders[id] == nil {
+			ctx, stop := context.WithCancel(ctx)
+			s := &sender{link: link{Options: t.Options, broker: b.Broker}, outbox: make(chan control.Message, 1), stop: stop}
+			t.senders[id] = s
+			t.sending.Go(func() { s.run(ctx, t.answers) })
+		}
+		if message := t.machine.Next(id); message != nil {
+			t.senders[id].outbox <- message
+		}
+	}
+}
+
+func (s *sender) run(ctx context.Context, answers chan<- answer) {
+	defer s.close()
+	for {
+		select {
+		case message := <-s.outbox:
+			results, err := s.deliver(ctx, message)
+			if err != nil {
+				return
+			}
+			select {
+			case answers <- answer{s.broker.ID, message, results}:
+			case <-ctx.Done():
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// deliver tries until the broker accepts the message. It fails only when ctx ends.
+func (s *sender) deliver(ctx context.Context, message control.Message) ([]control.Result, error) {
+	request := message.Request()
+	complainAt := time.Now().Add(complainAfter)
+	for backoff := firstBackoff; ; backoff = min(2*backoff, mostBackoff) {
+		response, err := s.request(ctx, request)
+		if err == nil {
+			var results []control.Result
+			if results, err = message.Results(response); err == nil {
+				return results, nil
+			}
+		}
+		if now := time.Now(); now.After(complainAt) && ctx.Err() == nil {
+			s.Log.Warnf("Broker %d has not taken the controller's %s, which is being retried: %v", s.broker.ID, kmsg.NameForKey(request.Key()), err)
+			complainAt = now.Add(s.RequestTimeout)
+		}
+		select {
+		case <-time.After(backoff):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// link is a connection to a broker that is made when needed, and dropped after an error.
+type link struct {
+	Options
+	broker zkmeta.Broker
+	peer   Peer
+}
+
+func (l *link) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.RequestTimeout)
+	defer cancel()
+	if l.peer == nil {
+		listener, err := l.broker.Listener(l.Listener)
+		if err != nil {
+			return nil, err
+		}
+		peer, err := l.Dial(ctx, listener.Addr())
+		if err != nil {
+			return nil, err
+		}
+		l.peer = peer
+	}
+	response, err := l.peer.Request(ctx, request)
+	if err != nil {
+		l.close()
+	}
+	return response, err
+}
+
+func (l *link) close() {
+	if l.peer != nil {
+		l.peer.Close()
+		l.peer = nil
+	}
+}

@@ -29,8 +29,8 @@ type Options struct {
 	UncleanByDefault bool
 	// Listener names the listener that brokers reach each other on. Empty is the default one.
 	Listener string
-	// Dial connects to that listener of a broker, at host:port.
-	Dial func(ctx context.Context, addr string) (Peer, error)
+	// Dial connects to that listener of a broker.
+	Dial func(context.Context, zkmeta.Broker) (Peer, error)
 	Log  logrus.FieldLogger
 }
 

@@ -105,11 +105,7 @@ func (l *link) request(ctx context.Context, request kmsg.Request) (kmsg.Response
 	ctx, cancel := context.WithTimeout(ctx, l.RequestTimeout)
 	defer cancel()
 	if l.peer == nil {
-		listener, err := l.broker.Listener(l.Listener)
-		if err != nil {
-			return nil, err
-		}
-		peer, err := l.Dial(ctx, listener.Addr())
+		peer, err := l.Dial(ctx, l.broker)
 		if err != nil {
 			return nil, err
 		}

@@ -108,6 +108,9 @@ func (m *Manager) changeRole(p *partition, change func() (newTerm bool)) (newTer
 }
 
 func (m *Manager) stopReplica(stop control.Stop) error {
+	if log, exists := m.parts.Logs.Log(stop.TopicPartition); exists && !stop.TopicID.IsZero() && !log.TopicID().IsZero() && log.TopicID() != stop.TopicID {
+		return nil // The order is about an earlier topic of this name.
+	}
 	if p := m.partitions[stop.TopicPartition]; p != nil {
 		if !m.changeRole(p, func() bool { return p.role.Stop(stop.LeaderEpoch) }) {
 			return kerr.FencedLeaderEpoch

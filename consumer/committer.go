@@ -1,0 +1,168 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const maxWaitingCommits = 64
+
+// committer sends commits one at a time, so that an old one never lands on a newer.
+type committer struct {
+	held    *holdings
+	store   *offsetStore
+	timeout time.Duration
+
+	lifetime context.Context
+	queue    chan commit
+	adding   sync.RWMutex // taken for writing to wait out those who are still adding
+
+	mu        sync.Mutex
+	callbacks []func()
+}
+
+type commit struct {
+	offsets Offsets
+	title   title
+	retry   bool
+	caller  context.Context // nil if nobody waits
+	done    func(error)
+}
+
+// run calls every commit's done exactly once, even if the consumer closes first.
+func (c *committer) run() {
+	for !c.stopped() {
+		select {
+		case request := <-c.queue:
+			request.done(c.send(request))
+		case <-c.lifetime.Done():
+		}
+	}
+	c.adding.Lock()
+	defer c.adding.Unlock()
+	for len(c.queue) > 0 {
+		(<-c.queue).done(ErrClosed)
+	}
+}
+
+func (c *committer) stopped() bool { return c.lifetime.Err() != nil }
+
+func (c *committer) add(request commit) {
+	c.adding.RLock()
+	defer c.adding.RUnlock()
+	if c.stopped() {
+		request.done(ErrClosed)
+		return
+	}
+	var abandoned <-chan struct{}
+	if request.caller != nil {
+		abandoned = request.caller.Done()
+	}
+	select {
+	case c.queue <- request:
+	case <-abandoned:
+		request.done(request.caller.Err())
+	case <-c.lifetime.Done():
+		request.done(ErrClosed)
+	}
+}
+
+func (c *committer) await(ctx context.Context, request commit) error {
+	result := make(chan error, 1)
+	request.caller, request.done = ctx, func(err error) { result <- err }
+	c.add(request)
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("commit: %w", ctx.Err())
+	}
+}
+
+func (c *committer) send(request commit) error {
+	if len(request.offsets) == 0 {
+		return nil
+	}
+	ctx, cancel := c.contextFor(request)
+	defer cancel()
+	for failures := 1; ; failures++ {
+		id, err := c.held.authorize(request.title)
+		if err == nil {
+			err = c.store.write(ctx, id, request.offsets)
+		}
+		if err == nil {
+			return nil
+		}
+		if !request.retry || !transient(err) || !sleep(ctx, backoff(failures)) {
+			return fmt.Errorf("commit: %w", err)
+		}
+	}
+}
+
+func (c *committer) contextFor(request commit) (context.Context, context.CancelFunc) {
+	if request.caller == nil {
+		return context.WithTimeout(c.lifetime, c.timeout)
+	}
+	deadline, given := request.caller.Deadline()
+	if !given {
+		deadline = time.Now().Add(c.timeout)
+	}
+	ctx, cancel := context.WithDeadline(request.caller, deadline)
+	stop := context.AfterFunc(c.lifetime, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// later keeps a callback for the application's own goroutine.
+func (c *committer) later(callback func()) {
+	c.mu.Lock()
+	c.callbacks = append(c.callbacks, callback)
+	c.mu.Unlock()
+	c.held.wake()
+}
+
+func (c *committer) runCallbacks() {
+	c.mu.Lock()
+	callbacks := c.callbacks
+	c.callbacks = nil
+	c.mu.Unlock()
+	for _, callback := range callbacks {
+		callback()
+	}
+}
+
+// transient reports whether trying again may help. A refusal of the generation counts: under
+// cooperative rebalancing a member keeps its partitions while it learns the next one.
+func transient(err error) bool {
+	if errors.Is(err, ErrFenced) {
+		return false
+	}
+	for _, passing := range []error{
+		kerr.RebalanceInProgress, kerr.IllegalGeneration, context.DeadlineExceeded,
+		zkmeta.ErrSessionLost, zkmeta.ErrUnknownOutcome,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return route.Retriable(err)
+}
+
+// sleep reports whether the whole pause passed before ctx ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

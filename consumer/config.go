@@ -1,0 +1,202 @@
+package consumer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// Membership is how the members of a group share out partitions. Members of the two kinds do
+// not see each other, even under one group name.
+type Membership string
+
+const (
+	// ZooKeeperMembership claims partitions with znodes, as Kafka's consumer did before 0.9.
+	ZooKeeperMembership Membership = "zookeeper"
+	// CoordinatorMembership joins through a broker, and needs Kafka 0.9 or later.
+	CoordinatorMembership Membership = "coordinator"
+)
+
+// Storage is where a group's offsets are kept.
+type Storage string
+
+const (
+	// ZooKeeperStorage is /consumers/<group>/offsets.
+	ZooKeeperStorage Storage = "zookeeper"
+	// KafkaStorage is the topic __consumer_offsets.
+	KafkaStorage Storage = "kafka"
+	// DualStorage commits to both and resumes from the larger, to carry a group from one to the other.
+	DualStorage Storage = "dual"
+)
+
+// Strategy names one of package assign's strategies. All members of a group must agree on it.
+type Strategy string
+
+// The sticky strategies need CoordinatorMembership.
+const (
+	Range      Strategy = "range"
+	RoundRobin Strategy = "roundrobin"
+	Sticky     Strategy = "sticky"
+	// CooperativeSticky stops only the partitions that move.
+	CooperativeSticky Strategy = "cooperative-sticky"
+)
+
+// Reset is where a partition starts when it has no commit, or its position is outside the log.
+type Reset string
+
+// With NoReset, Poll returns ErrNoOffset or ErrOffsetOutOfRange until the application seeks.
+const (
+	Earliest Reset = "earliest"
+	Latest   Reset = "latest"
+	NoReset  Reset = "none"
+)
+
+// Config configures a consumer. Start from DefaultConfig. TLS, SASL and the timeouts of
+// connections are set through Apply.
+type Config struct {
+	// ZooKeeper is a connect string, host:port[,host:port][/chroot]. Leaders are read from it,
+	// unless Bootstrap names brokers to ask.
+	ZooKeeper string
+	Bootstrap []string
+	ClientID  string
+
+	// Group is needed to share partitions with other consumers, and to commit.
+	Group string
+	// Membership defaults to the coordinator if Bootstrap is set, and otherwise to ZooKeeper.
+	Membership Membership
+	// Storage defaults to ZooKeeper for ZooKeeperMembership, and otherwise to Kafka.
+	Storage  Storage
+	Strategy Strategy
+	Reset    Reset
+	// ConsumerID fixes the name of a member in ZooKeeper.
+	ConsumerID string
+	// InstanceID makes a coordinator's member static: it does not leave on Close, and gets its
+	// partitions back without a rebalance if it returns within SessionTimeout.
+	InstanceID string
+	// ExcludeInternalTopics keeps whitelists and blacklists from matching Kafka's own topics.
+	ExcludeInternalTopics bool
+
+	// AutoCommit commits the positions from within Poll, before giving up a partition, and on Close.
+	AutoCommit         bool
+	AutoCommitInterval time.Duration
+
+	// ZooKeeperSessionTimeout is how long a silent member of a ZooKeeper group keeps its claims.
+	ZooKeeperSessionTimeout time.Duration
+	// A coordinator's member is put out after SessionTimeout without a heartbeat, and leaves
+	// after MaxPollInterval without a Poll.
+	SessionTimeout, HeartbeatInterval, MaxPollInterval time.Duration
+
+	MaxPollRecords int
+	// A broker answers a fetch when it has FetchMinBytes, or after FetchMaxWait.
+	FetchMinBytes int32
+	FetchMaxWait  time.Duration
+	// FetchMaxBytes limits the answer to one fetch, and MaxPartitionFetchBytes a partition's part of it.
+	FetchMaxBytes, MaxPartitionFetchBytes int32
+	// PrefetchBytes stops new fetches while so much is waiting for Poll. The fetches under
+	// way, one to each broker, may add to it.
+	PrefetchBytes int
+
+	// Logger may be nil, for silence.
+	Logger logrus.FieldLogger
+
+	route   route.Config
+	ignored []string // what Apply has to say of the keys that it did not know
+}
+
+// DefaultConfig lacks only an address and a group.
+func DefaultConfig() Config {
+	return Config{
+		ClientID:                "gregor-consumer",
+		Strategy:                Range,
+		Reset:                   Latest,
+		ExcludeInternalTopics:   true,
+		AutoCommit:              true,
+		AutoCommitInterval:      5 * time.Second,
+		ZooKeeperSessionTimeout: 6 * time.Second,
+		SessionTimeout:          10 * time.Second,
+		HeartbeatInterval:       3 * time.Second,
+		MaxPollInterval:         5 * time.Minute,
+		MaxPollRecords:          500,
+		FetchMinBytes:           1,
+		FetchMaxWait:            500 * time.Millisecond,
+		FetchMaxBytes:           50 << 20,
+		MaxPartitionFetchBytes:  1 << 20,
+		PrefetchBytes:           4 << 20,
+		route:                   route.DefaultConfig(),
+	}
+}
+
+func (c Config) routing() route.Config {
+	r := c.route
+	r.ZooKeeper, r.Bootstrap, r.ClientID = c.ZooKeeper, c.Bootstrap, c.ClientID
+	r.ZooKeeperSessionTimeout, r.Logger = c.ZooKeeperSessionTimeout, c.Logger
+	return r
+}
+
+func (c Config) commitsAutomatically() bool { return c.AutoCommit && c.Group != "" }
+
+// withEra fills in the choices that follow from the kind of address.
+func (c Config) withEra() Config {
+	if len(c.Bootstrap) > 0 {
+		c.Membership = cmp.Or(c.Membership, CoordinatorMembership)
+	}
+	c.Membership = cmp.Or(c.Membership, ZooKeeperMembership)
+	if c.Membership == ZooKeeperMembership {
+		c.Storage = cmp.Or(c.Storage, ZooKeeperStorage)
+	}
+	c.Storage = cmp.Or(c.Storage, KafkaStorage)
+	return c
+}
+
+func (c Config) validate() error {
+	if c.route.RequestTimeout == 0 {
+		return errors.New("the consumer's Config must start from DefaultConfig")
+	}
+	if err := c.validateRanges(); err != nil {
+		return err
+	}
+	inZooKeeper := c.Membership == ZooKeeperMembership
+	usesZnodes := inZooKeeper || c.Storage != KafkaStorage
+	switch {
+	case c.ZooKeeper == "" && len(c.Bootstrap) == 0:
+		return errors.New("no cluster is named: set zookeeper.connect or bootstrap.servers")
+	case usesZnodes && c.ZooKeeper == "":
+		return errors.New("membership or offsets in ZooKeeper need zookeeper.connect")
+	case inZooKeeper && c.Strategy != Range && c.Strategy != RoundRobin:
+		return fmt.Errorf("a ZooKeeper group has no %s strategy: use range or roundrobin, or a coordinator", c.Strategy)
+	case inZooKeeper && c.InstanceID != "":
+		return errors.New("group.instance.id needs a coordinator; in ZooKeeper, consumer.id fixes a member's name")
+	case !inZooKeeper && c.HeartbeatInterval >= c.SessionTimeout:
+		return fmt.Errorf("heartbeat.interval.ms (%v) must be below session.timeout.ms (%v)", c.HeartbeatInterval, c.SessionTimeout)
+	case len(c.Group) > math.MaxInt16 || len(c.InstanceID) > math.MaxInt16:
+		return fmt.Errorf("group.id and group.instance.id are limited to %d bytes", math.MaxInt16)
+	case usesZnodes && c.Group != "":
+		return errors.Join(zkmeta.ValidateName("group", c.Group), zkmeta.ValidateName("member", "_"+c.ConsumerID))
+	}
+	return nil
+}
+
+// validateRanges holds fields that were set directly to the limits that Apply enforces.
+func (c Config) validateRanges() error {
+	if !slices.Contains([]Membership{ZooKeeperMembership, CoordinatorMembership}, c.Membership) ||
+		!slices.Contains([]Storage{ZooKeeperStorage, KafkaStorage, DualStorage}, c.Storage) ||
+		!slices.Contains([]Strategy{Range, RoundRobin, Sticky, CooperativeSticky}, c.Strategy) ||
+		!slices.Contains([]Reset{Earliest, Latest, NoReset}, c.Reset) {
+		return fmt.Errorf("one of Membership %q, Storage %q, Strategy %q and Reset %q is not a constant of package consumer",
+			c.Membership, c.Storage, c.Strategy, c.Reset)
+	}
+	table, values := c.limits(), map[string]string{}
+	for _, setting := range table {
+		values[setting.Name] = setting.Get()
+	}
+	_, err := table.Apply(values)
+	return err
+}

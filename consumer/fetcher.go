@@ -1,0 +1,221 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/gregor/gregor/internal/route"
+)
+
+// fetcher keeps one fetch in flight to each leader, and one lookup of starting positions.
+// An answer counts only if its partition is still waiting at the offset that was asked for,
+// so a seek, a rebalance or a change of leader never has to wait for a request to end.
+type fetcher struct {
+	config  Config
+	cluster *route.Cluster
+	held    *holdings
+	store   *offsetStore
+	log     logrus.FieldLogger
+
+	flights map[route.Broker]flight
+	landed  chan landing
+	workers sync.WaitGroup
+}
+
+// lookupDesk stands for the broker of the lookup, which may talk to several.
+var lookupDesk = route.Broker{ID: -1}
+
+type flight struct {
+	offsets map[*cursor]int64
+	abort   context.CancelFunc
+}
+
+type landing struct {
+	broker   route.Broker
+	outcomes []outcome
+}
+
+func (f *fetcher) run(ctx context.Context) {
+	defer f.workers.Wait()
+	f.flights, f.landed = map[route.Broker]flight{}, make(chan landing)
+	routesChanged := f.cluster.Changed()
+	for ctx.Err() == nil {
+		changed := f.held.changes()
+		wanted := f.held.demand(time.Now())
+		if !f.dispatch(ctx, wanted) {
+			continue
+		}
+		var retry <-chan time.Time
+		if !wanted.nextRetry.IsZero() {
+			retry = time.After(time.Until(wanted.nextRetry))
+		}
+		select {
+		case done := <-f.landed:
+			delete(f.flights, done.broker)
+			f.deliver(done.outcomes)
+		case <-routesChanged:
+			routesChanged = f.cluster.Changed()
+			f.held.hurry()
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// dispatch reports false if some partition had no leader, which changes the demand.
+func (f *fetcher) dispatch(ctx context.Context, wanted demand) bool {
+	if _, busy := f.flights[lookupDesk]; !busy && len(wanted.lookups) > 0 {
+		f.launch(ctx, lookupDesk, wanted.lookups, f.lookUp)
+	}
+	byLeader, leaderless := f.sortByLeader(ctx, wanted.reads)
+	for leader, reads := range byLeader {
+		current, busy := f.flights[leader]
+		switch {
+		case !busy:
+			f.launch(ctx, leader, reads, func(ctx context.Context, reads []read) []outcome { return f.fetch(ctx, leader, reads) })
+		case slices.ContainsFunc(reads, current.lacks):
+			current.abort() // It may be a long poll, which the newcomer should not have to sit out.
+		}
+	}
+	f.deliver(leaderless)
+	return len(leaderless) == 0
+}
+
+func (f flight) lacks(r read) bool {
+	offset, asked := f.offsets[r.cursor]
+	return !asked || offset != r.offset
+}
+
+func (f *fetcher) sortByLeader(ctx context.Context, reads []read) (map[route.Broker][]read, []outcome) {
+	ctx, cancel := context.WithTimeout(ctx, f.config.route.RequestTimeout)
+	defer cancel()
+	byLeader := map[route.Broker][]read{}
+	var leaderless []outcome
+	for _, r := range reads {
+		if leader, err := f.cluster.Leader(ctx, r.tp); err != nil {
+			leaderless = append(leaderless, r.failed(err))
+		} else {
+			byLeader[leader] = append(byLeader[leader], r)
+		}
+	}
+	return byLeader, leaderless
+}
+
+func (f *fetcher) launch(ctx context.Context, broker route.Broker, reads []read, work func(context.Context, []read) []outcome) {
+	flightCtx, abort := context.WithCancel(ctx)
+	offsets := make(map[*cursor]int64, len(reads))
+	for _, r := range reads {
+		offsets[r.cursor] = r.offset
+	}
+	f.flights[broker] = flight{offsets: offsets, abort: abort}
+	f.workers.Go(func() {
+		defer abort()
+		outcomes := work(flightCtx, reads)
+		if flightCtx.Err() != nil {
+			outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return o.err != nil })
+		}
+		select {
+		case f.landed <- landing{broker: broker, outcomes: outcomes}:
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (f *fetcher) deliver(outcomes []outcome) {
+	if slices.ContainsFunc(outcomes, func(o outcome) bool { return o.retry }) {
+		f.cluster.Invalidate()
+	}
+	for _, o := range f.held.deliver(outcomes, time.Now()) {
+		f.log.WithError(o.err).Warn("Cannot read a partition; still trying")
+	}
+}
+
+func (r read) failed(err error) outcome {
+	if r.offset == unknown {
+		return outcome{read: r, err: fmt.Errorf("find where to start in %s: %w", r.tp, err), retry: transient(err)}
+	}
+	return outcome{read: r, err: fmt.Errorf("fetch %s at offset %d: %w", r.tp, r.offset, err), retry: transient(err)}
+}
+
+// lookUp finds where partitions start: at the group's commit, or else where Config.Reset says.
+func (f *fetcher) lookUp(ctx context.Context, reads []read) []outcome {
+	var fresh []TopicPartition
+	for _, r := range reads {
+		if !r.resetting {
+			fresh = append(fresh, r.tp)
+		}
+	}
+	id := f.held.whoAmI()
+	committed, err := f.store.read(ctx, id, fresh)
+	uncommitted := slices.DeleteFunc(fresh, func(tp TopicPartition) bool {
+		_, found := committed[tp]
+		return found || errorOf(tp, err) != nil
+	})
+	var outcomes []outcome
+	var adrift []read
+	for _, r := range reads {
+		offset, found := committed[r.tp]
+		switch err := errorOf(r.tp, err); {
+		case err != nil && !r.resetting:
+			outcomes = append(outcomes, r.failed(err))
+		case found:
+			outcomes = append(outcomes, outcome{read: r, next: offset})
+		case f.config.Reset == NoReset:
+			outcomes = append(outcomes, r.failed(ErrNoOffset))
+		default:
+			adrift = append(adrift, r)
+		}
+	}
+	f.store.warnOfUnmigrated(ctx, id, uncommitted)
+	return append(outcomes, f.reset(ctx, adrift)...)
+}
+
+func (f *fetcher) reset(ctx context.Context, reads []read) []outcome {
+	// ListOffsets would keep the others waiting for a partition that has no leader.
+	byLeader, outcomes := f.sortByLeader(ctx, reads)
+	var led []read
+	var partitions []TopicPartition
+	for _, reads := range byLeader {
+		for _, r := range reads {
+			led, partitions = append(led, r), append(partitions, r.tp)
+		}
+	}
+	if len(led) == 0 {
+		return outcomes
+	}
+	at := route.Latest
+	if f.config.Reset == Earliest {
+		at = route.Earliest
+	}
+	offsets, err := f.cluster.ListOffsets(ctx, partitions, at)
+	for _, r := range led {
+		offset, found := offsets[r.tp]
+		switch {
+		case !found:
+			outcomes = append(outcomes, r.failed(errorOf(r.tp, err)))
+			continue
+		case offset < 0:
+			outcomes = append(outcomes, r.failed(errUnanswered))
+			continue
+		case r.resetting:
+			f.log.Warnf("The position in %s was out of range; going on from the %s offset, %d", r.tp, f.config.Reset, offset)
+		}
+		outcomes = append(outcomes, outcome{read: r, next: offset})
+	}
+	return outcomes
+}
+
+// errorOf picks one partition's error out of an error that may be about several.
+func errorOf(tp TopicPartition, err error) error {
+	if each, ok := errors.AsType[route.PartitionErrors](err); ok {
+		return each[tp]
+	}
+	return err
+}

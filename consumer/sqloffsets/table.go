@@ -1,0 +1,113 @@
+package sqloffsets
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+
+	"github.com/gregor/gregor/consumer"
+)
+
+const (
+	tableName    = "gregor_offsets_v1"
+	longestGroup = 255
+	whereKey     = " WHERE group_id = ? AND topic = ? AND partition_id = ?"
+)
+
+// table is one group's rows, in SQL that MySQL and SQLite share. Names are stored as bytes:
+// as text, MySQL would take "Orders" for "orders".
+type table struct {
+	db    *sql.DB
+	group []byte
+}
+
+type row struct {
+	owner string
+	next  int64
+}
+
+func (t table) create(ctx context.Context) error {
+	// Looking first lets an account without the right to create tables use one made for it.
+	if _, err := t.all(ctx); err == nil {
+		return nil
+	}
+	_, err := t.db.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS `+tableName+` (
+		group_id     VARBINARY(255) NOT NULL,
+		topic        VARBINARY(249) NOT NULL,
+		partition_id INT NOT NULL,
+		next_offset  BIGINT NOT NULL,
+		owner        CHAR(26) NOT NULL,
+		PRIMARY KEY (group_id, topic, partition_id))`)
+	return err
+}
+
+// takeOver puts a new token in the partition's row, which it makes at start() if need be. The
+// write waits for any transaction of the former owner's, so the offset read after it is final.
+func (t table) takeOver(ctx context.Context, tp consumer.TopicPartition, start func() (int64, error)) (row, error) {
+	owner := rand.Text()[:26]
+	stamp := func() (bool, error) {
+		return changedOne(t.db.ExecContext(ctx, "UPDATE "+tableName+" SET owner = ?"+whereKey, owner, t.group, []byte(tp.Topic), tp.Partition))
+	}
+	existed, err := stamp()
+	if err != nil {
+		return row{}, err
+	}
+	if !existed {
+		next, err := start()
+		if err != nil {
+			return row{}, err
+		}
+		_, err = t.db.ExecContext(ctx, "INSERT INTO "+tableName+" (group_id, topic, partition_id, next_offset, owner) VALUES (?, ?, ?, ?, ?)",
+			t.group, []byte(tp.Topic), tp.Partition, next, owner)
+		// Drivers spell "duplicate key" each in its own way, so just see whether the row is there now.
+		if err != nil {
+			if raced, stampErr := stamp(); !raced {
+				return row{}, errors.Join(err, stampErr)
+			}
+		}
+	}
+	stored, err := t.read(ctx, tp)
+	return row{owner: owner, next: stored.next}, err
+}
+
+// advance moves the offset forward, if the row is still as it was left.
+func (t table) advance(ctx context.Context, tx *sql.Tx, tp consumer.TopicPartition, left row, next int64) error {
+	moved, err := changedOne(tx.ExecContext(ctx, "UPDATE "+tableName+" SET next_offset = ?"+whereKey+" AND owner = ? AND next_offset = ?",
+		next, t.group, []byte(tp.Topic), tp.Partition, left.owner, left.next))
+	if err == nil && !moved {
+		return ErrFenced
+	}
+	return err
+}
+
+func changedOne(result sql.Result, err error) (bool, error) {
+	if err != nil {
+		return false, err
+	}
+	count, err := result.RowsAffected()
+	return count == 1, err
+}
+
+func (t table) read(ctx context.Context, tp consumer.TopicPartition) (stored row, err error) {
+	err = t.db.QueryRowContext(ctx, "SELECT owner, next_offset FROM "+tableName+whereKey, t.group, []byte(tp.Topic), tp.Partition).
+		Scan(&stored.owner, &stored.next)
+	return stored, err
+}
+
+func (t table) all(ctx context.Context) (consumer.Offsets, error) {
+	rows, err := t.db.QueryContext(ctx, "SELECT topic, partition_id, next_offset FROM "+tableName+" WHERE group_id = ?", t.group)
+	if err != nil {
+		return nil, err
+	}
+	offsets := consumer.Offsets{}
+	for rows.Next() {
+		var tp consumer.TopicPartition
+		var next int64
+		if err := rows.Scan(&tp.Topic, &tp.Partition, &next); err != nil {
+			return nil, errors.Join(err, rows.Close())
+		}
+		offsets[tp] = next
+	}
+	return offsets, rows.Err()
+}

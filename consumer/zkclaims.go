@@ -1,0 +1,109 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gregor/gregor/consumer/assign"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// claims brings one session's owner znodes into line with the plan. Unlike Kafka 0.8 it moves
+// only the partitions that change hands, never gives up on a claim, and lets a stream read the
+// offset only once it holds the claim, so that the last owner's commit is always seen.
+type claims struct {
+	*zkMember
+	session *zkmeta.Conn
+	owners  *zkmeta.Watcher
+	id      string
+
+	plan      assign.Plan
+	held      map[TopicPartition]int // by which stream
+	recalling []bool                 // by stream
+	returned  chan returned          // has room for every stream
+	awaited   map[TopicPartition]string
+}
+
+type returned struct {
+	stream     int
+	partitions []TopicPartition
+}
+
+func newClaims(m *zkMember, session *zkmeta.Conn, owners *zkmeta.Watcher, id string) *claims {
+	return &claims{
+		zkMember: m, session: session, owners: owners, id: id,
+		held:      map[TopicPartition]int{},
+		recalling: make([]bool, len(m.streams)),
+		returned:  make(chan returned, len(m.streams)),
+	}
+}
+
+// followPlan never waits for another member, so two members cannot wait for each other.
+func (c *claims) followPlan(ctx context.Context) error {
+	for stream := range c.streams {
+		c.recallSurplus(stream)
+	}
+	awaited := map[TopicPartition]string{}
+	for stream, holdings := range c.streams {
+		thread := assign.ThreadID(c.id, stream)
+		var won []TopicPartition
+		for _, tp := range c.plan[thread] {
+			if _, ours := c.held[tp]; ours {
+				continue
+			}
+			owner, claimed, err := c.claim(ctx, tp, thread)
+			if err != nil {
+				return err
+			}
+			if claimed {
+				c.held[tp], won = stream, append(won, tp)
+			} else if awaited[tp] = owner; c.awaited[tp] != owner {
+				c.log.Infof("Waiting for %s to release %s", owner, tp)
+			}
+		}
+		holdings.grant(won)
+	}
+	c.awaited = awaited
+	return nil
+}
+
+func (c *claims) recallSurplus(stream int) {
+	if c.recalling[stream] {
+		return
+	}
+	share := c.plan[assign.ThreadID(c.id, stream)]
+	var surplus []TopicPartition
+	for tp, holder := range c.held {
+		if _, planned := slices.BinarySearchFunc(share, tp, TopicPartition.Compare); holder == stream && !planned {
+			surplus = append(surplus, tp)
+		}
+	}
+	if len(surplus) > 0 {
+		c.recalling[stream] = true
+		c.streams[stream].recall(surplus, func() { c.returned <- returned{stream: stream, partitions: surplus} })
+	}
+}
+
+// claim takes the partition, or else names its owner and watches for it to go.
+func (c *claims) claim(ctx context.Context, tp TopicPartition, thread string) (owner string, claimed bool, err error) {
+	for {
+		if err := c.session.Claim(ctx, c.config.Group, tp, thread); !errors.Is(err, zkmeta.ErrNodeExists) {
+			return "", err == nil, err
+		}
+		if owner, err := c.owners.Owner(ctx, c.config.Group, tp); !errors.Is(err, zkmeta.ErrNoNode) {
+			return owner, false, err
+		}
+	}
+}
+
+func (c *claims) release(ctx context.Context, back returned) error {
+	for _, tp := range back.partitions {
+		if err := c.session.Release(ctx, c.config.Group, tp); err != nil {
+			return err
+		}
+		delete(c.held, tp)
+	}
+	c.recalling[back.stream] = false
+	return nil
+}

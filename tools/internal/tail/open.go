@@ -1,0 +1,100 @@
+package tail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/consumer"
+)
+
+// Offsets that stand for the two ends of a log.
+const (
+	Earliest int64 = -2
+	Latest   int64 = -1
+)
+
+// Source says what to read.
+type Source struct {
+	consumer.Subscription
+	// Partition picks one partition of the only topic, and Offset where to start in it.
+	Partition *int32
+	Offset    *int64
+}
+
+// Open returns a consumer that is ready to be polled. The config must have a Logger.
+func Open(ctx context.Context, config consumer.Config, source Source) (*consumer.Consumer, error) {
+	if source.Offset != nil && *source.Offset >= 0 {
+		config.Reset = consumer.NoReset // Someone who names an offset wants that record or an error.
+	}
+	c, err := consumer.New(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if source.Partition != nil {
+		err = assign(ctx, c, source)
+	} else {
+		err = subscribe(ctx, c, config, source.Subscription)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close(context.WithoutCancel(ctx)))
+	}
+	return c, nil
+}
+
+func assign(ctx context.Context, c *consumer.Consumer, source Source) error {
+	tp := consumer.TopicPartition{Topic: source.Topics[0], Partition: *source.Partition}
+	partitions, err := c.Partitions(ctx, tp.Topic)
+	if err != nil {
+		return err
+	}
+	if int(tp.Partition) >= len(partitions) {
+		return fmt.Errorf("topic %s has no partition %d: its last is %d", tp.Topic, tp.Partition, len(partitions)-1)
+	}
+	switch err := c.Assign(tp); {
+	case err != nil || source.Offset == nil:
+		return err
+	case *source.Offset == Earliest:
+		return c.SeekToBeginning(ctx)
+	case *source.Offset == Latest:
+		return c.SeekToEnd(ctx)
+	}
+	return c.Seek(tp, *source.Offset)
+}
+
+func subscribe(ctx context.Context, c *consumer.Consumer, config consumer.Config, subscription consumer.Subscription) error {
+	for _, topic := range subscription.Topics {
+		if _, err := c.Partitions(ctx, topic); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			config.Logger.Warnf("Topic %s does not exist; waiting for it", topic)
+		} else if err != nil && !kerr.IsRetriable(err) {
+			return err
+		}
+	}
+	if err := c.Subscribe(subscription); err != nil || config.Group == "" {
+		return err
+	}
+	return awaitMembership(ctx, c)
+}
+
+// awaitMembership keeps the wait for a coordinator, which holds up a new group for some seconds,
+// from counting as a time without records.
+func awaitMembership(ctx context.Context, c *consumer.Consumer) error {
+	// A poll whose time is up already hands out nothing, but it does report a refusal.
+	expired, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	const patience, interval = 10 * time.Second, 10 * time.Millisecond
+	for deadline := time.Now().Add(patience); c.MemberID() == "" && time.Now().Before(deadline); {
+		if _, err := c.Poll(expired); !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		select {
+		case <-time.After(interval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

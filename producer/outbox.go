@@ -137,15 +137,17 @@ func (o *outbox) failQueue(q *queue, err error) {
 // stuckAfter is how long a partition may deliver nothing before its route is doubted.
 const stuckAfter = time.Second
 
-// expire fails the batches whose time is up, and reports whether any partition seems stuck.
-func (o *outbox) expire(now time.Time) (stuck bool) {
+// expire fails the batches whose time is up, and returns a queue that seems stuck, if any does.
+func (o *outbox) expire(now time.Time) (stuck *queue) {
 	for _, q := range o.busy {
 		if q.leader == route.NoBroker && q.obstacle == nil {
 			q.obstacle = kerr.LeaderNotAvailable
 		}
 		q.failOpenedBefore(now.Add(-o.deliveryTimeout), ErrTimeout)
 		o.finished = q.popFinished(o.finished)
-		stuck = stuck || len(q.batches) > 0 && now.Sub(q.movedAt)-o.linger > stuckAfter
+		if len(q.batches) > 0 && now.Sub(q.movedAt)-o.linger > stuckAfter && (stuck == nil || stuck.obstacle == nil) {
+			stuck = q
+		}
 	}
 	return stuck
 }

@@ -169,7 +169,7 @@ func (p *Producer) Close(ctx context.Context) (err error) {
 		err = p.drain(ctx)
 
 		p.mu.Lock()
-		p.outbox.failAll(ErrClosed)
+		p.outbox.failAll(errUndelivered)
 		p.stopRunning() // Under the lock, so that no link starts after the wait has begun.
 		p.mu.Unlock()
 		p.workers.Wait()
@@ -179,6 +179,8 @@ func (p *Producer) Close(ctx context.Context) (err error) {
 	})
 	return err
 }
+
+var errUndelivered = fmt.Errorf("still undelivered, and %w", ErrClosed)
 
 // The timestamps that sarama can encode.
 var earliestTimestamp, latestTimestamp = time.Unix(0, 0), time.Unix(0, math.MaxInt64)

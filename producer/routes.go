@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/route"
 )
@@ -121,6 +123,7 @@ func (p *Producer) supervise() {
 	const longestTick = 250 * time.Millisecond
 	ticker := time.NewTicker(max(time.Millisecond, min(longestTick, p.config.DeliveryTimeout/10)))
 	defer ticker.Stop()
+	warnings := rate.Sometimes{Interval: 30 * time.Second}
 	changed := p.followRoutes()
 	for {
 		select {
@@ -128,22 +131,31 @@ func (p *Producer) supervise() {
 			return
 		case <-changed:
 			changed = p.followRoutes()
-		case <-ticker.C:
-			p.expire()
+		case now := <-ticker.C:
+			if err := p.expire(now); err != nil {
+				warnings.Do(func() { p.cluster.Log().WithError(err).Warn("records are held up; still trying") })
+			}
 		}
 	}
 }
 
-func (p *Producer) expire() {
+// expire times batches out, and returns what is holding up a partition, if that is known.
+func (p *Producer) expire(now time.Time) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.outbox.expire(time.Now()) {
-		p.cluster.Invalidate() // A frozen leader sends no error that would.
-	}
+	stuck := p.outbox.expire(now)
 	if len(p.outbox.finished) > 0 {
 		p.wakeCallbacks()
 		p.wakeAll()
 	}
+	if stuck == nil {
+		return nil
+	}
+	p.cluster.Invalidate() // A frozen leader sends no error that would.
+	if stuck.obstacle == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", stuck.TopicPartition, stuck.obstacle)
 }
 
 // followRoutes keeps one link to each live broker and a leader on each queue. The channel closes when that is due again.

@@ -15,6 +15,7 @@ import (
 func commands() []*cli.Command {
 	return []*cli.Command{
 		keeperCommand(),
+		consoleProducerCommand(),
 		quorumCommand(),
 		consoleConsumerCommand(),
 		completionCommand(),

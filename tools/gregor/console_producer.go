@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/tools/internal/feed"
+)
+
+// producerShorthands are the flags of Kafka's script that each stand for one setting.
+var producerShorthands = []struct{ flag, setting, usage string }{
+	{"request-required-acks", "acks", "`ACKS` to wait for: 0, 1 or all"},
+	{"compression-codec", "compression.type", "`CODEC`: none, gzip, snappy, lz4 or zstd"},
+	{"batch-size", "batch.size", "the most `BYTES` in one partition's batch"},
+	{"timeout", "linger.ms", "`MS` that a batch waits for more lines"},
+	{"message-send-max-retries", "retries", "`TIMES` that a batch may be sent again"},
+	{"retry-backoff-ms", "retry.backoff.ms", "`MS` between tries"},
+	{"request-timeout-ms", "request.timeout.ms", "`MS` that a broker may take to answer"},
+	{"max-block-ms", "max.block.ms", "`MS` to wait for the topic, or for room in the buffer"},
+	{"max-memory-bytes", "buffer.memory", "the most `BYTES` of undelivered lines"},
+	{"metadata-expiry-ms", "metadata.max.age.ms", "`MS` between reads of Metadata"},
+}
+
+func consoleProducerCommand() *cli.Command {
+	flags := withClusterFlags(
+		&cli.StringFlag{Name: "topic", Usage: "the `TOPIC` to send to"},
+		&cli.StringSliceFlag{Name: "property", Usage: "how to read lines, as `KEY=VALUE`: parse.key, key.separator, parse.headers, " +
+			"headers.delimiter, headers.separator, headers.key.separator, null.marker, ignore.error"},
+		&cli.StringSliceFlag{Name: "producer-property", Usage: "a producer setting, as `KEY=VALUE`"},
+		&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
+		&cli.BoolFlag{Name: "sync", Usage: "wait for each line to be delivered before reading the next"},
+	)
+	for _, shorthand := range producerShorthands {
+		flags = append(flags, &cli.StringFlag{Name: shorthand.flag, Usage: shorthand.usage + " (" + shorthand.setting + ")"})
+	}
+	return &cli.Command{
+		Name: "console-producer", Aliases: []string{"produce"}, Category: categoryClients,
+		Usage: "send each line of standard input as a record",
+		Flags: flags, Action: runConsoleProducer,
+	}
+}
+
+func runConsoleProducer(c *cli.Context) error {
+	if err := requireFlags(c, "topic"); err != nil {
+		return err
+	}
+	job := feed.Job{Config: producer.DefaultConfig(), Topic: c.String("topic"), Input: c.App.Reader, Sync: c.Bool("sync")}
+	if err := kafka.ValidateTopic(job.Topic); err != nil {
+		return usagef(c, "--topic: %v", err)
+	}
+	properties, err := pairsFlag(c, "property")
+	if err != nil {
+		return err
+	}
+	if job.Format, err = feed.NewFormat(properties); err != nil {
+		return usagef(c, "--property: %v", err)
+	}
+	values, err := producerSettings(c)
+	if err != nil {
+		return err
+	}
+	job.Config.ClientID, job.Config.Logger = "console-producer", newLogger(c, logrus.WarnLevel)
+	if err := job.Config.Apply(values); err != nil {
+		return usagef(c, "%v", err)
+	}
+	if values["delivery.timeout.ms"] == "" && values["max.block.ms"] == "" {
+		job.FirstWithin = 9 * time.Second
+	}
+	if input, isFile := c.App.Reader.(*os.File); isFile && term.IsTerminal(int(input.Fd())) {
+		job.Prompt = func() { fmt.Fprint(c.App.ErrWriter, ">") }
+	}
+	return job.Run(c.Context)
+}
+
+// producerSettings lets flags override properties, and those the files.
+func producerSettings(c *cli.Context) (map[string]string, error) {
+	values, err := clusterSettings(c, "producer.config")
+	if err != nil {
+		return nil, err
+	}
+	overrides, err := pairsFlag(c, "producer-property")
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(values, overrides)
+	for _, shorthand := range producerShorthands {
+		if c.IsSet(shorthand.flag) {
+			values[shorthand.setting] = c.String(shorthand.flag)
+		}
+	}
+	return values, nil
+}

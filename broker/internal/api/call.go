@@ -117,3 +117,9 @@ func typed[T any, Request request[T], Response kmsg.Response](handle func(*Handl
 func (c *call) within(millis int32) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.ctx, time.Duration(millis)*time.Millisecond)
 }
+
+// withinZooKeeperPatience bounds a call whose request has no timeout of its own.
+func (c *call) withinZooKeeperPatience() (context.Context, context.CancelFunc) {
+	const patience = 5 * time.Second
+	return context.WithTimeout(c.ctx, patience)
+}

@@ -1,6 +1,10 @@
 package api
 
-import "github.com/twmb/franz-go/pkg/kbin"
+import (
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
 
 // Produce and Fetch are read and written by hand, to allocate nothing and to leave records in
 // their files. These helpers hide the difference between plain and flexible versions.
@@ -37,6 +41,15 @@ func (d *decoder) text() []byte {
 		return nil
 	}
 	return d.Span(length)
+}
+
+// name is text for a string that goes back into the response, and so must fit any version of it.
+func (d *decoder) name() []byte {
+	name := d.text()
+	if len(name) > math.MaxInt16 {
+		return d.Span(-1) // Marks the request as malformed.
+	}
+	return name
 }
 
 func (d *decoder) records() []byte {

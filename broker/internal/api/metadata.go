@@ -1,10 +1,147 @@
 package api
 
 import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicadmin"
 )
+
+// maxAutoCreations is how many topics one request creates. The client's next try creates more.
+const maxAutoCreations = 100
+
+// allOperations answers a client that asks what it may do: there are no ACLs. The bits are Kafka's
+// operations, from read (3) to alter configs (11).
+const allOperations = 0b1111_1111_1000
+
+// metadata lists all topics for an empty list in version 0, and for a null one later.
+func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	ctx, cancel := c.withinZooKeeperPatience()
+	defer cancel()
+	// A broker that has just started would call every topic unknown, and clients would believe it.
+	informed := h.Metadata.Await(ctx, func(v *metadata.View) bool { return v.Controller() != metadata.NoBroker }) == nil
+	view := h.Metadata.View()
+	response := kmsg.NewPtrMetadataResponse()
+	response.Brokers, response.ClusterID, response.ControllerID = brokersOn(view, c.listener), &h.ClusterID, view.Controller()
+
+	topics, missing := lookUpTopics(view, req)
+	if c.hangUp = c.conn.Reserve(describedSize(topics)); c.hangUp != nil {
+		return response
+	}
+	for _, topic := range topics {
+		described := h.describeTopic(c, view, topic)
+		if req.IncludeTopicAuthorizedOperations {
+			described.AuthorizedOperations = allOperations
+		}
+		response.Topics = append(response.Topics, described)
+	}
+	mayCreate := h.Config.AutoCreateTopics && (c.version < 4 || req.AllowAutoTopicCreation)
+	for i, asked := range missing {
+		described := kmsg.NewMetadataResponseTopic()
+		described.Topic, described.TopicID = asked.Topic, asked.TopicID
+		var err error
+		switch {
+		case asked.Topic == nil && c.version >= 12:
+			err = kerr.UnknownTopicID
+		case asked.Topic == nil:
+			described.Topic, err = new(""), kerr.InvalidRequest
+		case kafka.ValidateTopic(*asked.Topic) != nil:
+			err = kerr.InvalidTopicException
+		case !informed || mayCreate && i >= maxAutoCreations:
+			err = kerr.LeaderNotAvailable
+		case mayCreate:
+			err = h.autoCreate(ctx, *asked.Topic)
+		default:
+			err = kerr.UnknownTopicOrPartition
+		}
+		described.ErrorCode = h.code(err)
+		response.Topics = append(response.Topics, described)
+	}
+	return response
+}
+
+// lookUpTopics finds each topic once, however often it is asked for.
+func lookUpTopics(view *metadata.View, req *kmsg.MetadataRequest) (topics []*metadata.Topic, missing []kmsg.MetadataRequestTopic) {
+	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		for _, name := range view.TopicNames() {
+			topic, _ := view.Topic(name)
+			topics = append(topics, topic)
+		}
+		return topics, nil
+	}
+	seen := map[string]bool{}
+	for _, asked := range req.Topics {
+		var topic *metadata.Topic
+		var found bool
+		if asked.Topic != nil && *asked.Topic == "" && !kafka.ID(asked.TopicID).IsZero() {
+			asked.Topic = nil // How the Java client asks by id.
+		}
+		if asked.Topic == nil {
+			if topic, found = view.TopicByID(asked.TopicID); !found {
+				missing = append(missing, asked)
+				continue
+			}
+			asked.Topic = &topic.Name
+		}
+		if seen[*asked.Topic] {
+			continue
+		}
+		seen[*asked.Topic] = true
+		if topic, found = view.Topic(*asked.Topic); found {
+			topics = append(topics, topic)
+		} else {
+			missing = append(missing, asked)
+		}
+	}
+	return topics, missing
+}
+
+// describedSize is about the memory that describing the topics takes.
+func describedSize(topics []*metadata.Topic) (bytes int) {
+	const perEntry = 200
+	for _, topic := range topics {
+		bytes += perEntry * (1 + len(topic.Partitions))
+	}
+	return bytes
+}
+
+func (h *Handler) describeTopic(c *call, view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
+	described := kmsg.NewMetadataResponseTopic()
+	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, topic.Name == kafka.OffsetsTopic
+	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		answer := kmsg.MetadataResponseTopicPartition{
+			Partition: p.Index, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR, OfflineReplicas: p.Offline,
+		}
+		if c.version == 0 { // These clients look each replica up among the brokers.
+			answer.Replicas, answer.ISR = reachable(view, c.listener, p.Replicas), reachable(view, c.listener, p.ISR)
+		}
+		_, err := view.Endpoint(p.Leader, c.listener)
+		switch {
+		case err != nil && c.version < 6:
+			answer.Leader, answer.ErrorCode = metadata.NoBroker, h.code(kerr.LeaderNotAvailable)
+		case err != nil:
+			answer.Leader, answer.ErrorCode = metadata.NoBroker, h.code(err)
+		case len(answer.Replicas) < len(p.Replicas):
+			answer.ErrorCode = h.code(kerr.ReplicaNotAvailable)
+		}
+		described.Partitions[i] = answer
+	}
+	return described
+}
+
+func reachable(view *metadata.View, listener string, ids []int32) []int32 {
+	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool {
+		_, err := view.Endpoint(id, listener)
+		return err != nil
+	})
+}
 
 // brokersOn lists the live brokers that have the listener, at its addresses.
 func brokersOn(view *metadata.View, listener string) []kmsg.MetadataResponseBroker {
@@ -19,4 +156,32 @@ func brokersOn(view *metadata.View, listener string) []kmsg.MetadataResponseBrok
 		}
 	}
 	return brokers
+}
+
+// autoCreate returns the error to answer with: at best, that the new topic has no leaders yet.
+func (h *Handler) autoCreate(ctx context.Context, name string) error {
+	err := h.createWithDefaults(ctx, name)
+	if err == nil || errors.Is(err, kerr.TopicAlreadyExists) {
+		return kerr.LeaderNotAvailable
+	}
+	h.Log.WithField("topic", name).Warnf("cannot create the topic that a client asked for: %v", err)
+	if _, refused := errors.AsType[*kerr.Error](err); refused && name != kafka.OffsetsTopic {
+		return err
+	}
+	return kerr.LeaderNotAvailable
+}
+
+func (h *Handler) createWithDefaults(ctx context.Context, name string) error {
+	if name == kafka.OffsetsTopic {
+		return h.Groups.EnsureOffsetsTopic(ctx)
+	}
+	conn, err := h.ZooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor})
+	if err == nil {
+		h.Log.WithField("topic", name).Info("created a topic because a client asked for it")
+	}
+	return err
 }

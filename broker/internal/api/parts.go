@@ -11,7 +11,10 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/auth"
 	"github.com/gregor/gregor/broker/internal/coordinator"
+	"github.com/gregor/gregor/broker/internal/liveconfig"
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -32,6 +35,9 @@ type Parts struct {
 	Observe func(key kmsg.Key, elapsed time.Duration)
 
 	Metadata *metadata.Cache
+	Configs  *liveconfig.Cache
+	Logs     *commitlog.Store
+	Replicas *replica.Manager
 	Groups   *coordinator.Coordinator
 	// ZooKeeper returns the broker's session, and waits for one if the last was lost.
 	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
@@ -43,8 +49,9 @@ type Handler struct {
 	// firstFlexible is, by key, the version from which a request has tagged fields.
 	firstFlexible map[kmsg.Key]int16
 	// advertised is the answer to ApiVersions, by whether the listener is the brokers'.
-	advertised map[bool][]kmsg.ApiVersionsResponseApiKey
-	counters   counters
+	advertised  map[bool][]kmsg.ApiVersionsResponseApiKey
+	counters    counters
+	producerIDs producerIDs
 }
 
 // New returns a handler whose NewSession suits network.NewServer.

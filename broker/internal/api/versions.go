@@ -13,6 +13,8 @@ const (
 	loginRequest    = 4 << 10
 	ordinaryRequest = 1 << 20
 	largeRequest    = 4 << 20
+	// controlRequest holds the state of about 200,000 partitions.
+	controlRequest = 16 << 20
 	// anyRequest leaves only socket.request.max.bytes.
 	anyRequest = math.MaxInt32
 )
@@ -37,6 +39,12 @@ var routes = map[kmsg.Key]route{
 	kmsg.SASLAuthenticate: {max: 2, size: loginRequest, beforeLogin: true, serve: typed((*Handler).saslAuthenticate)},
 
 	// Records.
+	kmsg.Produce:              {max: 9, size: anyRequest, pipelined: true, serve: (*Handler).produce},
+	kmsg.Fetch:                {max: 12, size: largeRequest, serve: (*Handler).fetch},
+	kmsg.ListOffsets:          {max: 7, serve: typed((*Handler).listOffsets)},
+	kmsg.OffsetForLeaderEpoch: {max: 4, serve: typed((*Handler).offsetForLeaderEpoch)},
+	kmsg.InitProducerID:       {max: 4, serve: typed((*Handler).initProducerID)},
+	kmsg.DeleteRecords:        {max: 2, serve: typed((*Handler).deleteRecords)},
 
 	// Groups and offsets.
 	kmsg.FindCoordinator: {max: 4, serve: typed((*Handler).findCoordinator)},
@@ -53,7 +61,14 @@ var routes = map[kmsg.Key]route{
 
 	// Topics and settings.
 
+	// From the controller.
+	kmsg.LeaderAndISR:   {min: 5, max: 5, size: controlRequest, brokersOnly: true, serve: typed((*Handler).leaderAndISR)},
+	kmsg.StopReplica:    {min: 3, max: 3, size: controlRequest, brokersOnly: true, serve: typed((*Handler).stopReplica)},
+	kmsg.UpdateMetadata: {min: 7, max: 8, size: controlRequest, brokersOnly: true, serve: typed((*Handler).updateMetadata)},
+
 	// The cluster.
+	kmsg.Metadata:        {max: 12, serve: typed((*Handler).metadata)},
+	kmsg.DescribeLogDirs: {max: 2, serve: typed((*Handler).describeLogDirs)},
 	kmsg.DescribeCluster: {max: 0, serve: typed((*Handler).describeCluster)},
 }
 

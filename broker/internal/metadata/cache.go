@@ -50,8 +50,8 @@ func (c *Cache) Await(ctx context.Context, condition func(*View) bool) error {
 }
 
 // Update applies a controller's request, of version 7 or later, and names the topics that it
-// deleted. The request lists every live broker, but only the partitions that changed.
-func (c *Cache) Update(req *kmsg.UpdateMetadataRequest) (deleted []string, err error) {
+// deleted. The request lists every live broker, but unless it is full, only the partitions that changed.
+func (c *Cache) Update(req *kmsg.UpdateMetadataRequest, full bool) (deleted []string, err error) {
 	c.updating.Lock()
 	defer c.updating.Unlock()
 	old := c.View()
@@ -63,7 +63,9 @@ func (c *Cache) Update(req *kmsg.UpdateMetadataRequest) (deleted []string, err e
 		controller: req.ControllerID, controllerEpoch: req.ControllerEpoch,
 		brokers: liveBrokers(req.LiveBrokers), topics: old.topics, names: old.names, superseded: make(chan struct{}),
 	}
-	if len(req.TopicStates) > 0 {
+	if full {
+		next.topics, next.names = map[string]*Topic{}, map[kafka.ID]string{}
+	} else if len(req.TopicStates) > 0 {
 		next.topics, next.names = maps.Clone(old.topics), maps.Clone(old.names)
 	}
 	for i := range req.TopicStates {

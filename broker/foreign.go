@@ -1,0 +1,45 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// foreignSettings start the names of Kafka's settings that tune what Gregor does not have: thread
+// pools, buffers that the system sizes, the JVM's metrics, transactions, and rolling upgrades.
+// Nobody is misled if they are passed over in silence.
+var foreignSettings = []string{
+	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
+	"num.recovery.threads.per.data.dir", "background.threads", "queued.max.requests",
+	"socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "replica.socket.receive.buffer.bytes",
+	"log.cleaner.threads", "log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",
+	"fetch.purgatory.", "producer.purgatory.", "delete.records.purgatory.",
+	"controller.socket.timeout.ms", "controller.message.queue.size", "replica.lag.max.messages",
+	"replica.high.watermark.checkpoint.interval.ms", "zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",
+	"inter.broker.protocol.version", "log.message.format.version",
+	"metric.reporters", "metrics.", "kafka.metrics.", "kafka.csv.metrics.", "confluent.",
+	"transaction.", "transactional.id.expiration.ms", "share.coordinator.",
+	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.provider",
+}
+
+func meansNothingHere(name string) bool {
+	return slices.ContainsFunc(foreignSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// unenforcedSettings ask for a protection that Gregor lacks. A warning could be missed, and the
+// cluster left open while its operator believes it closed.
+var unenforcedSettings = []struct{ name, lack string }{
+	{"authorizer.class.name", "there are no ACLs, and every authenticated client may do everything"},
+	{"create.topic.policy.class.name", "Java classes cannot be loaded"},
+	{"alter.config.policy.class.name", "Java classes cannot be loaded"},
+}
+
+func refuseUnenforced(values map[string]string) error {
+	for _, setting := range unenforcedSettings {
+		if strings.TrimSpace(values[setting.name]) != "" {
+			return fmt.Errorf("%s cannot be enforced: %s; remove the setting to accept that", setting.name, setting.lack)
+		}
+	}
+	return nil
+}

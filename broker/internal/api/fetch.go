@@ -1,0 +1,157 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/record"
+)
+
+const (
+	// firstBatchFetch is the first version whose clients read record batches, as they are stored.
+	firstBatchFetch = 4
+	firstZstdFetch  = 10
+	// maxFetchWait bounds how long a client that has gone away can keep its connection's place.
+	maxFetchWait = 5 * time.Minute
+	// maxFetchBytes is Kafka's fetch.max.bytes. It also keeps a response's length within 32 bits.
+	maxFetchBytes = 55 << 20
+)
+
+var fetchRequests = sync.Pool{New: func() any { return new(replica.FetchRequest) }}
+
+// fetch waits for records and sends them from their files.
+func (h *Handler) fetch(c *call) error {
+	req := fetchRequests.Get().(*replica.FetchRequest)
+	defer fetchRequests.Put(req)
+	if !decodeFetch(c.decoder(), c.version, h.Metadata.View(), req) {
+		return c.malformed()
+	}
+	out := fetchEncoder{handler: h, encoding: c.encoding()}
+	if req.ReplicaID >= 0 {
+		if refusal := c.actAsBroker(); refusal != nil {
+			out.send(c, refuseFetch(req, refusal), refusal)
+			return refusal
+		}
+	}
+	response, err := h.Replicas.Fetch(c.ctx, req)
+	if err != nil {
+		if c.ctx.Err() != nil || c.version < 7 {
+			return err
+		}
+		out.send(c, &replica.FetchResponse{}, err)
+		return nil
+	}
+	if c.version < firstZstdFetch {
+		h.refuseUnreadable(c.version, response.Partitions)
+	}
+	if c.version < firstBatchFetch {
+		return h.sendConverted(c, req, response)
+	}
+	out.owner = response
+	if bytes := out.send(c, response, nil); req.ReplicaID < 0 {
+		h.counters.fetchedBytes.Add(uint64(bytes))
+	}
+	return nil
+}
+
+func decodeFetch(d decoder, version int16, view *metadata.View, req *replica.FetchRequest) bool {
+	*req = replica.FetchRequest{
+		MaxBytes: maxFetchBytes, SessionEpoch: -1, WholeFirstBatch: version >= 3,
+		Partitions: req.Partitions[:0], Forgotten: req.Forgotten[:0],
+	}
+	req.ReplicaID = d.Int32()
+	req.MaxWait = min(time.Duration(d.Int32())*time.Millisecond, maxFetchWait)
+	req.MinBytes = d.Int32()
+	if version >= 3 {
+		req.MaxBytes = min(d.Int32(), maxFetchBytes)
+	}
+	if version >= 4 {
+		d.Int8() // Without transactions, both isolation levels read the same.
+	}
+	if version >= 7 {
+		req.SessionID, req.SessionEpoch = d.Int32(), d.Int32()
+	}
+	for topics := d.count(); topics > 0 && d.Ok(); topics-- {
+		topic := view.Intern(d.name())
+		for partitions := d.count(); partitions > 0 && d.Ok(); partitions-- {
+			req.Partitions = append(req.Partitions, decodeFetchPartition(&d, version, topic))
+		}
+		d.endStruct()
+	}
+	if version >= 7 {
+		for topics := d.count(); topics > 0 && d.Ok(); topics-- {
+			topic := view.Intern(d.name())
+			for partitions := d.count(); partitions > 0 && d.Ok(); partitions-- {
+				req.Forgotten = append(req.Forgotten, kafka.TopicPartition{Topic: topic, Partition: d.Int32()})
+			}
+			d.endStruct()
+		}
+	}
+	if version >= 11 {
+		d.text() // The client's rack: only leaders are read from.
+	}
+	d.endStruct()
+	return d.Ok()
+}
+
+func decodeFetchPartition(d *decoder, version int16, topic string) replica.FetchPartition {
+	p := replica.FetchPartition{LeaderEpoch: replica.AnyEpoch, LastFetchedEpoch: -1, LogStart: -1}
+	p.Topic, p.Partition = topic, d.Int32()
+	if version >= 9 {
+		p.LeaderEpoch = d.Int32()
+	}
+	p.Offset = d.Int64()
+	if version >= 12 {
+		p.LastFetchedEpoch = d.Int32()
+	}
+	if version >= 5 {
+		p.LogStart = d.Int64()
+	}
+	p.MaxBytes = d.Int32()
+	d.endStruct()
+	return p
+}
+
+func refuseFetch(req *replica.FetchRequest, refusal error) *replica.FetchResponse {
+	response := &replica.FetchResponse{Partitions: make([]replica.Fetched, len(req.Partitions))}
+	for i, asked := range req.Partitions {
+		response.Partitions[i] = replica.Fetched{
+			TopicPartition: asked.TopicPartition, Err: refusal, HighWatermark: -1, LogStart: -1, Diverging: noDivergence,
+		}
+	}
+	return response
+}
+
+// refuseUnreadable fails the partitions whose records a client of this version must not be sent.
+func (h *Handler) refuseUnreadable(version int16, partitions []replica.Fetched) {
+	for i := range partitions {
+		p := &partitions[i]
+		if p.Records.Size > 0 {
+			p.Err = h.readable(version, p.TopicPartition)
+		}
+		if version <= 5 && errors.Is(p.Err, kerr.KafkaStorageError) {
+			p.Err = kerr.NotLeaderForPartition
+		}
+	}
+}
+
+func (h *Handler) readable(version int16, tp kafka.TopicPartition) error {
+	leading, err := h.Replicas.Leading(tp, replica.AnyEpoch)
+	if err != nil {
+		return err
+	}
+	switch config := leading.Log.Config(); {
+	case version < firstBatchFetch && !config.DownConversion:
+		return fmt.Errorf("message.downconversion.enable is false: %w", kerr.UnsupportedVersion)
+	case version >= firstBatchFetch && config.Compression == record.Zstd.String():
+		return kerr.UnsupportedCompressionType
+	}
+	return nil
+}

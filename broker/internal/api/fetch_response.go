@@ -1,0 +1,108 @@
+package api
+
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/gregor/gregor/broker/internal/network"
+	"github.com/gregor/gregor/broker/internal/replica"
+)
+
+var noDivergence = replica.EpochEnd{Epoch: -1, EndOffset: -1}
+
+// fetchEncoder writes a Fetch response, which kmsg could do only by copying the records.
+type fetchEncoder struct {
+	encoding
+	handler *Handler
+	// owner, if set, is released once the response has been sent.
+	owner network.Releaser
+	// converter, if set, supplies the records in place of their files.
+	converter *converter
+}
+
+// send returns how many bytes of records the response holds.
+func (e *fetchEncoder) send(c *call, response *replica.FetchResponse, failure error) (recordBytes int) {
+	const usualPartitionBytes = 48
+	reply, partitions := c.newReply(), response.Partitions
+	reply.Owner = e.owner
+	reply.Grow(len(partitions) * usualPartitionBytes)
+	if e.version >= 1 {
+		reply.Bytes = kbin.AppendInt32(reply.Bytes, 0) // throttle time
+	}
+	if e.version >= 7 {
+		reply.Bytes = kbin.AppendInt32(kbin.AppendInt16(reply.Bytes, e.handler.code(failure)), response.SessionID)
+	}
+	topics := 0
+	for i := 0; i < len(partitions); i += sameTopic(partitions[i:]) {
+		topics++
+	}
+	reply.Bytes = e.count(reply.Bytes, topics)
+	for i := 0; i < len(partitions); {
+		run := sameTopic(partitions[i:])
+		reply.Bytes = e.count(e.text(reply.Bytes, partitions[i].Topic), run)
+		for end := i + run; i < end; i++ {
+			recordBytes += e.addPartition(reply, i, &partitions[i])
+		}
+		reply.Bytes = e.endStruct(reply.Bytes)
+	}
+	reply.Bytes = e.endStruct(reply.Bytes)
+	reply.Send()
+	return recordBytes
+}
+
+// sameTopic counts the leading partitions that share the first one's topic.
+func sameTopic(partitions []replica.Fetched) int {
+	for i := range partitions {
+		if partitions[i].Topic != partitions[0].Topic {
+			return i
+		}
+	}
+	return len(partitions)
+}
+
+func (e *fetchEncoder) addPartition(reply *network.Reply, index int, p *replica.Fetched) (recordBytes int) {
+	start := len(reply.Bytes)
+	reply.Bytes = e.partitionHeader(reply.Bytes, p)
+	if e.converter != nil {
+		if recordBytes, p.Err = e.converter.add(reply, index, p); p.Err != nil {
+			reply.Bytes = e.count(e.partitionHeader(reply.Bytes[:start], p), 0)
+		}
+		return recordBytes
+	}
+	// A first batch that is cut would only look to the client like one that is too large.
+	if p.Err == nil && !p.Records.FirstCut {
+		recordBytes = p.Records.Size
+	}
+	if reply.Bytes = e.count(reply.Bytes, recordBytes); recordBytes > 0 {
+		reply.Splice(&p.Records, p.Records.Position, recordBytes)
+	}
+	reply.Bytes = e.partitionTags(reply.Bytes, p)
+	return recordBytes
+}
+
+func (e *fetchEncoder) partitionHeader(dst []byte, p *replica.Fetched) []byte {
+	dst = kbin.AppendInt32(dst, p.Partition)
+	dst = kbin.AppendInt16(dst, e.handler.partitionCode(p.TopicPartition, p.Err))
+	dst = kbin.AppendInt64(dst, p.HighWatermark)
+	if e.version >= 4 {
+		dst = kbin.AppendInt64(dst, p.HighWatermark) // the last stable offset
+	}
+	if e.version >= 5 {
+		dst = kbin.AppendInt64(dst, p.LogStart)
+	}
+	if e.version >= 4 {
+		dst = e.count(dst, -1) // aborted transactions
+	}
+	if e.version >= 11 {
+		dst = kbin.AppendInt32(dst, -1) // no replica is preferred for reading
+	}
+	return dst
+}
+
+func (e *fetchEncoder) partitionTags(dst []byte, p *replica.Fetched) []byte {
+	if !e.flexible || p.Diverging == noDivergence {
+		return e.endStruct(dst)
+	}
+	const tagCount, divergingEpochTag, tagSize = 1, 0, 4 + 8 + 1
+	dst = append(dst, tagCount, divergingEpochTag, tagSize)
+	return e.endStruct(kbin.AppendInt64(kbin.AppendInt32(dst, p.Diverging.Epoch), p.Diverging.EndOffset))
+}

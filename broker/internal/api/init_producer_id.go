@@ -1,0 +1,57 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// errNoTransactions has the one code about transactions that every client gives up on at once.
+var errNoTransactions = fmt.Errorf("this broker does not support transactions; unset transactional.id: %w", kerr.TransactionalIDAuthorizationFailed)
+
+// producerIDs is what is left of the block that this broker took from ZooKeeper.
+type producerIDs struct {
+	mu        sync.Mutex
+	next, end int64
+}
+
+// initProducerID gives a new id even to a producer that has one, as Kafka does without transactions.
+func (h *Handler) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+	id, err := int64(-1), errNoTransactions
+	if req.TransactionalID == nil {
+		id, err = h.nextProducerID(c)
+	}
+	if err != nil {
+		return &kmsg.InitProducerIDResponse{ErrorCode: h.code(err), ProducerID: -1, ProducerEpoch: -1}
+	}
+	return &kmsg.InitProducerIDResponse{ProducerID: id}
+}
+
+func (h *Handler) nextProducerID(c *call) (int64, error) {
+	ctx, cancel := c.withinZooKeeperPatience()
+	defer cancel()
+	ids := &h.producerIDs
+	ids.mu.Lock()
+	defer ids.mu.Unlock()
+	if ids.next == ids.end {
+		first, last, err := h.takeProducerIDBlock(ctx)
+		if err != nil {
+			h.Log.WithError(err).Warn("cannot take a block of producer ids")
+			return 0, kerr.CoordinatorLoadInProgress // Clients try again.
+		}
+		ids.next, ids.end = first, last+1
+	}
+	ids.next++
+	return ids.next - 1, nil
+}
+
+func (h *Handler) takeProducerIDBlock(ctx context.Context) (first, last int64, err error) {
+	conn, err := h.ZooKeeper(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	return conn.NextProducerIDBlock(ctx, h.BrokerID)
+}

@@ -1,0 +1,247 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/network"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+const (
+	acksNone, acksLeader, acksAll = 0, 1, -1
+
+	// maxProduceEntries bounds the topics and partitions of a request, which may be 100 MiB long.
+	maxProduceEntries = 1 << 15
+	// maxPipelinedEntries bounds what a request keeps while later ones are served.
+	maxPipelinedEntries = 128
+	// maxProduceMessages is how many of a response's errors are explained.
+	maxProduceMessages = 16
+)
+
+var errOffsetsTopic = fmt.Errorf("only coordinators write to %s: %w", kafka.OffsetsTopic, kerr.InvalidTopicException)
+
+// production is a Produce request from its decoding to its response.
+type production struct {
+	encoding
+	transactional bool
+	acks          int16
+	timeout       time.Duration
+	topics        []topicRun
+	partitions    []producedPartition
+
+	handler *Handler
+	reply   *network.Reply
+	began   time.Time
+	// unsettled counts the partitions that wait for replication, and one more until all were asked.
+	unsettled atomic.Int32
+}
+
+// topicRun says that the next so many partitions belong to a topic.
+type topicRun struct {
+	name  string
+	count int
+}
+
+type producedPartition struct {
+	kafka.TopicPartition
+	records  []byte
+	appended replica.Appended
+	err      error
+}
+
+var productions = sync.Pool{New: func() any { return new(production) }}
+
+// produce appends at once. With acks=all the response is left to whichever goroutine sees the last
+// partition replicated, and the connection goes on to its next request.
+func (h *Handler) produce(c *call) error {
+	p := productions.Get().(*production)
+	p.handler, p.encoding, p.began = h, c.encoding(), c.began
+	if err := p.decode(c); err != nil {
+		p.recycle()
+		return err
+	}
+	firstFailure := p.appendAll()
+	if p.acks == acksNone {
+		p.recycle()
+		h.observe(kmsg.Produce, c.began)
+		if firstFailure != nil { // Hanging up is the only way to make the client look for the leader again.
+			return fmt.Errorf("a Produce with acks=0 failed: %w", firstFailure)
+		}
+		return nil
+	}
+	p.reply = c.newReply()
+	if p.acks == acksAll && !p.awaitReplication(c) {
+		return nil
+	}
+	p.finish().Send()
+	return nil
+}
+
+func (p *production) decode(c *call) error {
+	d, view := c.decoder(), p.handler.Metadata.View()
+	p.transactional = c.version >= 3 && len(d.text()) > 0
+	p.acks = d.Int16()
+	p.timeout = time.Duration(d.Int32()) * time.Millisecond
+	for topics := d.count(); topics > 0 && d.Ok(); topics-- {
+		topic := topicRun{name: view.Intern(d.name()), count: max(0, int(d.count()))}
+		if p.topics = append(p.topics, topic); p.entries()+topic.count > maxProduceEntries {
+			return fmt.Errorf("its Produce names more than %d topics and partitions", maxProduceEntries)
+		}
+		for range topic.count {
+			tp := kafka.TopicPartition{Topic: topic.name, Partition: d.Int32()}
+			p.partitions = append(p.partitions, producedPartition{TopicPartition: tp, records: d.records()})
+			d.endStruct()
+		}
+		d.endStruct()
+	}
+	if d.endStruct(); !d.Ok() {
+		return c.malformed()
+	}
+	return nil
+}
+
+func (p *production) entries() int { return len(p.topics) + len(p.partitions) }
+
+func (p *production) appendAll() (firstFailure error) {
+	options := replica.AppendOptions{Version: p.version, AcksAll: p.acks == acksAll}
+	for i := range p.partitions {
+		part := &p.partitions[i]
+		switch {
+		case p.transactional:
+			part.err = errNoTransactions
+		case p.acks < acksAll || p.acks > acksLeader:
+			part.err = kerr.InvalidRequiredAcks
+		case part.Topic == kafka.OffsetsTopic:
+			part.err = errOffsetsTopic
+		default:
+			part.appended, part.err = p.handler.Replicas.Append(part.TopicPartition, part.records, options)
+		}
+		if part.err == nil {
+			p.handler.counters.producedBytes.Add(uint64(len(part.records)))
+		} else if firstFailure == nil {
+			firstFailure = part.err
+		}
+		part.records = nil
+	}
+	return firstFailure
+}
+
+// awaitReplication reports whether the response can be sent now. If not, p belongs to the callbacks.
+func (p *production) awaitReplication(c *call) (settled bool) {
+	deadline := time.Now().Add(p.timeout)
+	var answered chan struct{}
+	if p.entries() > maxPipelinedEntries {
+		answered = make(chan struct{})
+	}
+	p.unsettled.Store(1)
+	for i := range p.partitions {
+		if part := &p.partitions[i]; part.err == nil {
+			p.unsettled.Add(1)
+			part.appended.Notify(deadline, p.settler(part, answered))
+		}
+	}
+	if p.unsettled.Add(-1) == 0 {
+		return true
+	}
+	if answered != nil {
+		select {
+		case <-answered:
+		case <-c.ctx.Done():
+		}
+	}
+	return false
+}
+
+func (p *production) settler(part *producedPartition, answered chan struct{}) func(error) {
+	return func(err error) {
+		if part.err = err; p.unsettled.Add(-1) == 0 {
+			p.finish().SendLater()
+			if answered != nil {
+				close(answered)
+			}
+		}
+	}
+}
+
+// finish completes the reply and frees p.
+func (p *production) finish() *network.Reply {
+	reply := p.reply
+	reply.Bytes = p.encode(reply.Bytes)
+	p.handler.observe(kmsg.Produce, p.began)
+	p.recycle()
+	return reply
+}
+
+func (p *production) recycle() {
+	if p.entries() <= maxPipelinedEntries {
+		clear(p.topics)
+		clear(p.partitions)
+		*p = production{topics: p.topics[:0], partitions: p.partitions[:0]}
+		productions.Put(p)
+	}
+}
+
+func (p *production) encode(dst []byte) []byte {
+	dst = p.count(dst, len(p.topics))
+	partitions, explained := p.partitions, 0
+	for _, topic := range p.topics {
+		dst = p.count(p.text(dst, topic.name), topic.count)
+		for i := range topic.count {
+			if partitions[i].err != nil {
+				explained++
+			}
+			dst = p.encodePartition(dst, &partitions[i], explained <= maxProduceMessages)
+		}
+		partitions = partitions[topic.count:]
+		dst = p.endStruct(dst)
+	}
+	if p.version >= 1 {
+		dst = kbin.AppendInt32(dst, 0) // throttle time
+	}
+	return p.endStruct(dst)
+}
+
+func (p *production) encodePartition(dst []byte, part *producedPartition, explain bool) []byte {
+	if part.err != nil {
+		part.appended = replica.Appended{FirstOffset: -1, LogAppendTime: -1, LogStart: -1}
+	}
+	dst = kbin.AppendInt32(dst, part.Partition)
+	dst = kbin.AppendInt16(dst, p.handler.partitionCode(part.TopicPartition, p.inOldWords(part.err)))
+	dst = kbin.AppendInt64(dst, part.appended.FirstOffset)
+	if p.version >= 2 {
+		dst = kbin.AppendInt64(dst, part.appended.LogAppendTime)
+	}
+	if p.version >= 5 {
+		dst = kbin.AppendInt64(dst, part.appended.LogStart)
+	}
+	if p.version >= 8 {
+		var explanation *string
+		if explain {
+			explanation = message(part.err)
+		}
+		dst = p.nullableText(p.count(dst, 0), explanation) // after no errors of single records
+	}
+	return p.endStruct(dst)
+}
+
+// inOldWords replaces the errors that clients of this version would not know what to do with.
+func (p *production) inOldWords(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case p.version <= 3 && errors.Is(err, kerr.KafkaStorageError):
+		return kerr.NotLeaderForPartition
+	case p.version <= 2 && errors.Is(err, kerr.InvalidRecord):
+		return kerr.CorruptMessage
+	}
+	return err
+}

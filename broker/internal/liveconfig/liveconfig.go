@@ -1,0 +1,180 @@
+// Package liveconfig follows what can change under /config while a broker runs: the settings of
+// its topics, its own and the cluster's overrides, and SCRAM users. It answers from memory, so
+// losing ZooKeeper changes nothing.
+package liveconfig
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"net/url"
+	"slices"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	entityUsers = "users"
+	allBrokers  = -1
+)
+
+// Throttles limits replication, in bytes a second. Zero is no limit.
+type Throttles struct{ Leader, Follower int64 }
+
+// Target is what applies a change.
+type Target interface {
+	// Reconfigure is given "" when every topic may have changed.
+	Reconfigure(topic string)
+	SetThrottles(leaderBytesPerSecond, followerBytesPerSecond int64)
+}
+
+// Cache is safe for concurrent use.
+type Cache struct {
+	static    topicconfig.Config
+	withUsers bool
+	log       logrus.FieldLogger
+
+	// reading is held from a read of ZooKeeper until its result is stored, so that an older
+	// result never replaces a newer one. It is taken before mu.
+	reading sync.Mutex
+
+	mu       sync.RWMutex
+	entities map[zkmeta.Entity]map[string]string
+	topicIDs map[string]kafka.ID
+	defaults topicconfig.Config
+}
+
+// New starts from the topic defaults of server.properties.
+func New(static topicconfig.Config, withUsers bool, log logrus.FieldLogger) *Cache {
+	return &Cache{
+		static: static, defaults: static, withUsers: withUsers, log: log,
+		entities: map[zkmeta.Entity]map[string]string{}, topicIDs: map[string]kafka.ID{},
+	}
+}
+
+// Topic returns the settings of a topic that Prepare has seen.
+func (c *Cache) Topic(name string) topicconfig.Config {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	config, err := c.defaults.ForTopic(name, c.entities[zkmeta.TopicEntity(name)])
+	if err != nil {
+		c.log.WithField("topic", name).Warnf("skipping a bad setting: %v", err)
+	}
+	return config
+}
+
+// Credential is an auth.Stored.
+func (c *Cache) Credential(user string, mechanism security.Mechanism) (string, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	credential, found := c.entities[zkmeta.Entity{Type: entityUsers, Name: user}][string(mechanism)]
+	return credential, found
+}
+
+// Prepare reads the settings of the topics that are new here. Creating a topic posts no notice,
+// so a name that comes with another id is new too. ZooKeeper is asked for only if it is needed.
+func (c *Cache) Prepare(ctx context.Context, zooKeeper func(context.Context) (*zkmeta.Conn, error), topics map[string]kafka.ID) error {
+	var unseen []zkmeta.Entity
+	c.mu.RLock()
+	for name, id := range topics {
+		if known, found := c.topicIDs[name]; !found || known != id {
+			unseen = append(unseen, zkmeta.TopicEntity(name))
+		}
+	}
+	c.mu.RUnlock()
+	if len(unseen) == 0 {
+		return nil
+	}
+	conn, err := zooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if err := c.read(ctx, conn, unseen); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.Copy(c.topicIDs, topics)
+	return nil
+}
+
+// Forget drops a deleted topic.
+func (c *Cache) Forget(topic string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.topicIDs, topic)
+	delete(c.entities, zkmeta.TopicEntity(topic))
+}
+
+// read stores the entities as ZooKeeper has them. The caller holds c.reading.
+func (c *Cache) read(ctx context.Context, conn *zkmeta.Conn, entities []zkmeta.Entity) error {
+	configs, err := conn.Configs(ctx, entities)
+	if errors.Is(err, zkmeta.ErrMalformed) {
+		c.reportMalformed(err, entities)
+	} else if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, entity := range entities {
+		config, readable := configs[entity]
+		if entity.Type == entityUsers {
+			entity.Name = unescapeUser(entity.Name)
+		}
+		switch _, known := c.entities[entity]; {
+		case readable || err == nil || entity.Type == entityUsers:
+			c.entities[entity] = config
+		case !known && entity.Type == zkmeta.EntityTopics:
+			// The lost settings may have kept records for longer than the defaults would.
+			c.entities[entity] = map[string]string{"retention.ms": "-1", "retention.bytes": "-1"}
+		}
+	}
+	return nil
+}
+
+// reportMalformed leaves the znode's content out of the log where it may be a credential.
+func (c *Cache) reportMalformed(err error, among []zkmeta.Entity) {
+	if bad, found := errors.AsType[*zkmeta.MalformedError](err); found &&
+		slices.ContainsFunc(among, func(e zkmeta.Entity) bool { return e.Type != zkmeta.EntityTopics }) {
+		c.log.Warnf("skipping the malformed znode %s", bad.Path)
+		return
+	}
+	c.log.Warnf("skipping settings: %v", err)
+}
+
+// unescapeUser undoes the escaping that Kafka applies to make a user's name a znode's.
+func unescapeUser(node string) string {
+	if name, err := url.PathUnescape(node); err == nil {
+		return name
+	}
+	return node
+}
+
+// layBroker recomputes the topic defaults: server.properties, the cluster's overrides, then the broker's.
+func (c *Cache) layBroker(id int32) Throttles {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var throttles Throttles
+	c.defaults = c.static
+	table := append(c.defaults.BrokerSettings(),
+		settings.Int("leader.replication.throttled.rate", &throttles.Leader, 0, math.MaxInt64, ""),
+		settings.Int("follower.replication.throttled.rate", &throttles.Follower, 0, math.MaxInt64, ""))
+	for _, entity := range []zkmeta.Entity{zkmeta.BrokerEntity(allBrokers), zkmeta.BrokerEntity(id)} {
+		for _, setting := range table {
+			if _, err := (settings.Table{setting}).Apply(c.entities[entity]); err != nil {
+				c.log.Warnf("skipping a bad setting of /config/brokers/%s: %v", entity.Name, err)
+			}
+		}
+	}
+	return throttles
+}

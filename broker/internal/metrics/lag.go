@@ -1,0 +1,98 @@
+package metrics
+
+import (
+	"context"
+	"maps"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// lagPatience keeps a dead leader from making the whole scrape miss its deadline.
+const lagPatience = 3 * time.Second
+
+// collectGroups reports the groups that this broker coordinates. A partition whose leader does not
+// answer has no lag sample, since any number would be a guess.
+func (c collector) collectGroups(out sink) {
+	groups := maps.Collect(c.Groups.Committed())
+	read := map[kafka.TopicPartition]bool{}
+	for _, offsets := range groups {
+		for tp := range offsets {
+			read[tp] = true
+		}
+	}
+	ends := c.highWatermarks(read)
+	committed := out.family("group_offset", "A group's committed offset.", "group", "topic", "partition")
+	lag := out.family("group_lag", "Records between a group's committed offset and the high watermark.", "group", "topic", "partition")
+	for group, offsets := range groups {
+		for tp, offset := range offsets {
+			partition := strconv.Itoa(int(tp.Partition))
+			committed(float64(offset), group, tp.Topic, partition)
+			if end, known := ends[tp]; known && offset >= 0 {
+				lag(float64(max(0, end-offset)), group, tp.Topic, partition)
+			}
+		}
+	}
+}
+
+func (c collector) highWatermarks(partitions map[kafka.TopicPartition]bool) map[kafka.TopicPartition]int64 {
+	view, byLeader := c.Metadata.View(), map[metadata.Endpoint][]kafka.TopicPartition{}
+	for tp := range partitions {
+		if _, at, err := view.Leader(tp, c.Listener); err == nil {
+			byLeader[at] = append(byLeader[at], tp)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lagPatience)
+	defer cancel()
+	var asking sync.WaitGroup
+	var mu sync.Mutex
+	ends := map[kafka.TopicPartition]int64{}
+	for at, led := range byLeader {
+		asking.Go(func() {
+			answers, err := c.askLeader(ctx, at, led)
+			if err != nil {
+				c.log.WithError(err).Warn("cannot ask a leader for the groups' lag")
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			maps.Copy(ends, answers)
+		})
+	}
+	asking.Wait()
+	return ends
+}
+
+func (c collector) askLeader(ctx context.Context, at metadata.Endpoint, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
+	const version, consumer, latest = 1, -1, -1
+	conn, err := c.Dialer.Dial(ctx, net.JoinHostPort(at.Host, strconv.Itoa(int(at.Port))))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, tp := range partitions {
+		byTopic[tp.Topic] = append(byTopic[tp.Topic], kmsg.ListOffsetsRequestTopicPartition{Partition: tp.Partition, Timestamp: latest})
+	}
+	request, response := &kmsg.ListOffsetsRequest{Version: version, ReplicaID: consumer}, &kmsg.ListOffsetsResponse{Version: version}
+	for topic, asked := range byTopic {
+		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: asked})
+	}
+	if err := conn.RoundTrip(ctx, request, response); err != nil {
+		return nil, err
+	}
+	ends := map[kafka.TopicPartition]int64{}
+	for _, topic := range response.Topics {
+		for _, answer := range topic.Partitions {
+			if answer.ErrorCode == 0 {
+				ends[kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}] = answer.Offset
+			}
+		}
+	}
+	return ends, nil
+}

@@ -1,0 +1,180 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gregor/gregor/broker/internal/api"
+	"github.com/gregor/gregor/broker/internal/controller"
+	"github.com/gregor/gregor/broker/internal/coordinator"
+	"github.com/gregor/gregor/broker/internal/liveconfig"
+	"github.com/gregor/gregor/broker/internal/metrics"
+	"github.com/gregor/gregor/broker/internal/network"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// start takes what is quickest to refuse first: ports and keys, the logs' locks, then ZooKeeper.
+func (b *Broker) start(ctx context.Context) error {
+	built := sync.OnceFunc(func() { close(b.partsBuilt) })
+	defer built()
+	if err := b.listen(); err != nil {
+		return err
+	}
+	if err := b.openLogs(); err != nil {
+		return err
+	}
+	b.closers = append(b.closers, b.closeLogs)
+	conn, err := b.connect(ctx)
+	if err != nil {
+		return err
+	}
+	if err := b.chooseID(ctx, conn); err != nil {
+		conn.Close()
+		return err
+	}
+	b.buildParts()
+	built()
+	if err := b.join(ctx, conn); err != nil {
+		return err
+	}
+	b.keepRegistered()
+	b.serve()
+	return nil
+}
+
+func (b *Broker) listen() (err error) {
+	if b.monitor, err = metrics.Listen(b.config.metrics, b.readiness, b.log); err != nil {
+		return err
+	}
+	b.onClose(b.monitor.Close)
+	b.configs = liveconfig.New(b.config.topicDefaults, b.config.plan.UsesSASL(), b.log)
+	if b.listeners, err = b.config.plan.Open(b.configs.Credential, b.log); err != nil {
+		return err
+	}
+	b.onClose(b.listeners.Close)
+	return nil
+}
+
+func (b *Broker) openLogs() (err error) {
+	b.logs, err = commitlog.Open(b.config.logs, commitlog.Options{BrokerID: b.id, Logger: b.log, OnDirChange: b.dirChanged})
+	return err
+}
+
+func (b *Broker) closeLogs() error {
+	if b.logs == nil {
+		return nil
+	}
+	return b.logs.Close()
+}
+
+func (b *Broker) dirChanged(dir string, failure error) {
+	select {
+	case <-b.partsBuilt:
+		if b.replicas != nil {
+			b.replicas.DirChanged(dir, failure)
+		}
+	default: // No replica has a role yet, and each learns of a failed directory when it takes one.
+	}
+}
+
+// chooseID takes the id in the settings, or else in the logs' meta.properties, or else a new one.
+func (b *Broker) chooseID(ctx context.Context, conn *zkmeta.Conn) error {
+	if b.id = b.logs.BrokerID(); b.id >= 0 {
+		return nil
+	}
+	if !b.config.generateID {
+		return errors.New("set broker.id, or broker.id.generation.enable")
+	}
+	sequence, err := conn.NextBrokerID(ctx)
+	if err != nil {
+		return fmt.Errorf("generate a broker id: %w", err)
+	}
+	b.id = b.config.maxReservedID + sequence
+	err = b.logs.Close()
+	if b.logs = nil; err != nil {
+		return err
+	}
+	return b.openLogs()
+}
+
+func (b *Broker) dialer() wire.Dialer {
+	return wire.Dialer{ClientID: api.BrokerClientID + strconv.Itoa(int(b.id)), Security: b.listeners.Credentials}
+}
+
+func (b *Broker) buildParts() {
+	b.replicas = replica.New(b.config.replica, replica.Parts{
+		BrokerID: b.id, Logs: b.logs, Dialer: b.dialer(), Listener: b.listeners.InterBroker, Log: b.log,
+		TopicConfig: b.configs.Topic, OnLeadership: b.leadershipChanged,
+	})
+	b.onClose(b.replicas.Close)
+	b.groups = coordinator.New(b.config.groups, coordinator.Deps{
+		Replicas: b.replicas, Metadata: b.metadata, CreateTopic: b.createTopic, Log: b.log,
+	})
+	b.onClose(b.groups.Close)
+	b.controller = controller.New(controller.Options{
+		Config: b.config.controller, BrokerID: b.id, Log: b.log, Dial: b.dialPeer,
+		UncleanByDefault: b.config.topicDefaults.UncleanLeaderElection,
+	})
+}
+
+func (b *Broker) leadershipChanged(tp kafka.TopicPartition, leaderEpoch int32, leads bool) {
+	if leads {
+		b.groups.Lead(tp.Partition, leaderEpoch)
+	} else {
+		b.groups.Resign(tp.Partition)
+	}
+}
+
+func (b *Broker) createTopic(ctx context.Context, name string, partitions int32, replicationFactor int16, config map[string]string) error {
+	conn, err := b.zooKeeper.await(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor, Config: config})
+	return err
+}
+
+func (b *Broker) dialPeer(ctx context.Context, peer zkmeta.Broker) (controller.Peer, error) {
+	listener, err := peer.Listener(b.listeners.InterBroker)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := b.dialer().Dial(ctx, listener.Addr())
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// serve comes after the registration, so that no request meant for this broker's predecessor is taken.
+func (b *Broker) serve() {
+	handler := api.New(api.Parts{
+		BrokerID: b.id, ClusterID: b.clusterID, Config: b.config.api, Log: b.log, Settings: b.config.table(),
+		Policies: b.listeners.Policies, BrokerEpoch: b.zooKeeper.epoch.Load, Observe: b.monitor.Observer(),
+		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs,
+		Replicas: b.replicas, Groups: b.groups,
+	})
+	server := network.NewServer(b.config.limits, handler.NewSession, b.log)
+	b.onClose(server.Close)
+	var addresses []string
+	for i, listener := range b.listeners.Sockets {
+		server.Serve(listener)
+		addresses = append(addresses, listener.Name+"://"+b.listeners.Advertised[i].Addr())
+	}
+	b.monitor.Report(metrics.Sources{
+		Network: server, Requests: handler, Replicas: b.replicas, Controller: b.controller, Logs: b.logs,
+		Groups: b.groups, Metadata: b.metadata, Dialer: b.dialer(), Listener: b.listeners.InterBroker,
+		Registered: b.zooKeeper.sure,
+	})
+	b.serving.Store(true)
+	b.log.Infof("broker %d of cluster %s is serving at %s", b.id, b.clusterID, strings.Join(addresses, ", "))
+}

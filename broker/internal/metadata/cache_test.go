@@ -18,7 +18,7 @@ import (
 func topic(name string, id byte, leaders map[int32]int32) kmsg.UpdateMetadataRequestTopicState {
 	state := kmsg.UpdateMetadataRequestTopicState{Topic: name, TopicID: [16]byte{id}}
 	for index, leader := range leaders {
-		state.PartitionStates = append(state.PartitionStates, kmsg.UpdateMetadataRequestTopicPartitionState{Partition: index, Leader: leader})
+		state.PartitionStates = append(state.PartitionStates, kmsg.UpdateMetadataRequestTopicPartition{Partition: index, Leader: leader})
 	}
 	return state
 }

@@ -147,9 +147,9 @@ type fileSource struct {
 	released  chan struct{}
 }
 
-func (s *fileSource) File() *os.File { return s.file }
-func (s *fileSource) Valid() bool    { return !s.truncated.Load() }
-func (s *fileSource) Release()       { close(s.released) }
+func (s *fileSource) WithFile(use func(*os.File) error) error { return use(s.file) }
+func (s *fileSource) Valid() bool                             { return !s.truncated.Load() }
+func (s *fileSource) Release()                                { close(s.released) }
 
 func openSource(t *testing.T, content []byte, position, size int) *fileSource {
 	file, err := os.Open(testenv.WriteFile(t, "segment", string(content)))

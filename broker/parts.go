@@ -112,7 +112,7 @@ func (b *Broker) dialer() wire.Dialer {
 
 func (b *Broker) buildParts() {
 	b.replicas = replica.New(b.config.replica, replica.Parts{
-		BrokerID: b.id, Logs: b.logs, Dialer: b.dialer(), Listener: b.listeners.InterBroker, Log: b.log,
+		BrokerID: b.id, Logs: b.logs, Dialer: b.dialer(), Log: b.log,
 		TopicConfig: b.configs.Topic, OnLeadership: b.leadershipChanged,
 	})
 	b.onClose(b.replicas.Close)
@@ -121,7 +121,7 @@ func (b *Broker) buildParts() {
 	})
 	b.onClose(b.groups.Close)
 	b.controller = controller.New(controller.Options{
-		Config: b.config.controller, BrokerID: b.id, Log: b.log, Dial: b.dialPeer,
+		Config: b.config.controller, BrokerID: b.id, Listener: b.listeners.InterBroker, Log: b.log, Dial: b.dialPeer,
 		UncleanByDefault: b.config.topicDefaults.UncleanLeaderElection,
 	})
 }

@@ -292,7 +292,7 @@ func TestTheOffsetsTopicWaitsForEnoughBrokers(t *testing.T) {
 		update := kmsg.NewPtrUpdateMetadataRequest()
 		for id, wantCreated := range []int{0, 0, 1} {
 			update.LiveBrokers = append(update.LiveBrokers, kmsg.UpdateMetadataRequestLiveBroker{ID: int32(id)})
-			_, err := cache.Update(update)
+			_, err := cache.Update(update, false)
 			r.wantErr(err, nil)
 			_, _, err = r.Locate(r.ctx, "g", "PLAINTEXT")
 			r.wantErr(err, kerr.CoordinatorNotAvailable)

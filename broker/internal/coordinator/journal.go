@@ -1,0 +1,96 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// Deps are the parts of the broker that a coordinator works through.
+type Deps struct {
+	Replicas    *replica.Manager
+	Metadata    *metadata.Cache
+	CreateTopic CreateTopicFunc
+	Log         logrus.FieldLogger
+}
+
+// New returns a coordinator that has no groups until Lead is called. Close it before the replicas.
+func New(config Config, deps Deps) *Coordinator {
+	c := newCoordinator(config, replicatedJournal{deps.Replicas, deps.Metadata}, deps.Log)
+	c.locator = newLocator(deps.Metadata, deps.CreateTopic)
+	return c
+}
+
+// replicatedJournal is the real offsets topic.
+type replicatedJournal struct {
+	replicas *replica.Manager
+	metadata *metadata.Cache
+}
+
+func (j replicatedJournal) partitions() int32 { return countPartitions(j.metadata.View()) }
+
+// maxBatchBytes stops a small request, whose long group name is repeated in every record, from
+// taking much memory before the log refuses it.
+const maxBatchBytes = 16 << 20
+
+func (j replicatedJournal) append(partition, leaderEpoch int32, entries []offsetlog.Entry) (appended, error) {
+	var builder record.Builder
+	now := time.Now().UnixMilli()
+	for _, entry := range entries {
+		key, value, err := entry.Encode()
+		if err != nil {
+			return appended{}, err
+		}
+		if builder.Add(now, key, value, nil); builder.Size() > maxBatchBytes {
+			return appended{}, kerr.MessageTooLarge
+		}
+	}
+	batch, err := builder.Finish(record.None)
+	if err != nil {
+		return appended{}, err
+	}
+	written, err := j.replicas.Append(offsetsPartition(partition), batch,
+		replica.AppendOptions{AcksAll: true, Fenced: true, LeaderEpoch: leaderEpoch})
+	if err != nil {
+		return appended{}, err
+	}
+	return appended{end: written.NextOffset, wait: written.Wait}, nil
+}
+
+func (j replicatedJournal) awaitCommitted(ctx context.Context, partition, leaderEpoch int32, end int64) error {
+	leading, err := j.replicas.Leading(offsetsPartition(partition), leaderEpoch)
+	if err == nil && leading.HighWatermark < end {
+		_, err = j.replicas.AwaitCommitted(ctx, offsetsPartition(partition), leaderEpoch)
+	}
+	return err
+}
+
+func (j replicatedJournal) replay(ctx context.Context, partition int32, visit func(offset int64, key, value []byte)) error {
+	leading, err := j.replicas.Leading(offsetsPartition(partition), replica.AnyEpoch)
+	if err != nil {
+		return err
+	}
+	for batch, err := range leading.Log.Scan(leading.Log.StartOffset(), leading.Log.EndOffset()) {
+		if err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		for r, err := range batch.Records(record.DefaultMaxDecompressed) {
+			if err != nil {
+				return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
+			}
+			visit(r.Offset, r.Key, r.Value)
+		}
+	}
+	return nil
+}

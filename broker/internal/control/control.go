@@ -5,6 +5,7 @@
 package control
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 
@@ -29,6 +30,7 @@ const (
 	tagLastEpoch
 	tagEndOffset
 	tagTopicID
+	tagSequence
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
@@ -45,6 +47,18 @@ type Message interface {
 type Header struct {
 	ControllerID, ControllerEpoch int32
 	BrokerEpoch                   int64
+	// Sequence rises with each message of a controller's term. A copy that was given up on can
+	// arrive after later messages, and must not undo them.
+	Sequence int64
+}
+
+// Precedes reports whether a message was sent before another.
+func (h Header) Precedes(other Header) bool {
+	return cmp.Or(cmp.Compare(h.ControllerEpoch, other.ControllerEpoch), cmp.Compare(h.Sequence, other.Sequence)) < 0
+}
+
+func readHeader(controllerID, controllerEpoch int32, brokerEpoch int64, tags *kmsg.Tags) Header {
+	return Header{controllerID, controllerEpoch, brokerEpoch, readTag(tags, tagSequence, 0)}
 }
 
 // Addressed implements Message for those that embed a Header.

@@ -23,6 +23,7 @@ func (m LeaderAndISR) Request() kmsg.Request {
 	req := kmsg.NewPtrLeaderAndISRRequest()
 	req.Version = 5
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
+	setTag(&req.UnknownTags, tagSequence, m.Sequence)
 	if m.Full {
 		req.Type = 1
 	}
@@ -51,7 +52,7 @@ func (m LeaderAndISR) Request() kmsg.Request {
 
 // DecodeLeaderAndISR reads version 5 or later.
 func DecodeLeaderAndISR(req *kmsg.LeaderAndISRRequest) LeaderAndISR {
-	m := LeaderAndISR{Header: Header{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch}, Full: req.Type == 1}
+	m := LeaderAndISR{Header: readHeader(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, &req.UnknownTags), Full: req.Type == 1}
 	for _, topic := range req.TopicStates {
 		for _, p := range topic.PartitionStates {
 			m.Partitions = append(m.Partitions, Partition{

@@ -28,6 +28,7 @@ func (m StopReplica) Request() kmsg.Request {
 	req := kmsg.NewPtrStopReplicaRequest()
 	req.Version = 3
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
+	setTag(&req.UnknownTags, tagSequence, m.Sequence)
 	for i, stop := range m.Partitions {
 		if i == 0 || stop.Topic != m.Partitions[i-1].Topic {
 			req.Topics = append(req.Topics, kmsg.StopReplicaRequestTopic{Topic: stop.Topic})
@@ -42,7 +43,7 @@ func (m StopReplica) Request() kmsg.Request {
 
 // DecodeStopReplica reads version 3 or later.
 func DecodeStopReplica(req *kmsg.StopReplicaRequest) StopReplica {
-	m := StopReplica{Header: Header{req.ControllerID, req.ControllerEpoch, req.BrokerEpoch}}
+	m := StopReplica{Header: readHeader(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, &req.UnknownTags)}
 	for _, topic := range req.Topics {
 		var id kafka.ID
 		topic.UnknownTags.Each(func(key uint32, data []byte) {

@@ -27,6 +27,7 @@ func (m UpdateMetadata) Request() kmsg.Request {
 	req := kmsg.NewPtrUpdateMetadataRequest()
 	req.Version = 8
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
+	setTag(&req.UnknownTags, tagSequence, m.Sequence)
 	if m.Full {
 		setTag(&req.UnknownTags, tagFull, 1)
 	}
@@ -55,6 +56,11 @@ func (m UpdateMetadata) Request() kmsg.Request {
 		req.LiveBrokers = append(req.LiveBrokers, live)
 	}
 	return req
+}
+
+// HeaderOf reads a request's header.
+func HeaderOf(req *kmsg.UpdateMetadataRequest) Header {
+	return readHeader(req.ControllerID, req.ControllerEpoch, req.BrokerEpoch, &req.UnknownTags)
 }
 
 // IsFull reports whether a request names every topic there is.

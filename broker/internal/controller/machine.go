@@ -54,6 +54,7 @@ type Machine struct {
 	unsettledTopics set[*topic]
 
 	nextRebalance               time.Time
+	messagesSent                int64
 	elections, uncleanElections int64
 }
 

@@ -59,10 +59,11 @@ func (m *Machine) Next(id int32) control.Message {
 	if b == nil || b.busy || len(m.unsettled)+len(m.unsettledTopics) > 0 {
 		return nil
 	}
-	header := control.Header{ControllerID: m.BrokerID, ControllerEpoch: m.Epoch, BrokerEpoch: b.Epoch}
+	header := control.Header{ControllerID: m.BrokerID, ControllerEpoch: m.Epoch, BrokerEpoch: b.Epoch, Sequence: m.messagesSent}
 	for _, next := range []func(*broker, control.Header) control.Message{m.nextGone, m.nextDeletion, m.nextStops, m.nextRoles, m.nextMetadata} {
 		if message := next(b, header); message != nil {
 			b.busy = true
+			m.messagesSent++
 			return message
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -21,6 +22,7 @@ const leaderOfDeleted = -2
 // Cache holds the newest View. It is safe for concurrent use.
 type Cache struct {
 	updating sync.Mutex
+	applied  control.Header // of the latest request; guarded by updating
 	view     atomic.Pointer[View]
 }
 
@@ -28,8 +30,8 @@ type Cache struct {
 func NewCache() *Cache {
 	c := &Cache{}
 	c.view.Store(&View{
-		controller: NoBroker, controllerEpoch: -1,
-		topics: map[string]*Topic{}, names: map[kafka.ID]string{}, superseded: make(chan struct{}),
+		controller: NoBroker,
+		topics:     map[string]*Topic{}, names: map[kafka.ID]string{}, superseded: make(chan struct{}),
 	})
 	return c
 }
@@ -55,13 +57,15 @@ func (c *Cache) Update(req *kmsg.UpdateMetadataRequest, full bool) (deleted []st
 	c.updating.Lock()
 	defer c.updating.Unlock()
 	old := c.View()
-	if req.ControllerEpoch < old.controllerEpoch {
-		return nil, fmt.Errorf("controller %d has epoch %d, and epoch %d has begun: %w",
-			req.ControllerID, req.ControllerEpoch, old.controllerEpoch, kerr.StaleControllerEpoch)
+	header := control.HeaderOf(req)
+	if header.Precedes(c.applied) {
+		return nil, fmt.Errorf("a request from controller %d in epoch %d came after a later one, of epoch %d: %w",
+			req.ControllerID, req.ControllerEpoch, c.applied.ControllerEpoch, kerr.StaleControllerEpoch)
 	}
+	c.applied = header
 	next := &View{
-		controller: req.ControllerID, controllerEpoch: req.ControllerEpoch,
-		brokers: liveBrokers(req.LiveBrokers), topics: old.topics, names: old.names, superseded: make(chan struct{}),
+		controller: req.ControllerID,
+		brokers:    liveBrokers(req.LiveBrokers), topics: old.topics, names: old.names, superseded: make(chan struct{}),
 	}
 	if full {
 		next.topics, next.names = map[string]*Topic{}, map[kafka.ID]string{}

@@ -46,10 +46,10 @@ type Partition struct {
 
 // View is the cluster at one moment. Nothing reached through it may be modified.
 type View struct {
-	controller, controllerEpoch int32
-	brokers                     []Broker // sorted by ID
-	topics                      map[string]*Topic
-	names                       map[kafka.ID]string
+	controller int32
+	brokers    []Broker // sorted by ID
+	topics     map[string]*Topic
+	names      map[kafka.ID]string
 	// superseded is closed when there is a newer view.
 	superseded chan struct{}
 }

@@ -56,11 +56,11 @@ func (m *Manager) obey(from control.Header) error {
 	switch {
 	case m.ctx.Err() != nil:
 		return fmt.Errorf("the broker is stopping: %w", kerr.BrokerNotAvailable)
-	case from.ControllerEpoch < m.controllerEpoch:
-		m.parts.Log.Warnf("Ignored broker %d as controller: its epoch %d is older than %d", from.ControllerID, from.ControllerEpoch, m.controllerEpoch)
+	case from.Precedes(m.obeyed):
+		m.parts.Log.Warnf("Ignored a late order from broker %d in controller epoch %d; the epoch is now %d", from.ControllerID, from.ControllerEpoch, m.obeyed.ControllerEpoch)
 		return kerr.StaleControllerEpoch
 	}
-	m.controllerEpoch = from.ControllerEpoch
+	m.obeyed = from
 	return nil
 }
 

@@ -13,11 +13,12 @@ import (
 	"github.com/gregor/gregor/internal/testenv"
 )
 
-func TestFormerControllerAndEarlierEpochsAreRefused(t *testing.T) {
+func TestLateOrdersAreRefused(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
-		former, present := control.Header{ControllerEpoch: 1}, control.Header{ControllerEpoch: 2}
+		former, present := control.Header{ControllerEpoch: 1, Sequence: 9}, control.Header{ControllerEpoch: 2, Sequence: 1}
 		testenv.Must(t, h.order(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 1, 5, 1)}}))
 		wantError(t, h.order(control.LeaderAndISR{Header: former, Full: true}), kerr.StaleControllerEpoch)
+		wantError(t, h.order(control.LeaderAndISR{Header: control.Header{ControllerEpoch: 2}, Full: true}), kerr.StaleControllerEpoch)
 		wantError(t, h.order(control.StopReplica{Header: former, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 9, Delete: true}}}), kerr.StaleControllerEpoch)
 		wantError(t, h.order(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 2, 4, 2)}}), kerr.FencedLeaderEpoch)
 		wantError(t, h.order(control.StopReplica{Header: present, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 4, Delete: true}}}), kerr.FencedLeaderEpoch)

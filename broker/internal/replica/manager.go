@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
@@ -53,9 +54,9 @@ type Manager struct {
 	running sync.WaitGroup
 
 	// control makes changes of role, settings and disk health happen one at a time.
-	control         sync.Mutex
-	controllerEpoch int32
-	fetchers        fetcherPool
+	control  sync.Mutex
+	obeyed   control.Header // of the latest order
+	fetchers fetcherPool
 
 	mu         sync.RWMutex // Writers hold control too.
 	partitions map[kafka.TopicPartition]*partition

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // String gives "[group,topic,partition]", or "[group]" for a group's membership.
 func (k Key) String() string {
 	if k.Kind == KindGroup {
-		return "[" + printable(k.Group) + "]"
+		return "[" + kafka.Printable(k.Group) + "]"
 	}
-	return fmt.Sprintf("[%s,%s,%d]", printable(k.Group), printable(k.Partition.Topic), k.Partition.Partition)
+	return fmt.Sprintf("[%s,%s,%d]", kafka.Printable(k.Group), kafka.Printable(k.Partition.Topic), k.Partition.Partition)
 }
 
 // String describes the entry on one line that is safe to print on a terminal.
@@ -51,20 +52,20 @@ func (g *Group) describe() string {
 		return fmt.Sprintf("generation=%d empty", g.Generation)
 	}
 	return fmt.Sprintf("generation=%d protocol=%s leader=%s members=%s",
-		g.Generation, printable(g.Protocol), printable(g.Leader), g.assignments())
+		g.Generation, kafka.Printable(g.Protocol), kafka.Printable(g.Leader), g.assignments())
 }
 
 // DumpText gives the key and payload as Kafka's DumpLogSegments --offsets-decoder prints them.
 func (e Entry) DumpText() (key, payload string) {
-	key = "group_metadata::group=" + printable(e.Key.Group)
+	key = "group_metadata::group=" + kafka.Printable(e.Key.Group)
 	if e.Key.Kind == KindOffset {
-		key = fmt.Sprintf("offset_commit::group=%s,partition=%s", printable(e.Key.Group), printable(e.Key.Partition.String()))
+		key = fmt.Sprintf("offset_commit::group=%s,partition=%s", kafka.Printable(e.Key.Group), kafka.Printable(e.Key.Partition.String()))
 	}
 	switch {
 	case e.Offset != nil && e.Offset.Metadata == "":
 		return key, fmt.Sprintf("offset=%d", e.Offset.Offset)
 	case e.Offset != nil:
-		return key, fmt.Sprintf("offset=%d,metadata=%s", e.Offset.Offset, printable(e.Offset.Metadata))
+		return key, fmt.Sprintf("offset=%d,metadata=%s", e.Offset.Offset, kafka.Printable(e.Offset.Metadata))
 	case e.Group != nil:
 		protocol := "null"
 		if e.Group.Protocol != "" {
@@ -82,22 +83,14 @@ func (g *Group) assignments() string {
 	for i, member := range g.Members {
 		partitions, err := Assignment(member.Assignment)
 		if err != nil || g.ProtocolType != ConsumerProtocol {
-			members[i] = printable(member.ID) + "=" + hex.EncodeToString(member.Assignment)
+			members[i] = kafka.Printable(member.ID) + "=" + hex.EncodeToString(member.Assignment)
 			continue
 		}
 		names := make([]string, len(partitions))
 		for j, partition := range partitions {
-			names[j] = printable(partition.String())
+			names[j] = kafka.Printable(partition.String())
 		}
-		members[i] = printable(member.ID) + "=[" + strings.Join(names, ", ") + "]"
+		members[i] = kafka.Printable(member.ID) + "=[" + strings.Join(names, ", ") + "]"
 	}
 	return "{" + strings.Join(members, ",") + "}"
-}
-
-// printable quotes text that holds control characters or is not UTF-8. Clients choose these names.
-func printable(text string) string {
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -29,8 +29,8 @@ func (h *Handler) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *km
 	return resp
 }
 
-// errOnlyGroups has a code that clients do not retry, so a transactional producer fails at once.
-var errOnlyGroups = fmt.Errorf("transactions are not supported, so leave transactional.id unset: %w", kerr.InvalidRequest)
+// errOnlyGroups has the one code that no client retries, so a transactional producer fails at once.
+var errOnlyGroups = fmt.Errorf("transactions are not supported, so leave transactional.id unset: %w", kerr.TransactionalIDAuthorizationFailed)
 
 func (h *Handler) coordinatorOf(ctx context.Context, kind int8, key, listener string) kmsg.FindCoordinatorResponseCoordinator {
 	const groupKind = 0

@@ -1,0 +1,240 @@
+package groups
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/route"
+)
+
+// KafkaStore is the groups that coordinators keep in __consumer_offsets. Each call retries
+// through a change of coordinator for up to Timeout.
+type KafkaStore struct {
+	Cluster *route.Cluster
+	Timeout time.Duration
+}
+
+// Name implements Store.
+func (KafkaStore) Name() StoreName { return InKafka }
+
+// Exists reports whether the cluster has __consumer_offsets yet. Until it has, looking for a
+// coordinator would create it.
+func (s KafkaStore) Exists(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	topics, err := s.Cluster.Topics(ctx)
+	if err == nil && !slices.Contains(topics, kafka.OffsetsTopic) { // The list may be old.
+		if err = s.Cluster.Refresh(ctx); err == nil {
+			topics, err = s.Cluster.Topics(ctx)
+		}
+	}
+	return slices.Contains(topics, kafka.OffsetsTopic), err
+}
+
+// ask sends a request at the highest version, up to most, that the broker serves.
+func ask[Response kmsg.Response](ctx context.Context, conn *route.Conn, request kmsg.Request, most int16) (none Response, err error) {
+	version, err := conn.Version(kmsg.Key(request.Key()), 0, most)
+	if err != nil {
+		return none, err
+	}
+	request.SetVersion(version)
+	response, err := conn.Request(ctx, request)
+	if err != nil {
+		return none, err
+	}
+	return response.(Response), nil
+}
+
+func (s KafkaStore) onCoordinator(ctx context.Context, group string, use func(context.Context, *route.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	return s.Cluster.Retry(ctx, func() error {
+		return s.Cluster.OnCoordinator(ctx, group, func(conn *route.Conn) error { return use(ctx, conn) })
+	})
+}
+
+// List implements Store. Each broker knows only its own groups, so all are asked.
+func (s KafkaStore) List(ctx context.Context) (summaries []Summary, err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	err = s.Cluster.Retry(ctx, func() error {
+		listed, err := s.listEverywhere(ctx)
+		if err == nil || len(listed) > 0 {
+			summaries = listed
+		}
+		return err
+	})
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		return nil, errors.New("brokers before Kafka 0.9 cannot list their groups; name each with --group")
+	}
+	slices.SortFunc(summaries, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(summaries, func(a, b Summary) bool { return a.Name == b.Name }), err
+}
+
+func (s KafkaStore) listEverywhere(ctx context.Context) ([]Summary, error) {
+	brokers := s.Cluster.Brokers()
+	listed, failures := make([][]Summary, len(brokers)), make([]error, len(brokers))
+	var asking sync.WaitGroup
+	for i, broker := range brokers {
+		asking.Go(func() {
+			failures[i] = s.Cluster.OnBroker(ctx, broker, func(conn *route.Conn) error {
+				response, err := ask[*kmsg.ListGroupsResponse](ctx, conn, kmsg.NewPtrListGroupsRequest(), 4)
+				if err != nil {
+					return err
+				}
+				for _, group := range response.Groups {
+					listed[i] = append(listed[i], Summary{Name: group.Group, Store: InKafka, State: group.GroupState})
+				}
+				return kerr.ErrorForCode(response.ErrorCode)
+			})
+			if failures[i] != nil {
+				failures[i] = fmt.Errorf("list the groups of broker %d: %w", broker.ID, failures[i])
+			}
+		})
+	}
+	asking.Wait()
+	return slices.Concat(listed...), cmp.Or(append(failures, s.checkAllLed(ctx))...)
+}
+
+// checkAllLed fails while some groups have no coordinator, since no broker would list them.
+func (s KafkaStore) checkAllLed(ctx context.Context) error {
+	if exists, err := s.Exists(ctx); !exists {
+		return err
+	}
+	partitions, err := s.Cluster.Partitions(ctx, kafka.OffsetsTopic)
+	if i := slices.IndexFunc(partitions, func(p route.Partition) bool { return p.Leader == route.NoBroker }); i >= 0 {
+		return fmt.Errorf("%s-%d has no leader, so its groups are missing: %w", kafka.OffsetsTopic, i, kerr.LeaderNotAvailable)
+	}
+	return err
+}
+
+// Describe implements Store.
+func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
+	if exists, err := s.Exists(ctx); err != nil {
+		return Group{}, err
+	} else if !exists {
+		return notFound(name, InKafka)
+	}
+	var group Group
+	err := s.onCoordinator(ctx, name, func(ctx context.Context, conn *route.Conn) (err error) {
+		group, err = describeAt(ctx, conn, name)
+		return err
+	})
+	if err != nil {
+		return Group{}, fmt.Errorf("describe group %q: %w", name, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	committed, err := s.Cluster.FetchOffsets(ctx, name, nil)
+	switch {
+	case err != nil:
+		return Group{}, fmt.Errorf("read the offsets of group %q: %w", name, err)
+	case group.State == Dead && len(committed) == 0:
+		return notFound(name, InKafka)
+	case group.State == Dead: // Before 0.10.1 a coordinator knew only the groups that had members.
+		group.State = Empty
+	}
+	for tp, position := range committed {
+		group.Offsets[tp] = position.Offset
+	}
+	return group, nil
+}
+
+// Commit implements Store. The first commit to a cluster creates __consumer_offsets.
+func (s KafkaStore) Commit(ctx context.Context, group string, offsets Offsets) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	committed := make(map[kafka.TopicPartition]route.Committed, len(offsets))
+	for tp, offset := range offsets {
+		committed[tp] = route.Committed{Offset: offset}
+	}
+	return explain(group, s.Cluster.CommitOffsets(ctx, group, route.NoMember, committed))
+}
+
+// DeleteOffsets implements Store. A live group may lose the offsets of topics that it does not read.
+func (s KafkaStore) DeleteOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
+	request := &kmsg.OffsetDeleteRequest{Group: group}
+	none := Offsets{}
+	for _, tp := range slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare) {
+		if last := len(request.Topics) - 1; last < 0 || request.Topics[last].Topic != tp.Topic {
+			request.Topics = append(request.Topics, kmsg.OffsetDeleteRequestTopic{Topic: tp.Topic})
+		}
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: tp.Partition})
+		none[tp] = route.NoOffset
+	}
+	err := s.changeExisting(ctx, group, func(ctx context.Context, conn *route.Conn) error {
+		response, err := ask[*kmsg.OffsetDeleteResponse](ctx, conn, request, 0)
+		if err != nil {
+			return err
+		}
+		err = kerr.ErrorForCode(response.ErrorCode)
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				if refusal := kerr.ErrorForCode(partition.ErrorCode); refusal != nil && err == nil {
+					err = fmt.Errorf("%s-%d: %w", topic.Topic, partition.Partition, refusal)
+				}
+			}
+		}
+		return err
+	})
+	if errors.Is(err, kerr.UnsupportedVersion) { // Before Kafka 2.4. Clients read -1 as no offset.
+		return s.Commit(ctx, group, none)
+	}
+	return err
+}
+
+// Delete implements Store.
+func (s KafkaStore) Delete(ctx context.Context, group string) error {
+	err := s.changeExisting(ctx, group, func(ctx context.Context, conn *route.Conn) error {
+		response, err := ask[*kmsg.DeleteGroupsResponse](ctx, conn, &kmsg.DeleteGroupsRequest{Groups: []string{group}}, 2)
+		switch {
+		case err != nil:
+			return err
+		case len(response.Groups) != 1:
+			return errNotAboutOneGroup
+		}
+		return kerr.ErrorForCode(response.Groups[0].ErrorCode)
+	})
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		return fmt.Errorf("brokers before Kafka 1.1 cannot delete group %q; delete its offsets, or let them expire", group)
+	}
+	return err
+}
+
+var errNotAboutOneGroup = errors.New("the coordinator's answer is not about one group")
+
+func (s KafkaStore) changeExisting(ctx context.Context, group string, change func(context.Context, *route.Conn) error) error {
+	exists, err := s.Exists(ctx)
+	switch {
+	case err != nil:
+		return err
+	case !exists:
+		return explain(group, kerr.GroupIDNotFound)
+	}
+	return explain(group, s.onCoordinator(ctx, group, change))
+}
+
+// explain puts a coordinator's refusal in the words of this package.
+func explain(group string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		_, err = notFound(group, InKafka)
+		return err
+	case errors.Is(err, kerr.NonEmptyGroup), errors.Is(err, kerr.GroupSubscribedToTopic),
+		errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.RebalanceInProgress):
+		err = ErrActive
+	}
+	return fmt.Errorf("group %q in %s: %w", group, InKafka, err)
+}

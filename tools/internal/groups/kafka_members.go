@@ -1,0 +1,96 @@
+package groups
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/route"
+)
+
+// describeAt asks a coordinator for a group's state and members, in whichever way it knows.
+func describeAt(ctx context.Context, conn *route.Conn, name string) (Group, error) {
+	group := Group{
+		Summary:     Summary{Name: name, Store: InKafka, State: Dead},
+		Coordinator: &Coordinator{ID: conn.Broker.ID, Addr: conn.Broker.Addr},
+		Members:     []Member{}, Offsets: Offsets{},
+	}
+	for _, describe := range []func(context.Context, *route.Conn) error{group.describeClassic, group.describeServerAssigned} {
+		err := describe(ctx, conn)
+		if err != nil && !errors.Is(err, kerr.UnsupportedVersion) && !errors.Is(err, kerr.GroupIDNotFound) {
+			return Group{}, err
+		}
+		if group.State != Dead {
+			break
+		}
+	}
+	slices.SortFunc(group.Members, func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+	return group, nil
+}
+
+func (g *Group) describeClassic(ctx context.Context, conn *route.Conn) error {
+	response, err := ask[*kmsg.DescribeGroupsResponse](ctx, conn, &kmsg.DescribeGroupsRequest{Groups: []string{g.Name}}, 5)
+	switch {
+	case err != nil:
+		return err
+	case len(response.Groups) != 1:
+		return errNotAboutOneGroup
+	case response.Groups[0].ErrorCode != 0:
+		return kerr.ErrorForCode(response.Groups[0].ErrorCode)
+	}
+	described := response.Groups[0]
+	g.State, g.Strategy = described.State, described.Protocol
+	for _, member := range described.Members {
+		var partitions []kafka.TopicPartition
+		if described.ProtocolType == offsetlog.ConsumerProtocol {
+			if partitions, err = offsetlog.Assignment(member.MemberAssignment); err != nil {
+				g.Unreadable = append(g.Unreadable, fmt.Errorf("member %q of group %q: %w", member.MemberID, g.Name, err))
+			}
+		}
+		g.addMember(Member{ID: member.MemberID, ClientID: member.ClientID, Host: member.ClientHost}, member.InstanceID, partitions)
+	}
+	return nil
+}
+
+// describeServerAssigned reads a group of Kafka 4's own protocol, which DescribeGroups calls dead.
+func (g *Group) describeServerAssigned(ctx context.Context, conn *route.Conn) error {
+	response, err := ask[*kmsg.ConsumerGroupDescribeResponse](ctx, conn, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.Name}}, 0)
+	switch {
+	case err != nil:
+		return err
+	case len(response.Groups) != 1:
+		return errNotAboutOneGroup
+	case response.Groups[0].ErrorCode != 0:
+		return kerr.ErrorForCode(response.Groups[0].ErrorCode)
+	}
+	described := response.Groups[0]
+	g.State, g.Strategy = described.State, described.AssignorName
+	for _, member := range described.Members {
+		var partitions []kafka.TopicPartition
+		for _, topic := range member.Assignment.TopicPartitions {
+			for _, partition := range topic.Partitions {
+				partitions = append(partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: partition})
+			}
+		}
+		g.addMember(Member{ID: member.MemberID, ClientID: member.ClientID, Host: member.ClientHost}, member.InstanceID, partitions)
+	}
+	return nil
+}
+
+func (g *Group) addMember(member Member, instanceID *string, partitions []kafka.TopicPartition) {
+	if instanceID != nil {
+		member.InstanceID = *instanceID
+	}
+	member.Partitions = []Claim{}
+	for _, tp := range slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare) {
+		member.Partitions = append(member.Partitions, Claim{TopicPartition: tp})
+	}
+	g.Members = append(g.Members, member)
+}

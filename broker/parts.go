@@ -161,7 +161,7 @@ func (b *Broker) serve() {
 		BrokerID: b.id, ClusterID: b.clusterID, Config: b.config.api, Log: b.log, Settings: b.config.table(),
 		Policies: b.listeners.Policies, BrokerEpoch: b.zooKeeper.epoch.Load, Observe: b.monitor.Observer(),
 		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs,
-		Replicas: b.replicas, Groups: b.groups,
+		Replicas: b.replicas, Groups: b.groups, Controller: b.controller, DefaultSettings: defaultConfig().table(),
 	})
 	server := network.NewServer(b.config.limits, handler.NewSession, b.log)
 	b.onClose(server.Close)

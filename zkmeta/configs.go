@@ -80,6 +80,9 @@ func (r Reader) Configs(ctx context.Context, entities []Entity) (map[Entity]map[
 		if configs[entity], err = decodeConfig(node); err != nil {
 			delete(configs, entity)
 		}
+		if err != nil && entity.Type != EntityTopics {
+			return errSecretContent
+		}
 		return err
 	})
 	if unless(err, ErrMalformed) != nil {
@@ -107,7 +110,7 @@ func (c *Conn) UpdateConfig(ctx context.Context, entity Entity, edit func(config
 		}
 		config, err := decodeConfig(node)
 		if err != nil {
-			c.log.Warnf("Replacing a %v", node.malformed(err))
+			c.log.Warnf("Replacing the malformed znode %s", path)
 		}
 		if err := edit(config); err != nil {
 			return err

@@ -51,7 +51,13 @@ func (e *MalformedError) Is(target error) bool { return target == ErrMalformed }
 
 func (e *MalformedError) Unwrap() error { return e.Err }
 
+// errSecretContent keeps the data, which may hold a password, out of the error.
+var errSecretContent = errors.New("want a JSON object of settings")
+
 func (n Node) malformed(err error) error {
+	if errors.Is(err, errSecretContent) {
+		n.Data = nil
+	}
 	return &MalformedError{Path: n.Path, Data: n.Data, Err: err}
 }
 

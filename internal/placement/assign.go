@@ -35,7 +35,7 @@ func Assign(brokers []Broker, firstPartition, count, replicationFactor, start in
 		others := slices.Concat(ring[leader+1:], ring[:leader])
 		if len(others) > 0 {
 			// Turning by whole rounds of racks keeps them alternating.
-			turn := partition / len(ring) * racks % len(others)
+			turn := (start + partition) / len(ring) * racks % len(others)
 			others = slices.Concat(others[turn:], others[:turn])
 		}
 		chosen := []Broker{ring[leader]}

@@ -4,27 +4,32 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
-	"strconv"
-	"strings"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/internal/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// The settings of a broker that can change while it runs, in bytes per second. Kafka's
-// reassignment tool sets the first two, and clears all three.
+// A broker's limits on replication, in bytes per second, which Kafka's reassignment tool sets.
 const (
 	LeaderThrottle   = "leader.replication.throttled.rate"
 	FollowerThrottle = "follower.replication.throttled.rate"
-	logDirThrottle   = "replica.alter.log.dirs.io.max.bytes.per.second"
 )
 
-// DynamicBrokerSettings lists the settings of a broker that can change while it runs.
-func DynamicBrokerSettings() []string {
-	return []string{LeaderThrottle, FollowerThrottle, logDirThrottle}
+// DynamicBrokerSettings lists the settings of a broker that can change while it runs: the
+// throttles, and the defaults for topics. It is bound to values of its own, for checking.
+func DynamicBrokerSettings() settings.Table {
+	defaults, unlimited := topicconfig.Default(), int64(math.MaxInt64)
+	rate := func(name, doc string) settings.Setting {
+		return settings.Int(name, new(unlimited), 0, math.MaxInt64, doc)
+	}
+	return append(defaults.BrokerSettings(),
+		rate(LeaderThrottle, "Bytes per second that this broker serves to throttled replicas."),
+		rate(FollowerThrottle, "Bytes per second that this broker fetches for throttled replicas."),
+		rate("replica.alter.log.dirs.io.max.bytes.per.second", "Accepted for Kafka's tools; has no effect."))
 }
 
 // AlterConfig sets some settings of a topic or a broker, and removes others.
@@ -76,15 +81,11 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 }
 
 func validateBrokerConfig(config map[string]string) error {
-	for _, name := range slices.Sorted(maps.Keys(config)) {
-		if !slices.Contains(DynamicBrokerSettings(), name) {
-			// The value is not echoed: it may be a secret.
-			return Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only %s can",
-				name, strings.Join(DynamicBrokerSettings(), ", "))
-		}
-		if rate, err := strconv.ParseInt(strings.TrimSpace(config[name]), 10, 64); err != nil || rate < 0 {
-			return Refuse(kerr.InvalidConfig, "%s=%.100q: want bytes per second, 0 or more", name, config[name])
-		}
+	switch unknown, err := DynamicBrokerSettings().Apply(config); {
+	case err != nil:
+		return Refuse(kerr.InvalidConfig, "%v", err)
+	case len(unknown) > 0:
+		return Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
 	}
 	return nil
 }

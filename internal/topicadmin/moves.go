@@ -33,7 +33,7 @@ func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPar
 	if err != nil {
 		return err
 	}
-	brokers, err := liveBrokers(ctx, conn, true)
+	brokers, err := liveBrokers(ctx, conn)
 	if err != nil {
 		return err
 	}

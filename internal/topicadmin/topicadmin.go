@@ -63,17 +63,14 @@ func readTopic(ctx context.Context, conn *zkmeta.Conn, name string) (zkmeta.Topi
 }
 
 // liveBrokers leaves out a broker whose registration is malformed: nobody can reach it.
-func liveBrokers(ctx context.Context, conn *zkmeta.Conn, ignoreRacks bool) ([]placement.Broker, error) {
+func liveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, error) {
 	registered, err := conn.Brokers(ctx)
 	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
 		return nil, err
 	}
 	brokers := make([]placement.Broker, len(registered))
 	for i, broker := range registered {
-		brokers[i].ID = broker.ID
-		if !ignoreRacks {
-			brokers[i].Rack = broker.Rack
-		}
+		brokers[i] = placement.Broker{ID: broker.ID, Rack: broker.Rack}
 	}
 	return brokers, nil
 }

@@ -3,128 +3,14 @@ package topicadmin
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/placement"
-	"github.com/gregor/gregor/internal/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
-
-// Spec describes a topic to create.
-type Spec struct {
-	Name              string
-	Partitions        int32
-	ReplicationFactor int16
-	// Replicas, if given, stands in for Partitions and ReplicationFactor.
-	Replicas    [][]int32
-	Config      map[string]string
-	IgnoreRacks bool
-}
-
-// Create writes a new topic. The controller then gives it leaders; see AwaitLeaders.
-func Create(ctx context.Context, conn *zkmeta.Conn, spec Spec) (zkmeta.Topic, error) {
-	topic, err := Plan(ctx, conn, spec)
-	if err != nil {
-		return zkmeta.Topic{}, err
-	}
-	switch err := conn.CreateTopic(ctx, topic, spec.Config); {
-	case errors.Is(err, zkmeta.ErrNodeExists):
-		return zkmeta.Topic{}, Refuse(kerr.TopicAlreadyExists, "topic %q already exists", spec.Name)
-	case err != nil:
-		return zkmeta.Topic{}, explainSize(err, spec.Name)
-	}
-	return topic, nil
-}
-
-func explainSize(err error, name string) error {
-	if errors.Is(err, zkmeta.ErrTooLarge) {
-		return Refuse(kerr.InvalidPartitions, "topic %q would not fit in a znode; give it fewer partitions or replicas", name)
-	}
-	return err
-}
-
-// Plan returns the topic that Create would write, and writes nothing.
-func Plan(ctx context.Context, conn *zkmeta.Conn, spec Spec) (zkmeta.Topic, error) {
-	if err := checkNameIsFree(ctx, conn, spec.Name); err != nil {
-		return zkmeta.Topic{}, err
-	}
-	if err := topicconfig.Validate(spec.Config); err != nil {
-		return zkmeta.Topic{}, err
-	}
-	topic := zkmeta.Topic{Name: spec.Name, ID: kafka.NewID(), Replicas: spec.Replicas}
-	if len(spec.Replicas) > 0 {
-		// As in Kafka, a new topic may name brokers that have yet to start.
-		return topic, checkAssignment(spec.Name, 0, spec.Replicas, len(spec.Replicas[0]))
-	}
-	if err := checkCount(int(spec.Partitions)); err != nil {
-		return zkmeta.Topic{}, err
-	}
-	brokers, err := liveBrokers(ctx, conn, spec.IgnoreRacks)
-	if err != nil {
-		return zkmeta.Topic{}, err
-	}
-	topic.Replicas, err = placement.Assign(brokers, 0, int(spec.Partitions), int(spec.ReplicationFactor), int(rand.Int32()))
-	if err != nil {
-		return zkmeta.Topic{}, Refuse(kerr.InvalidReplicationFactor, "%v", err)
-	}
-	return topic, nil
-}
-
-func checkNameIsFree(ctx context.Context, conn *zkmeta.Conn, name string) error {
-	if err := checkName(name); err != nil {
-		return err
-	}
-	names, err := conn.TopicNames(ctx)
-	if err != nil {
-		return fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
-	}
-	doomed, err := conn.DeleteRequests(ctx)
-	switch {
-	case err != nil:
-		return err
-	case slices.Contains(doomed, name):
-		return Refuse(kerr.TopicAlreadyExists, "topic %q is marked for deletion", name)
-	case slices.Contains(names, name):
-		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
-	}
-	// Kafka's metrics do not tell '.' from '_', so it refuses such a pair.
-	folded := strings.ReplaceAll(name, ".", "_")
-	for _, other := range names {
-		if len(other) == len(name) && strings.ReplaceAll(other, ".", "_") == folded {
-			return Refuse(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same", name, other)
-		}
-	}
-	return nil
-}
-
-func checkCount(partitions int) error {
-	if partitions < 1 || partitions > MaxPartitions {
-		return Refuse(kerr.InvalidPartitions, "a topic cannot have %d partitions; want 1 to %d", partitions, MaxPartitions)
-	}
-	return nil
-}
-
-func checkAssignment(topic string, firstPartition int, assignment [][]int32, replicationFactor int) error {
-	if err := checkCount(firstPartition + len(assignment)); err != nil {
-		return err
-	}
-	for i, replicas := range assignment {
-		tp := kafka.TopicPartition{Topic: topic, Partition: int32(firstPartition + i)}
-		if err := CheckReplicas(tp, replicas); err != nil {
-			return err
-		}
-		if len(replicas) != replicationFactor {
-			return Refuse(kerr.InvalidReplicaAssignment, "%s is given %d replicas, but partition 0 has %d", tp, len(replicas), replicationFactor)
-		}
-	}
-	return nil
-}
 
 // AddPartitions grows a topic to total partitions. If added is nil, it places them itself.
 func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, validateOnly bool) error {
@@ -133,7 +19,7 @@ func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total in
 		if err != nil {
 			return err
 		}
-		brokers, err := liveBrokers(ctx, conn, false)
+		brokers, err := liveBrokers(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -141,7 +27,7 @@ func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total in
 			return err
 		}
 		if err := conn.UpdateTopic(ctx, topic); !errors.Is(err, zkmeta.ErrBadVersion) {
-			return explainSize(err, name)
+			return explainWrite(err, name)
 		}
 	}
 }

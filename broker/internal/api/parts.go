@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/auth"
+	"github.com/gregor/gregor/broker/internal/controller"
 	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/broker/internal/liveconfig"
 	"github.com/gregor/gregor/broker/internal/metadata"
@@ -27,6 +28,8 @@ type Parts struct {
 	Log       logrus.FieldLogger
 	// Settings is the broker's whole table, with the values that it started with.
 	Settings settings.Table
+	// DefaultSettings is the same table with nothing set.
+	DefaultSettings settings.Table
 	// Policies is keyed by listener name.
 	Policies map[string]*auth.Policy
 	// BrokerEpoch is that of the present registration, or -1.
@@ -34,11 +37,12 @@ type Parts struct {
 	// Observe, if set, learns how long each request took until its response was ready.
 	Observe func(key kmsg.Key, elapsed time.Duration)
 
-	Metadata *metadata.Cache
-	Configs  *liveconfig.Cache
-	Logs     *commitlog.Store
-	Replicas *replica.Manager
-	Groups   *coordinator.Coordinator
+	Metadata   *metadata.Cache
+	Configs    *liveconfig.Cache
+	Logs       *commitlog.Store
+	Replicas   *replica.Manager
+	Groups     *coordinator.Coordinator
+	Controller *controller.Controller
 	// ZooKeeper returns the broker's session, and waits for one if the last was lost.
 	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
 }

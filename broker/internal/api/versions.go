@@ -60,11 +60,21 @@ var routes = map[kmsg.Key]route{
 	kmsg.DeleteGroups:    {max: 2, serve: typed((*Handler).deleteGroups)},
 
 	// Topics and settings.
+	kmsg.CreateTopics:               {max: 7, serve: typed((*Handler).createTopics)},
+	kmsg.DeleteTopics:               {max: 6, serve: typed((*Handler).deleteTopics)},
+	kmsg.CreatePartitions:           {max: 3, serve: typed((*Handler).createPartitions)},
+	kmsg.ElectLeaders:               {max: 2, serve: typed((*Handler).electLeaders)},
+	kmsg.AlterPartitionAssignments:  {max: 0, serve: typed((*Handler).alterReassignments)},
+	kmsg.ListPartitionReassignments: {max: 0, serve: typed((*Handler).listReassignments)},
+	kmsg.DescribeConfigs:            {max: 4, serve: typed((*Handler).describeConfigs)},
+	kmsg.AlterConfigs:               {max: 2, serve: typed((*Handler).alterConfigs)},
+	kmsg.IncrementalAlterConfigs:    {max: 1, serve: typed((*Handler).incrementalAlterConfigs)},
 
-	// From the controller.
-	kmsg.LeaderAndISR:   {min: 5, max: 5, size: controlRequest, brokersOnly: true, serve: typed((*Handler).leaderAndISR)},
-	kmsg.StopReplica:    {min: 3, max: 3, size: controlRequest, brokersOnly: true, serve: typed((*Handler).stopReplica)},
-	kmsg.UpdateMetadata: {min: 7, max: 8, size: controlRequest, brokersOnly: true, serve: typed((*Handler).updateMetadata)},
+	// Between the controller and the brokers.
+	kmsg.ControlledShutdown: {min: 3, max: 3, brokersOnly: true, serve: typed((*Handler).controlledShutdown)},
+	kmsg.LeaderAndISR:       {min: 5, max: 5, size: controlRequest, brokersOnly: true, serve: typed((*Handler).leaderAndISR)},
+	kmsg.StopReplica:        {min: 3, max: 3, size: controlRequest, brokersOnly: true, serve: typed((*Handler).stopReplica)},
+	kmsg.UpdateMetadata:     {min: 7, max: 8, size: controlRequest, brokersOnly: true, serve: typed((*Handler).updateMetadata)},
 
 	// The cluster.
 	kmsg.Metadata:        {max: 12, serve: typed((*Handler).metadata)},

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -101,7 +101,10 @@ func (t *term) refreshCluster(ctx context.Context) error {
 	}
 	var reconfigured []string
 	for _, change := range t.watch.configs.Take() {
-		if name := path.Base(change.Path); t.machine.topics[name] != nil {
+		if dir, name := path.Split(change.Path); path.Base(dir) == zkmeta.EntityBrokers {
+			reconfigured = slices.Sorted(maps.Keys(t.machine.topics))
+			break
+		} else if t.machine.topics[name] != nil {
 			reconfigured = append(reconfigured, name)
 		}
 	}
@@ -226,7 +229,7 @@ func (t *term) readTopics(ctx context.Context, names []string) error {
 		delete(unread, topic.Name)
 	}
 	malformed := malformedNames(topicsErr)
-	for name := range maps.Keys(unread) {
+	for name := range unread {
 		if malformed.has(name) {
 			t.machine.SkipTopic(name)
 		} else {
@@ -250,25 +253,31 @@ func malformedNames(err error) set[string] {
 	return names
 }
 
-// readConfigs does not allow unclean election for a topic whose settings are malformed.
+// readConfigs finds out which topics allow unclean election. A malformed setting does not.
 func (t *term) readConfigs(ctx context.Context, topics []string) error {
-	entities := make([]zkmeta.Entity, len(topics))
-	for i, name := range topics {
-		entities[i] = zkmeta.TopicEntity(name)
+	if len(topics) == 0 {
+		return nil
 	}
-	overrides, err := t.watch.configs.Configs(ctx, entities)
+	layers := []zkmeta.Entity{zkmeta.BrokerEntity(-1), zkmeta.BrokerEntity(t.BrokerID)}
+	entities := slices.Clone(layers)
+	for _, name := range topics {
+		entities = append(entities, zkmeta.TopicEntity(name))
+	}
+	configs, err := t.watch.configs.Configs(ctx, entities)
 	if t.skipMalformed(err) != nil {
 		return err
 	}
-	defaults := topicconfig.Default()
-	defaults.UncleanLeaderElection = t.UncleanByDefault
-	for _, entity := range entities {
-		values, wellFormed := overrides[entity]
-		config, err := defaults.With(values)
-		if err != nil {
-			t.Log.Debugf("Settings of topic %s: %v", entity.Name, err) // Its replicas warn of this.
-		}
-		t.machine.SetUnclean(entity.Name, wellFormed && config.UncleanLeaderElection)
+	byDefault := allowsUnclean(configs[layers[1]], allowsUnclean(configs[layers[0]], t.UncleanByDefault))
+	for _, name := range topics {
+		config, wellFormed := configs[zkmeta.TopicEntity(name)]
+		t.machine.SetUnclean(name, wellFormed && allowsUnclean(config, byDefault))
 	}
 	return nil
+}
+
+func allowsUnclean(config map[string]string, otherwise bool) bool {
+	if value, given := config["unclean.leader.election.enable"]; given {
+		return strings.EqualFold(strings.TrimSpace(value), "true")
+	}
+	return otherwise
 }

@@ -1,0 +1,106 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// Topics and settings are changed by writing znodes, so unlike in Kafka any broker takes
+// these requests. Only elections and reassignments need the controller.
+
+// administer runs a change of znodes, and does not wait for ever if ZooKeeper is away.
+func (h *Handler) administer(c *call, change func(context.Context, *zkmeta.Conn) error) error {
+	ctx, cancel := c.withinAdminPatience()
+	defer cancel()
+	conn, err := h.ZooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	if err = change(ctx, conn); errors.Is(err, zkmeta.ErrSessionLost) {
+		return topicadmin.Refuse(kerr.RequestTimedOut, "%v; the change may or may not have been made", err)
+	}
+	return err
+}
+
+func (c *call) withinAdminPatience() (context.Context, context.CancelFunc) {
+	const patienceMillis = 25_000 // Clients give up after 30 s.
+	return c.within(patienceMillis)
+}
+
+// administerEach makes one change for each item that has no error yet, and records how it went.
+func (h *Handler) administerEach(c *call, errs []error, change func(ctx context.Context, conn *zkmeta.Conn, i int) error) {
+	next := 0
+	err := h.administer(c, func(ctx context.Context, conn *zkmeta.Conn) error {
+		for ; next < len(errs); next++ {
+			if errs[next] != nil {
+				continue
+			}
+			err := change(ctx, conn, next)
+			if errors.Is(err, zkmeta.ErrSessionLost) {
+				return err
+			}
+			errs[next] = err
+		}
+		return nil
+	})
+	for ; next < len(errs); next++ {
+		errs[next] = cmp.Or(errs[next], err)
+	}
+}
+
+// awaitEffects waits until the metadata shows each change that was made, that is, each without an
+// error. It gives those that the request's timeout is too short for an error. With a timeout of
+// 0 or less, the client does not want to wait.
+func (h *Handler) awaitEffects(c *call, timeoutMillis int32, errs []error, shows func(view *metadata.View, i int) bool) {
+	if timeoutMillis <= 0 {
+		return
+	}
+	ctx, cancel := c.within(timeoutMillis)
+	defer cancel()
+	for i := range errs {
+		if errs[i] == nil && h.Metadata.Await(ctx, func(view *metadata.View) bool { return shows(view, i) }) != nil {
+			errs[i] = topicadmin.Refuse(kerr.RequestTimedOut, "the change was accepted, but has not taken effect within %d ms", timeoutMillis)
+		}
+	}
+	// The client's next request may go to any broker. Only the controller can tell when all know.
+	if err := h.Controller.AwaitBrokers(ctx); err != nil {
+		h.Log.WithError(err).Debug("answering before every broker is known to have heard of a change")
+	}
+}
+
+// refuseRepeats returns an error for each item whose key another item has too, and nil for the rest.
+func refuseRepeats[T any, K comparable](items []T, key func(T) K) []error {
+	counts := make(map[K]int, len(items))
+	for _, item := range items {
+		counts[key(item)]++
+	}
+	errs := make([]error, len(items))
+	for i, item := range items {
+		if counts[key(item)] > 1 {
+			errs[i] = errRepeated
+		}
+	}
+	return errs
+}
+
+var errRepeated = topicadmin.Refuse(kerr.InvalidRequest, "it is named more than once in the request")
+
+// hasLeaders reports whether a topic has at least this many partitions, and a leader for each from first on.
+func hasLeaders(topic *metadata.Topic, first, count int) bool {
+	if len(topic.Partitions) < count {
+		return false
+	}
+	for _, partition := range topic.Partitions[first:count] {
+		if partition.Leader < 0 {
+			return false
+		}
+	}
+	return true
+}

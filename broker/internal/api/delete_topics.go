@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// deleteTopics: v3 has an error for deletion being disabled, and v6 can name a topic by its id.
+// The answer waits until the name is free again.
+func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+	resp := kmsg.NewPtrDeleteTopicsResponse()
+	for _, name := range req.TopicNames {
+		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: &name})
+	}
+	for _, topic := range req.Topics {
+		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID})
+	}
+	errs := make([]error, len(resp.Topics))
+	for i := range resp.Topics {
+		errs[i] = h.identifyDoomed(c, &resp.Topics[i])
+	}
+	h.administerEach(c, errs, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
+		name, id := *resp.Topics[i].Topic, kafka.ID(resp.Topics[i].TopicID)
+		if topic, err := conn.Topic(ctx, name); err == nil && !topic.ID.IsZero() {
+			if !id.IsZero() && id != topic.ID { // The metadata was behind.
+				return errUnknownTopicID(id)
+			}
+			resp.Topics[i].TopicID = topic.ID
+		}
+		return topicadmin.Delete(ctx, conn, name)
+	})
+	if req.TimeoutMillis > 0 {
+		waiting, cancel := c.within(req.TimeoutMillis)
+		defer cancel()
+		h.administerEach(c, errs, func(_ context.Context, conn *zkmeta.Conn, i int) error {
+			return topicadmin.AwaitDeleted(waiting, conn, *resp.Topics[i].Topic)
+		})
+	}
+	h.awaitEffects(c, req.TimeoutMillis, errs, func(view *metadata.View, i int) bool {
+		_, known := view.TopicByID(resp.Topics[i].TopicID)
+		return !known
+	})
+	for i, err := range errs {
+		resp.Topics[i].ErrorCode, resp.Topics[i].ErrorMessage = h.code(err), message(err)
+	}
+	return resp
+}
+
+// identifyDoomed fills in the name of a topic that is given by id.
+func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic) error {
+	id := kafka.ID(topic.TopicID)
+	switch {
+	case !h.Controller.DeletesTopics() && c.version < 3:
+		return topicadmin.Refuse(kerr.InvalidRequest, "delete.topic.enable is false")
+	case !h.Controller.DeletesTopics():
+		return topicadmin.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
+	case (topic.Topic == nil) == id.IsZero():
+		return topicadmin.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
+	case topic.Topic != nil:
+		return nil
+	}
+	known, found := h.Metadata.View().TopicByID(id)
+	if !found {
+		return errUnknownTopicID(id)
+	}
+	topic.Topic = &known.Name
+	return nil
+}
+
+func errUnknownTopicID(id kafka.ID) error {
+	return topicadmin.Refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
+}

@@ -25,6 +25,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/zkmeta/keeper"
 )
 
 var errStopped = errors.New("the broker is stopping")
@@ -37,6 +38,7 @@ type Broker struct {
 	clusterID string
 
 	monitor    *metrics.Server // nil unless it was asked for
+	voter      *keeper.Keeper  // nil unless process.roles has controller
 	listeners  *listeners.Set
 	logs       *commitlog.Store
 	zooKeeper  link
@@ -88,8 +90,14 @@ func Start(ctx context.Context, config *Config, log logrus.FieldLogger) (*Broker
 // ID is the broker's id, which it may have been given by the cluster.
 func (b *Broker) ID() int32 { return b.id }
 
-// Addr is the host:port that the broker advertises for its first listener.
-func (b *Broker) Addr() string { return b.listeners.Advertised[0].Addr() }
+// Addr is the host:port that the broker advertises for its first listener. For a node that is
+// only a controller, it is where that serves ZooKeeper's protocol.
+func (b *Broker) Addr() string {
+	if !b.config.quorum.isBroker() {
+		return b.voter.Addr()
+	}
+	return b.listeners.Advertised[0].Addr()
+}
 
 // Ready waits until the controller has told the broker about the cluster, itself included.
 func (b *Broker) Ready(ctx context.Context) error {
@@ -110,7 +118,7 @@ func (b *Broker) Ready(ctx context.Context) error {
 
 func (b *Broker) isListed(view *metadata.View) bool {
 	_, listed := view.Broker(b.id)
-	return listed
+	return listed || !b.config.quorum.isBroker() // Nobody lists a node that is only a controller.
 }
 
 // readiness stays good while ZooKeeper is away, since the broker goes on serving then.
@@ -159,7 +167,7 @@ func (b *Broker) stop(ctx context.Context, fault error) {
 
 func (b *Broker) handOver(ctx context.Context) {
 	conn := b.zooKeeper.live()
-	if ctx.Err() != nil || conn == nil || !conn.Sure() {
+	if ctx.Err() != nil || conn == nil || !conn.Sure() || b.quorumIsDown(ctx) {
 		return
 	}
 	if err := b.controller.Leave(ctx, conn, b.zooKeeper.epoch.Load()); err != nil {

@@ -27,6 +27,7 @@ type Config struct {
 	generateID        bool
 	rack              string
 	zooKeeper         zkmeta.Config
+	quorum            quorumConfig
 
 	listeners     listeners.Config
 	limits        network.Limits
@@ -44,7 +45,7 @@ type Config struct {
 
 func defaultConfig() *Config {
 	return &Config{
-		id: -1, maxReservedID: 1000, generateID: true,
+		id: -1, maxReservedID: 1000, generateID: true, quorum: defaultQuorumConfig(),
 		zooKeeper: zkmeta.Config{SessionTimeout: 18 * time.Second, ConnectTimeout: 8 * time.Second},
 		listeners: listeners.DefaultConfig(), limits: network.DefaultLimits(), api: api.DefaultConfig(),
 		logs: commitlog.DefaultConfig(), topicDefaults: topicconfig.Default(), replica: replica.DefaultConfig(),
@@ -64,7 +65,7 @@ func (c *Config) table() settings.Table {
 		settings.String("zookeeper.digest", &c.zooKeeper.Digest, "ZooKeeper credentials, as user:password.").AsSecret(),
 		settings.Bool("zookeeper.set.acl", &c.zooKeeper.SetACL, "Whether new znodes outside /consumers can be written only with zookeeper.digest."),
 	}
-	return slices.Concat(own, c.listeners.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
+	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
 		c.topicDefaults.BrokerSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
 }
 
@@ -80,6 +81,9 @@ func NewConfig(values map[string]string) (*Config, error) {
 		return nil, err
 	}
 	if c.plan, err = c.listeners.Resolve(values); err != nil {
+		return nil, err
+	}
+	if err := c.resolveQuorum(values); err != nil {
 		return nil, err
 	}
 	for _, key := range unknown {

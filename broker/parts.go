@@ -26,13 +26,22 @@ import (
 func (b *Broker) start(ctx context.Context) error {
 	built := sync.OnceFunc(func() { close(b.partsBuilt) })
 	defer built()
+	if !b.config.quorum.isBroker() {
+		return b.startControllerNode(ctx)
+	}
 	if err := b.listen(); err != nil {
+		return err
+	}
+	if err := b.startVoter(); err != nil {
 		return err
 	}
 	if err := b.openLogs(); err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.closeLogs)
+	if err := b.awaitQuorum(ctx); err != nil {
+		return err
+	}
 	conn, err := b.connect(ctx)
 	if err != nil {
 		return err
@@ -120,7 +129,11 @@ func (b *Broker) buildParts() {
 		Replicas: b.replicas, Metadata: b.metadata, CreateTopic: b.createTopic, Log: b.log,
 	})
 	b.onClose(b.groups.Close)
-	b.controller = controller.New(controller.Options{
+	b.controller = b.newController()
+}
+
+func (b *Broker) newController() *controller.Controller {
+	return controller.New(controller.Options{
 		Config: b.config.controller, BrokerID: b.id, Listener: b.listeners.InterBroker, Log: b.log, Dial: b.dialPeer,
 		UncleanByDefault: b.config.topicDefaults.UncleanLeaderElection,
 	})

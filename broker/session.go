@@ -204,7 +204,9 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 			}
 		})
 	}
-	repeat("take part in the controller's election", func() error { return b.controller.Run(ctx, conn) })
+	if b.config.quorum.mayControl() {
+		repeat("take part in the controller's election", func() error { return b.controller.Run(ctx, conn) })
+	}
 	repeat("follow changes of settings", func() error { return b.configs.Follow(ctx, conn, b.id, b.replicas) })
 	tasks.Go(func() { b.replicas.Run(ctx, conn) })
 	select {

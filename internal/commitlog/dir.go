@@ -93,7 +93,7 @@ func (d *logDir) classify(entry disk.Entry) {
 		d.logs[tp] = l
 	case strings.HasSuffix(entry.Name, format.DeletedDir):
 		d.trash = append(d.trash, filepath.Join(d.path, entry.Name))
-	case entry.Name != "lost+found":
+	case entry.Name != "lost+found" && entry.Name != kafka.MetadataDir:
 		d.store.logger.Warnf("Leaving %s alone: it is not a partition's log", filepath.Join(d.path, entry.Name))
 	}
 }

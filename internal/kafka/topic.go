@@ -14,6 +14,12 @@ import (
 // OffsetsTopic is where coordinators keep committed offsets and group state.
 const OffsetsTopic = "__consumer_offsets"
 
+// MetadataDir is where a controller node keeps the quorum's log. Kafka tolerates a directory of this
+// name among a broker's partitions, and so no topic may have it.
+const MetadataDir = metadataTopic + "-0"
+
+const metadataTopic = "__cluster_metadata"
+
 // maxTopicLength leaves room for "-<partition>" in a 255-byte directory name.
 const maxTopicLength = 249
 
@@ -39,7 +45,7 @@ func ValidateTopic(name string) error {
 	switch {
 	case name == "":
 		return errors.New("topic name is empty")
-	case name == "." || name == "..":
+	case name == "." || name == ".." || name == metadataTopic:
 		return fmt.Errorf("topic name cannot be %q", name)
 	case len(name) > maxTopicLength:
 		return fmt.Errorf("topic name is %d bytes long; the limit is %d", len(name), maxTopicLength)

@@ -2,6 +2,7 @@ package keeper_test
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -226,4 +227,14 @@ func TestQuorumPortTakesOnlyTrustedCertificates(t *testing.T) {
 			t.Errorf("%s was served", name)
 		}
 	}
+}
+
+// newTLS has one certificate, and trusts that alone.
+func newTLS(t *testing.T) *tls.Config {
+	certificate, key := testenv.SelfSigned(t)
+	pair, err := tls.X509KeyPair(certificate, key)
+	testenv.Must(t, err)
+	roots := x509.NewCertPool()
+	roots.AddCert(pair.Leaf)
+	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ClientCAs: roots}
 }

@@ -5,7 +5,7 @@ import "github.com/twmb/franz-go/pkg/kmsg"
 func (h *Handler) describeCluster(c *call, _ *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	view := h.Metadata.View()
 	response := kmsg.NewPtrDescribeClusterResponse()
-	response.ClusterID, response.ControllerID = h.ClusterID, view.Controller()
+	response.ClusterID, response.ControllerID = h.ClusterID, view.ControllerForClients()
 	for _, b := range brokersOn(view, c.listener) {
 		response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.NodeID, Host: b.Host, Port: b.Port, Rack: b.Rack})
 	}

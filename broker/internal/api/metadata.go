@@ -28,7 +28,7 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 	informed := h.Metadata.Await(ctx, func(v *metadata.View) bool { return v.Controller() != metadata.NoBroker }) == nil
 	view := h.Metadata.View()
 	response := kmsg.NewPtrMetadataResponse()
-	response.Brokers, response.ClusterID, response.ControllerID = brokersOn(view, c.listener), &h.ClusterID, view.Controller()
+	response.Brokers, response.ClusterID, response.ControllerID = brokersOn(view, c.listener), &h.ClusterID, view.ControllerForClients()
 
 	topics, missing := lookUpTopics(view, req)
 	if c.hangUp = c.conn.Reserve(describedSize(topics)); c.hangUp != nil {

@@ -43,7 +43,7 @@ func (c *Config) Settings() settings.Table {
 			"Where to listen, as NAME://host:port. No host means every interface, and port 0 any free port. Unset: host.name and port."),
 		settings.List("advertised.listeners", &c.Advertised, "The addresses that clients are given, where they differ from listeners."),
 		settings.List("listener.security.protocol.map", &c.ProtocolMap, "NAME:PROTOCOL for each listener that is not named after its protocol."),
-		settings.List("controller.listener.names", &c.ControllerListeners, "Listeners of KRaft's controllers, which are passed over."),
+		settings.List("controller.listener.names", &c.ControllerListeners, "With process.roles, the first gives the quorum's port its address to bind and its TLS. None is a listener for clients."),
 		settings.String("host.name", &c.HostName, "Where to listen if listeners is unset. Unset: 127.0.0.1."),
 		settings.Int("port", &c.Port, 0, math.MaxUint16, "The port if listeners is unset."),
 		settings.String("advertised.host.name", &c.AdvertisedHostName, "The PLAINTEXT listener's host for clients, if advertised.listeners is unset."),

@@ -57,6 +57,15 @@ type View struct {
 // Controller is NoBroker until one has been heard from.
 func (v *View) Controller() int32 { return v.controller }
 
+// ControllerForClients is where clients are to send their admin requests. They cannot reach a
+// controller that is no broker, so the first broker stands in for it.
+func (v *View) ControllerForClients() int32 {
+	if _, isBroker := v.Broker(v.controller); !isBroker && v.controller != NoBroker && len(v.Brokers()) > 0 {
+		return v.Brokers()[0].ID
+	}
+	return v.controller
+}
+
 // Brokers lists the live brokers by id.
 func (v *View) Brokers() []Broker { return v.brokers }
 

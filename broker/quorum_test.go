@@ -1,0 +1,125 @@
+package broker_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/gregor/gregor/broker"
+	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+func TestRolesThatMakeNoSenseAreRefused(t *testing.T) {
+	const voters = "controller.quorum.voters=1@127.0.0.1:1 "
+	for pairs, want := range map[string]string{
+		voters + "node.id=1":                                                         "need process.roles",
+		voters + "node.id=1 process.roles=voter":                                     "want broker, controller or both",
+		voters + "process.roles=broker":                                              "needs node.id",
+		voters + "node.id=1 process.roles=broker":                                    "that of a controller",
+		voters + "node.id=2 process.roles=controller":                                "must list it",
+		voters + "node.id=2 process.roles=broker keeper.listen=:1":                   "needs the role controller",
+		voters + "node.id=2 process.roles=broker zookeeper.connect=z":                "not both",
+		"node.id=1 process.roles=controller":                                         "needs node.id, and controller.quorum.voters",
+		"controller.quorum.voters=host:1":                                            "id@host:port",
+		"node.id=1 broker.id=2 zookeeper.connect=z":                                  "differ",
+		voters + "node.id=2 process.roles=broker controller.listener.names=SASL_SSL": "cannot use SASL",
+	} {
+		settings := values{}
+		for pair := range strings.FieldsSeq(pairs) {
+			key, value, _ := strings.Cut(pair, "=")
+			settings[key] = value
+		}
+		_, err := broker.NewConfig(settings)
+		expectRefusal(t, err, want)
+	}
+}
+
+func startNode(t *testing.T, layers ...values) lone {
+	t.Helper()
+	settings := values{"port": "0", "log.dirs": t.TempDir()}
+	for _, layer := range layers {
+		maps.Copy(settings, layer)
+	}
+	node, err := tryStart(t, settings)
+	testenv.Must(t, err)
+	return node
+}
+
+func produceOne(t *testing.T, addr string) (offset int64) {
+	t.Helper()
+	client, err := kgo.NewClient(append(testenv.ImpatientClient(addr), kgo.AllowAutoTopicCreation())...)
+	testenv.Must(t, err)
+	defer client.Close()
+	record, err := client.ProduceSync(testenv.Context(t), &kgo.Record{Topic: "haha"}).First()
+	testenv.Must(t, err)
+	return record.Offset
+}
+
+func TestNodeWithBothRolesNeedsNothingMore(t *testing.T) {
+	node := startNode(t, values{"process.roles": "broker,controller", "node.id": "1", "controller.quorum.voters": "1@" + testenv.FreeAddr(t)})
+	produceOne(t, node.Addr())
+	testenv.Must(t, node.Stop(testenv.Context(t)))
+
+	node = startNode(t, node.settings)
+	if offset := produceOne(t, node.Addr()); offset != 1 {
+		t.Errorf("after a restart the record got offset %d", offset)
+	}
+	_, err := os.Stat(filepath.Join(node.settings["log.dirs"], "__cluster_metadata-0", "raft.db"))
+	testenv.Must(t, err)
+	if log := node.log.String(); strings.Contains(log, "level=warn") {
+		t.Errorf("it warns:\n%s", log)
+	}
+}
+
+func TestOnlyAControllerNodeBecomesTheController(t *testing.T) {
+	certificate, key := testenv.SelfSigned(t)
+	port, plainPort := testenv.FreeAddr(t), testenv.FreeAddr(t)
+	shared := values{
+		"controller.quorum.voters":                                "9@" + port,
+		"controller.listener.names":                               "CONTROLLER",
+		"listener.security.protocol.map":                          "CONTROLLER:SSL",
+		"listener.name.controller.ssl.keystore.key":               string(key),
+		"listener.name.controller.ssl.keystore.certificate.chain": string(certificate),
+		"listener.name.controller.ssl.truststore.certificates":    string(certificate),
+	}
+	controller := startNode(t, shared, values{
+		"process.roles": "controller", "node.id": "9", "listeners": "CONTROLLER://" + port, "keeper.listen": plainPort,
+	})
+	first := startNode(t, shared, values{"process.roles": "broker", "node.id": "1"})
+	produceOne(t, first.Addr())
+
+	// While the seat is empty the broker would take it, if it stood.
+	testenv.Must(t, controller.Stop(testenv.Context(t)))
+	startNode(t, controller.settings)
+	second := startNode(t, shared, values{"process.roles": "broker", "node.id": "2"})
+	for _, node := range []lone{first, second} {
+		if log := node.log.String(); strings.Contains(log, "Elected controller") || strings.Contains(log, "unknown setting") {
+			t.Errorf("broker %d logged:\n%s", node.ID(), log)
+		}
+	}
+	ctx := testenv.Context(t)
+	zk, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: plainPort})
+	testenv.Must(t, err)
+	defer zk.Close()
+	if id, err := zk.Controller(ctx); err != nil || id != 9 {
+		t.Errorf("the controller is %d, %v", id, err)
+	}
+
+	client, err := kgo.NewClient(testenv.ImpatientClient(second.Addr())...)
+	testenv.Must(t, err)
+	defer client.Close()
+	testenv.Eventually(t, "clients to be told of the brokers alone", func() error {
+		cluster, err := kadm.NewClient(client).BrokerMetadata(ctx)
+		if err == nil && (len(cluster.Brokers) != 2 || cluster.Controller != 1) {
+			return fmt.Errorf("%+v", cluster)
+		}
+		return err
+	})
+}

@@ -62,14 +62,17 @@ func (q *queue) push(b *batch, now time.Time) {
 	q.batches = append(q.batches, b)
 }
 
+// window is the batches that may be sent. It counts from the oldest, which the broker must still
+// recognise if it is resent.
+func (q *queue) window() []*batch { return q.batches[:min(len(q.batches), route.MaxInFlight)] }
+
 // candidate returns the batch to send next, if order allows any.
 func (q *queue) candidate() *batch {
 	if q.onWire > 0 && !q.pipelined {
 		return nil
 	}
 	var firstDisputed *batch
-	// The window counts from the oldest batch, which the broker must still recognise if it is resent.
-	for _, b := range q.batches[:min(len(q.batches), route.MaxInFlight)] {
+	for _, b := range q.window() {
 		switch {
 		case b.state == disputed && firstDisputed == nil:
 			firstDisputed = b
@@ -122,13 +125,13 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 		q.pipelined = false
 		return
 	}
+	defer q.settleDisputes()
 	if errors.Is(result.err, kerr.DuplicateSequenceNumber) {
 		result = outcome{offset: NoOffset}
 	}
 	if result.err == nil {
 		b.state, b.outcome = finished, result
 		q.movedAt, q.obstacle = now, nil
-		q.confirmDisputed()
 		if b == q.batches[0] && b.stamp.set && b.sentTo == q.leader {
 			q.pipelined = true
 		}
@@ -160,18 +163,25 @@ func (q *queue) dispute(b *batch, limits *limits, now time.Time) {
 		return
 	}
 	b.state = disputed
-	q.confirmDisputed()
 	if b.stamp.sequence == 0 { // Starting over has not helped, or will not; do not spin.
 		q.obstacle, q.retryAt = kerr.OutOfOrderSequenceNumber, now.Add(limits.backoff)
 	}
 }
 
-func (q *queue) confirmDisputed() {
-	written := false
-	for _, b := range slices.Backward(q.batches[:min(len(q.batches), route.MaxInFlight)]) {
-		written = written || b.state == finished && b.outcome.err == nil
-		if written && b.state == disputed {
+// settleDisputes applies what later batches have shown. One that failed for good after an earlier
+// try may be the last that the broker has, and can no longer tell us; starting over might then
+// repeat the batches before it, so they fail too.
+func (q *queue) settleDisputes() {
+	written, unknowable := false, false
+	for _, b := range slices.Backward(q.window()) {
+		switch {
+		case b.state == finished:
+			written = written || b.outcome.err == nil
+			unknowable = unknowable || b.failures > 0
+		case b.state == disputed && written:
 			b.state, b.outcome = finished, outcome{offset: NoOffset}
+		case b.state == disputed && unknowable:
+			q.fail(b, kerr.OutOfOrderSequenceNumber)
 		}
 	}
 }

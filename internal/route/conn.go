@@ -89,6 +89,20 @@ func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response
 	return c.wire.Request(ctx, request)
 }
 
+// Ask is Request at the highest version, up to newest, that the broker serves.
+func Ask[Response kmsg.Response](ctx context.Context, conn *Conn, request kmsg.Request, newest int16) (response Response, err error) {
+	version, err := conn.Version(kmsg.Key(request.Key()), 0, newest)
+	if err != nil {
+		return response, err
+	}
+	request.SetVersion(version)
+	answer, err := conn.Request(ctx, request)
+	if err != nil {
+		return response, err
+	}
+	return answer.(Response), nil
+}
+
 // Call makes one of sarama.Broker's calls, as in Call(ctx, conn, (*sarama.Broker).Fetch, request).
 // It ends with ctx, or when the request timeout has passed on top of any wait that the request asks for.
 func Call[Request, Response any](ctx context.Context, conn *Conn, method func(*sarama.Broker, *Request) (*Response, error), request *Request) (*Response, error) {

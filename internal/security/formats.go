@@ -79,6 +79,9 @@ func (s store) decodePKCS12(raw []byte) (contents, error) {
 }
 
 func (s store) decodeJKS(raw []byte) (contents, error) {
+	if s.password == "" {
+		return contents{}, errors.New("a JKS file is read only with its password; set ssl.truststore.password or ssl.keystore.password")
+	}
 	jks := keystore.New(keystore.WithOrderedAliases())
 	if err := jks.Load(bytes.NewReader(raw), []byte(s.password)); err != nil {
 		return contents{}, fmt.Errorf("the password is wrong or the JKS file is damaged: %w", err)

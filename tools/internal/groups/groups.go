@@ -33,6 +33,8 @@ type Store interface {
 	List(ctx context.Context) ([]Summary, error)
 	// Describe gives ErrNotFound, with a Dead group, if the store has nothing by that name.
 	Describe(ctx context.Context, group string) (Group, error)
+	// CheckInactive gives ErrActive if the group has members. It reads no offsets.
+	CheckInactive(ctx context.Context, group string) error
 	// Commit, DeleteOffsets and Delete give ErrActive rather than act behind a member's back.
 	Commit(ctx context.Context, group string, offsets Offsets) error
 	DeleteOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) error

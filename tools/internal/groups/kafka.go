@@ -117,8 +117,8 @@ func (s KafkaStore) checkAllLed(ctx context.Context) error {
 	return err
 }
 
-// Describe implements Store.
-func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
+// membership is Describe without the offsets.
+func (s KafkaStore) membership(ctx context.Context, name string) (Group, error) {
 	if exists, err := s.Exists(ctx); err != nil {
 		return Group{}, err
 	} else if !exists {
@@ -131,6 +131,24 @@ func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
 	})
 	if err != nil {
 		return Group{}, fmt.Errorf("describe group %q: %w", name, err)
+	}
+	return group, nil
+}
+
+// CheckInactive implements Store.
+func (s KafkaStore) CheckInactive(ctx context.Context, name string) error {
+	group, err := s.membership(ctx, name)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return group.CheckInactive()
+}
+
+// Describe implements Store.
+func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
+	group, err := s.membership(ctx, name)
+	if err != nil {
+		return group, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()

@@ -138,7 +138,13 @@ func membersOwning(ids []string, owners map[kafka.TopicPartition]string) []Membe
 	return members
 }
 
-func (s ZooKeeperStore) checkInactive(ctx context.Context, group string) error {
+// CheckInactive implements Store.
+func (s ZooKeeperStore) CheckInactive(ctx context.Context, group string) error {
+	if canBeInZooKeeper := zkmeta.ValidateName("group", group) == nil; !canBeInZooKeeper {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
 	ids, err := s.Conn.MemberIDs(ctx, group)
 	if err != nil {
 		return err
@@ -150,14 +156,14 @@ func (s ZooKeeperStore) checkInactive(ctx context.Context, group string) error {
 func (s ZooKeeperStore) Commit(ctx context.Context, group string, offsets Offsets) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	if err := s.checkInactive(ctx, group); err != nil {
+	if err := s.CheckInactive(ctx, group); err != nil {
 		return err
 	}
 	if err := s.Conn.CommitOffsets(ctx, group, "", offsets); err != nil {
 		return err
 	}
 	// ZooKeeper has no coordinator to refuse the write if a member came in between.
-	if err := s.checkInactive(ctx, group); err != nil {
+	if err := s.CheckInactive(ctx, group); err != nil {
 		return fmt.Errorf("the offsets were written, but a consumer that started meanwhile may overwrite them: %w", err)
 	}
 	return nil
@@ -167,7 +173,7 @@ func (s ZooKeeperStore) Commit(ctx context.Context, group string, offsets Offset
 func (s ZooKeeperStore) DeleteOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	if err := s.checkInactive(ctx, group); err != nil {
+	if err := s.CheckInactive(ctx, group); err != nil {
 		return err
 	}
 	offsets, err := s.Conn.GroupOffsets(ctx, group)
@@ -186,7 +192,7 @@ func (s ZooKeeperStore) Delete(ctx context.Context, group string) error {
 	if err := s.checkExists(ctx, group); err != nil {
 		return err
 	}
-	if err := s.checkInactive(ctx, group); err != nil {
+	if err := s.CheckInactive(ctx, group); err != nil {
 		return err
 	}
 	return s.Conn.DeleteGroup(ctx, group)

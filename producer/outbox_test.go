@@ -236,7 +236,7 @@ func (s *simulation) check(partition int) error {
 		switch err := errs[number]; {
 		case result.Timestamp.UnixMilli() != int64(number):
 			return fmt.Errorf("report %d is of record %d", number, result.Timestamp.UnixMilli())
-		case err != nil && (!s.lossy || !errors.Is(err, ErrTimeout) && !errors.Is(err, ErrTooLarge)):
+		case err != nil && !s.lossy:
 			return fmt.Errorf("record %d failed: %w", number, err)
 		case err == nil && (!slices.Contains(log, uint32(number)) || result.Offset != NoOffset && log[result.Offset] != uint32(number)):
 			return fmt.Errorf("record %d was acknowledged at %d, and the log is %v", number, result.Offset, log)

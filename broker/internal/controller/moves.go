@@ -56,7 +56,8 @@ func (m *Machine) readyToFinishMove(p *partition) bool {
 		return false
 	}
 	ready := p.target().where(m.steady(p).has)
-	cancelled := p.adding.sameAs(p.removing)
+	// A cancelled move need not wait for the target, unless that would give up a copy that is in sync.
+	cancelled := p.adding.sameAs(p.removing) && !slices.ContainsFunc(p.removing, p.isr().has)
 	return len(ready) == len(p.target()) || cancelled && len(ready) > 0
 }
 

@@ -1,0 +1,72 @@
+package role_test
+
+import (
+	"errors"
+	"flag"
+	"maps"
+	"slices"
+	"testing"
+)
+
+var (
+	seedCount = flag.Uint64("seeds", 2000, "how many seeds to simulate")
+	onlySeed  = flag.Uint64("seed", 0, "simulate only this seed, and print what happens")
+)
+
+func TestSimulation(t *testing.T) {
+	if *onlySeed != 0 {
+		w := newWorld(*onlySeed, "")
+		w.trace = t.Logf
+		if err := w.run(); err != nil {
+			t.Fatal(err)
+		}
+		return
+	}
+	happened := map[string]int{}
+	for seed := uint64(1); seed <= *seedCount; seed++ {
+		w := newWorld(seed, "")
+		if err := w.run(); err != nil {
+			t.Fatalf("%v\nreplay it with -run 'TestSimulation$' -seed %d", err, seed)
+		}
+		for name, count := range w.ledger.happened {
+			happened[name] += count
+		}
+		happened["acknowledgement"] += len(w.ledger.acknowledged)
+		happened["leader epoch"] += len(w.ledger.leaders)
+	}
+	wanted := []string{"ISR change", "truncation", "election of the longest log"}
+	for _, fault := range simFaults {
+		wanted = append(wanted, fault.name)
+	}
+	for _, name := range wanted {
+		if happened[name] == 0 {
+			t.Errorf("no run met this: %s", name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(happened)) {
+		t.Logf("%8d x %s", happened[name], name)
+	}
+}
+
+func TestSimulationRepeatsItself(t *testing.T) {
+	for seed := range uint64(20) {
+		first, second := newWorld(seed, ""), newWorld(seed, "")
+		if err := errors.Join(first.run(), second.run()); err != nil || first.step != second.step || !slices.Equal(first.ledger.committed, second.ledger.committed) {
+			t.Fatalf("two runs of seed %d differ: %v", seed, err)
+		}
+	}
+}
+
+func TestSimulationCatchesBrokenRules(t *testing.T) {
+	for _, broken := range []sabotage{ackAtAppend, truncateToWatermark, electUnclean, trustEmptyDisk, unversionedWrite, shrinkBeforeWrite, ignoreFetchEpoch} {
+		t.Run(string(broken), func(t *testing.T) {
+			for seed := uint64(1); seed <= *seedCount; seed++ {
+				if err := newWorld(seed, broken).run(); err != nil && !errors.Is(err, errNoRecovery) {
+					t.Logf("seed %d: %.100s", seed, err)
+					return
+				}
+			}
+			t.Error("no seed broke a promise")
+		})
+	}
+}

@@ -75,7 +75,7 @@ func applyConventions(commands []*cli.Command) {
 			command.Action = refuseMissingCommand
 			applyConventions(command.Subcommands)
 		default:
-			command.Flags = append(command.Flags, logLevelFlag())
+			command.Flags = append(command.Flags, choiceFlag("log-level", "", "the least `LEVEL` to log", "debug", "info", "warn", "error"))
 			if command.ArgsUsage == "" {
 				command.Before = refuseArguments
 			}
@@ -88,19 +88,6 @@ func buildVersion() string {
 		return info.Main.Version
 	}
 	return version
-}
-
-func logLevelFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name:  "log-level",
-		Usage: "log from this `LEVEL` up: debug, info, warn or error",
-		Action: func(c *cli.Context, level string) error {
-			if _, err := logrus.ParseLevel(level); err != nil {
-				return usagef(c, "--log-level %q is not debug, info, warn or error", level)
-			}
-			return nil
-		},
-	}
 }
 
 // newLogger logs to standard error, from --log-level up or else from the command's usual level.

@@ -1,19 +1,36 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"maps"
+	"time"
 
+	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/tools/internal/admin"
+	"github.com/gregor/gregor/zkmeta"
 )
+
+const bootstrapUsage = "brokers, as `HOST:PORT`[,HOST:PORT]"
+
+func zookeeperFlag() cli.Flag {
+	return &cli.StringFlag{Name: "zookeeper", Usage: "ZooKeeper, as `HOST:PORT`[,HOST:PORT][/chroot]"}
+}
+
+func commandConfigFlag() cli.Flag {
+	return &cli.StringFlag{Name: "command-config", Usage: "properties `FILE` with TLS, SASL and other connection settings"}
+}
 
 // withClusterFlags adds a command's own flags to those that say how to reach a cluster.
 func withClusterFlags(own ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.StringFlag{Name: "zookeeper", Usage: "ZooKeeper, as `HOST:PORT`[,HOST:PORT][/chroot]"},
-		&cli.StringFlag{Name: "bootstrap-server", Aliases: []string{"broker-list"}, Usage: "brokers, as `HOST:PORT`[,HOST:PORT]"},
-		&cli.StringFlag{Name: "command-config", Usage: "properties `FILE` with TLS, SASL and other connection settings"},
+		zookeeperFlag(),
+		&cli.StringFlag{Name: "bootstrap-server", Aliases: []string{"broker-list"}, Usage: bootstrapUsage},
+		commandConfigFlag(),
 		&cli.StringFlag{Name: "listener-name", EnvVars: []string{"GREGOR_LISTENER_NAME"}, Usage: "which of the addresses in a broker's znode to dial, by `NAME`"},
 	}, own...)
 }
@@ -43,6 +60,58 @@ func clusterSettings(c *cli.Context, fileFlags ...string) (map[string]string, er
 		return nil, usagef(c, "give --zookeeper or --bootstrap-server")
 	}
 	return values, nil
+}
+
+// clusterConfig is clusterSettings for a tool that is neither a producer nor a consumer.
+func clusterConfig(c *cli.Context) (route.Config, error) {
+	config := route.DefaultConfig()
+	config.Logger = newLogger(c, logrus.ErrorLevel)
+	values, err := clusterSettings(c)
+	if err != nil {
+		return config, err
+	}
+	unknown, err := config.Settings().Apply(values)
+	for _, setting := range unknown {
+		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s\n", c.String("command-config"), setting)
+	}
+	return config, err
+}
+
+// withZooKeeper lends use a session on the ZooKeeper that the flags name.
+func withZooKeeper(c *cli.Context, use func(*zkmeta.Conn) error) error {
+	if err := requireFlags(c, "zookeeper"); err != nil {
+		return err
+	}
+	config, err := clusterConfig(c)
+	if err != nil {
+		return err
+	}
+	conn, err := zkmeta.Dial(c.Context, config.ZooKeeperConfig())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return use(conn)
+}
+
+// adminPatience keeps a command from retrying for ever on a cluster that has no controller.
+const adminPatience = 2 * time.Minute
+
+// withAdmin lends use a client of the cluster that the flags name.
+func withAdmin(c *cli.Context, use func(admin.Client) error) error {
+	config, err := clusterConfig(c)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.Context, adminPatience)
+	defer cancel()
+	c.Context = ctx
+	client, err := admin.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
 }
 
 // pairsFlag reads a repeated flag of the form key=value.

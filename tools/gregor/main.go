@@ -14,10 +14,19 @@ import (
 
 func commands() []*cli.Command {
 	return []*cli.Command{
+		demoCommand(),
+		upCommand(),
+		brokerCommand(),
 		keeperCommand(),
 		consoleProducerCommand(),
 		quorumCommand(),
 		consoleConsumerCommand(),
+		migrateCommand(),
+		topicsCommand(),
+		configsCommand(),
+		reassignCommand(),
+		electionCommand(),
+		zkCommand(),
 		completionCommand(),
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -38,15 +40,7 @@ func (w *checkedWriter) Err() error {
 }
 
 func outputFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "output", Value: "table", Usage: "`FORMAT` of the results: table or json",
-		Action: func(c *cli.Context, format string) error {
-			if format != "table" && format != "json" {
-				return usagef(c, "--output %q is not table or json", format)
-			}
-			return nil
-		},
-	}
+	return choiceFlag("output", "table", "`FORMAT` of the results", "table", "json")
 }
 
 func wantsJSON(c *cli.Context) bool { return c.String("output") == "json" }
@@ -89,4 +83,13 @@ func joinIDs(ids []int32) string {
 		texts[i] = strconv.Itoa(int(id))
 	}
 	return strings.Join(texts, ",")
+}
+
+// joinPairs lists settings as Kafka's tools do: a=1,b=2.
+func joinPairs(values map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, key+"="+values[key])
+	}
+	return strings.Join(pairs, ",")
 }

@@ -62,6 +62,19 @@ func exactlyOne(c *cli.Context, names ...string) (string, error) {
 	return given[0], nil
 }
 
+// choiceFlag takes one of a few words.
+func choiceFlag(name, usual, usage string, choices ...string) cli.Flag {
+	return &cli.StringFlag{
+		Name: name, Value: usual, Usage: usage + ": " + strings.Join(choices, ", "),
+		Action: func(c *cli.Context, given string) error {
+			if !slices.Contains(choices, given) {
+				return usagef(c, "--%s %q is not one of %s", name, given, strings.Join(choices, ", "))
+			}
+			return nil
+		},
+	}
+}
+
 // flagsFirst moves a command's flags ahead of its arguments, since the library stops
 // reading flags at the first argument, and people write `broker server.properties --override k=v`.
 func flagsFirst(commands []*cli.Command, args []string) []string {

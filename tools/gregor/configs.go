@@ -1,0 +1,158 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/tools/internal/admin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+func configsCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "configs",
+		Category: categoryManage,
+		Usage:    "show or change the settings of running topics and brokers",
+		Flags: withClusterFlags(
+			&cli.BoolFlag{Name: "describe", Usage: "show the settings that are overridden"},
+			&cli.BoolFlag{Name: "alter", Usage: "change settings"},
+			&cli.StringFlag{Name: "entity-type", Usage: "the `TYPE`: topics or brokers"},
+			&cli.StringFlag{Name: "entity-name", Usage: "a topic's `NAME` or a broker's id; without it, --describe shows all"},
+			&cli.BoolFlag{Name: "entity-default", Usage: "the settings that all brokers share"},
+			&cli.StringFlag{Name: "topic", Usage: "short for --entity-type topics --entity-name `NAME`"},
+			&cli.StringFlag{Name: "broker", Usage: "short for --entity-type brokers --entity-name `ID`"},
+			&cli.StringFlag{Name: "add-config", Usage: "settings, as a `LIST` like k1=v1,k2=[a,b]"},
+			&cli.StringFlag{Name: "delete-config", Usage: "keys to return to their defaults, as a `LIST` like k1,k2"},
+			outputFlag(),
+		),
+		Action: runConfigs,
+	}
+}
+
+func runConfigs(c *cli.Context) error {
+	action, err := exactlyOne(c, "describe", "alter")
+	if err != nil {
+		return err
+	}
+	entity, err := configEntity(c)
+	if err != nil {
+		return err
+	}
+	if action == "describe" {
+		return withAdmin(c, func(client admin.Client) error { return describeConfigs(c, client, entity) })
+	}
+	set, err := settings.ParsePairs(splitOutsideBrackets(c.String("add-config")))
+	remove := settings.SplitList(c.String("delete-config"))
+	switch {
+	case err != nil:
+		return usagef(c, "--add-config: %v; put a value that has commas in [brackets]", err)
+	case entity.Name == "":
+		return usagef(c, "--alter needs --entity-name or --entity-default")
+	case len(set)+len(remove) == 0:
+		return usagef(c, "--alter needs --add-config or --delete-config")
+	}
+	return withAdmin(c, func(client admin.Client) error {
+		if err := client.AlterConfig(c.Context, entity, set, remove); err != nil {
+			return err
+		}
+		fmt.Fprintf(c.App.Writer, "Completed updating config for %s %s.\n", strings.TrimSuffix(entity.Type, "s"), entity.Name)
+		return nil
+	})
+}
+
+// configEntity reads which entity is meant. Its name is empty for all of a type.
+func configEntity(c *cli.Context) (zkmeta.Entity, error) {
+	form, err := exactlyOne(c, "entity-type", "topic", "broker")
+	entity := zkmeta.Entity{Type: form + "s", Name: c.String(form)}
+	if form == "entity-type" {
+		entity = zkmeta.Entity{Type: c.String("entity-type"), Name: c.String("entity-name")}
+	}
+	id, notNumber := strconv.ParseUint(entity.Name, 10, 31)
+	switch {
+	case err != nil:
+		return entity, err
+	case entity.Type == zkmeta.EntityBrokers && entity.Name == "" && c.Bool("entity-default"):
+		return admin.DefaultBroker, nil
+	case c.Bool("entity-default"):
+		return entity, usagef(c, "--entity-default goes with --entity-type brokers, and no name")
+	case entity.Type != zkmeta.EntityTopics && entity.Type != zkmeta.EntityBrokers:
+		return entity, usagef(c, "--entity-type %q is not topics or brokers", entity.Type)
+	case entity.Type == zkmeta.EntityTopics || entity.Name == "":
+		return entity, nil
+	case notNumber != nil:
+		return entity, usagef(c, "%q is not a broker id", entity.Name)
+	}
+	return zkmeta.BrokerEntity(int32(id)), nil
+}
+
+// splitOutsideBrackets splits "a=1,b=[2,3]" into "a=1" and "b=2,3".
+func splitOutsideBrackets(list string) []string {
+	var items []string
+	var item strings.Builder
+	inside := false
+	for _, r := range list {
+		switch {
+		case r == '[' || r == ']':
+			inside = r == '['
+		case r == ',' && !inside:
+			items = append(items, item.String())
+			item.Reset()
+		default:
+			item.WriteRune(r)
+		}
+	}
+	if item.Len() > 0 {
+		items = append(items, item.String())
+	}
+	return items
+}
+
+type entityConfig struct {
+	Type   string            `json:"type"`
+	Name   string            `json:"name"`
+	Config map[string]string `json:"config"`
+}
+
+func describeConfigs(c *cli.Context, client admin.Client, wanted zkmeta.Entity) error {
+	entities, err := matchEntities(c, client, wanted)
+	if err != nil {
+		return err
+	}
+	configs := []entityConfig{}
+	failed := forEach(entities, func(entity zkmeta.Entity) error {
+		config, err := client.Config(c.Context, entity)
+		if err == nil {
+			configs = append(configs, entityConfig{entity.Type, entity.Name, config})
+		}
+		return err
+	})
+	return errors.Join(failed, printResult(c, configs, func(w io.Writer) {
+		for _, entity := range configs {
+			fmt.Fprintf(w, "Configs for %s '%s' are %s\n", strings.TrimSuffix(entity.Type, "s"), entity.Name, joinPairs(entity.Config))
+		}
+	}))
+}
+
+func matchEntities(c *cli.Context, client admin.Client, wanted zkmeta.Entity) (entities []zkmeta.Entity, err error) {
+	if wanted.Type == zkmeta.EntityTopics {
+		names, err := admin.MatchTopics(c.Context, client, wanted.Name)
+		for _, name := range names {
+			entities = append(entities, zkmeta.TopicEntity(name))
+		}
+		return entities, err
+	}
+	if wanted.Name != "" {
+		return []zkmeta.Entity{wanted}, nil
+	}
+	brokers, err := client.Brokers(c.Context)
+	for _, broker := range brokers {
+		entities = append(entities, zkmeta.BrokerEntity(broker.ID))
+	}
+	return append(entities, admin.DefaultBroker), err
+}

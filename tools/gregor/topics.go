@@ -1,0 +1,238 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/placement"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/tools/internal/admin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// settlePatience is how long a command stays to see the controller carry out a change that is already recorded.
+const settlePatience = 10 * time.Second
+
+func topicsCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "topics",
+		Category: categoryManage,
+		Usage:    "create, list, describe, alter or delete topics",
+		Flags: withClusterFlags(
+			&cli.BoolFlag{Name: "create", Usage: "create a topic"},
+			&cli.BoolFlag{Name: "list", Usage: "list the topics"},
+			&cli.BoolFlag{Name: "describe", Usage: "show each partition's leader, and its assigned, in-sync and out-of-sync replicas"},
+			&cli.BoolFlag{Name: "alter", Usage: "add partitions, or change settings"},
+			&cli.BoolFlag{Name: "delete", Usage: "delete topics"},
+			&cli.StringFlag{Name: "topic", Usage: "the topic's `NAME`; but for --create, a regular expression will do"},
+			&cli.IntFlag{Name: "partitions", Usage: "how many partitions, `N`", DefaultText: "the brokers' default, or 1 through ZooKeeper"},
+			&cli.IntFlag{Name: "replication-factor", Usage: "how many replicas of each, `N`", DefaultText: "the brokers' default, or up to 3 through ZooKeeper"},
+			&cli.StringFlag{Name: "replica-assignment", Usage: "each partition's brokers, as a `LIST` like 1:2,2:3"},
+			&cli.StringSliceFlag{Name: "config", Usage: "a setting of the topic, as `KEY=VALUE`"},
+			&cli.StringSliceFlag{Name: "delete-config", Usage: "with --alter, a `KEY` to return to its default"},
+			&cli.BoolFlag{Name: "disable-rack-aware", Usage: "ignore racks when placing replicas through ZooKeeper"},
+			&cli.BoolFlag{Name: "if-not-exists", Usage: "with --create, accept a topic that exists"},
+			&cli.BoolFlag{Name: "if-exists", Usage: "accept that no topic matches"},
+			&cli.BoolFlag{Name: "exclude-internal", Usage: "leave out " + kafka.OffsetsTopic},
+			&cli.BoolFlag{Name: "under-replicated-partitions", Usage: "describe only partitions with a replica out of sync"},
+			&cli.BoolFlag{Name: "unavailable-partitions", Usage: "describe only partitions without a leader"},
+			&cli.BoolFlag{Name: "topics-with-overrides", Usage: "describe only topics with settings of their own"},
+			outputFlag(),
+		),
+		Action: runTopics,
+	}
+}
+
+func runTopics(c *cli.Context) error {
+	action, err := exactlyOne(c, "create", "list", "describe", "alter", "delete")
+	if err != nil {
+		return err
+	}
+	spec, err := topicSpec(c, action)
+	if err != nil {
+		return err
+	}
+	return withAdmin(c, func(client admin.Client) error {
+		if action == "create" {
+			return createTopic(c, client, spec)
+		}
+		names, err := admin.MatchTopics(c.Context, client, spec.Name)
+		if err != nil && (!c.Bool("if-exists") || !errors.Is(err, kerr.UnknownTopicOrPartition)) {
+			return err
+		}
+		// No expression is meant to delete every group's offsets along with the rest.
+		if c.Bool("exclude-internal") || action == "delete" && spec.Name != kafka.OffsetsTopic {
+			names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == kafka.OffsetsTopic })
+		}
+		switch action {
+		case "list":
+			return printNames(c, names)
+		case "describe":
+			return describeTopics(c, client, names)
+		case "alter":
+			return forEach(names, func(name string) error { return alterTopic(c, client, name, spec) })
+		default:
+			return forEach(names, func(name string) error { return deleteTopic(c, client, name) })
+		}
+	})
+}
+
+// topicSpec reads the flags that say what a topic is to be like.
+func topicSpec(c *cli.Context, action string) (spec topicadmin.Spec, err error) {
+	spec = topicadmin.Spec{
+		Name: c.String("topic"), IgnoreRacks: c.Bool("disable-rack-aware"),
+		Partitions: admin.BrokerDefault, ReplicationFactor: admin.BrokerDefault,
+	}
+	hasCounts := c.IsSet("partitions") || c.IsSet("replication-factor")
+	switch {
+	case spec.Name == "" && action != "list" && action != "describe":
+		return spec, usagef(c, "--%s needs --topic", action)
+	case c.IsSet("partitions") && (c.Int("partitions") < 1 || c.Int("partitions") > math.MaxInt32):
+		return spec, usagef(c, "--partitions must be 1 to %d", math.MaxInt32)
+	case c.IsSet("replication-factor") && (c.Int("replication-factor") < 1 || c.Int("replication-factor") > math.MaxInt16):
+		return spec, usagef(c, "--replication-factor must be 1 to %d", math.MaxInt16)
+	case action == "create" && hasCounts && c.IsSet("replica-assignment"):
+		return spec, usagef(c, "--replica-assignment already says how many partitions and replicas there are")
+	case action == "alter" && c.IsSet("replication-factor"):
+		return spec, usagef(c, "change the number of replicas with `gregor reassign-partitions`")
+	case action == "alter" && !c.IsSet("partitions") && !c.IsSet("config") && !c.IsSet("delete-config"):
+		return spec, usagef(c, "--alter needs --partitions, --config or --delete-config")
+	}
+	if c.IsSet("partitions") {
+		spec.Partitions = int32(c.Int("partitions"))
+	}
+	if c.IsSet("replication-factor") {
+		spec.ReplicationFactor = int16(c.Int("replication-factor"))
+	}
+	if c.IsSet("replica-assignment") {
+		if spec.Replicas, err = placement.Parse(c.String("replica-assignment")); err != nil {
+			return spec, usagef(c, "--replica-assignment: %v", err)
+		}
+	}
+	spec.Config, err = pairsFlag(c, "config")
+	return spec, err
+}
+
+func createTopic(c *cli.Context, client admin.Client, spec topicadmin.Spec) error {
+	switch err := client.Create(c.Context, spec); {
+	case errors.Is(err, kerr.TopicAlreadyExists) && c.Bool("if-not-exists"):
+		return nil
+	case err != nil:
+		return err
+	}
+	fmt.Fprintf(c.App.Writer, "Created topic %s.\n", spec.Name)
+	return awaitLeaders(c, client, spec.Name)
+}
+
+func awaitLeaders(c *cli.Context, client admin.Client, topic string) error {
+	ctx, cancel := context.WithTimeout(c.Context, settlePatience)
+	defer cancel()
+	err := client.AwaitLeaders(ctx, topic)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("not every partition of %s has a leader yet; they get one once a controller and their brokers run", topic)
+	}
+	return err
+}
+
+func alterTopic(c *cli.Context, client admin.Client, name string, spec topicadmin.Spec) error {
+	if remove := c.StringSlice("delete-config"); len(spec.Config)+len(remove) > 0 {
+		if err := client.AlterConfig(c.Context, zkmeta.TopicEntity(name), spec.Config, remove); err != nil {
+			return err
+		}
+		fmt.Fprintf(c.App.Writer, "Updated config for topic %s.\n", name)
+	}
+	if !c.IsSet("partitions") {
+		return nil
+	}
+	var added [][]int32
+	if spec.Replicas != nil { // As in Kafka, it lists the partitions that exist too.
+		topics, err := client.Describe(c.Context, []string{name})
+		if err != nil {
+			return err
+		}
+		if len(spec.Replicas) != int(spec.Partitions) {
+			return usagef(c, "--replica-assignment must list all %d partitions, old and new", spec.Partitions)
+		}
+		added = spec.Replicas[min(len(topics[0].Partitions), len(spec.Replicas)):]
+	}
+	if err := client.AddPartitions(c.Context, name, spec.Partitions, added); err != nil {
+		return err
+	}
+	fmt.Fprintf(c.App.Writer, "Topic %s now has %d partitions. Keys may go to other partitions than before.\n", name, spec.Partitions)
+	return awaitLeaders(c, client, name)
+}
+
+func deleteTopic(c *cli.Context, client admin.Client, name string) error {
+	if err := client.Delete(c.Context, name); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.Context, settlePatience)
+	defer cancel()
+	switch err := client.AwaitDeleted(ctx, name); {
+	case errors.Is(err, context.DeadlineExceeded):
+		fmt.Fprintf(c.App.Writer, "Topic %s is marked for deletion. It goes once all its brokers are up.\n", name)
+	case err != nil:
+		return err
+	default:
+		fmt.Fprintf(c.App.Writer, "Deleted topic %s.\n", name)
+	}
+	return nil
+}
+
+func describeTopics(c *cli.Context, client admin.Client, names []string) error {
+	described, failed := client.Describe(c.Context, names)
+	onlyTroubled := c.Bool("under-replicated-partitions") || c.Bool("unavailable-partitions")
+	topics := []admin.Topic{}
+	for _, topic := range described {
+		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p admin.Partition) bool {
+			wanted := c.Bool("under-replicated-partitions") && p.UnderReplicated() || c.Bool("unavailable-partitions") && !p.Available()
+			return onlyTroubled && !wanted
+		})
+		if len(topic.Partitions) > 0 && (len(topic.Config) > 0 || !c.Bool("topics-with-overrides")) {
+			topics = append(topics, topic)
+		}
+	}
+	return errors.Join(failed, printResult(c, topics, func(w io.Writer) {
+		for _, topic := range topics {
+			if !onlyTroubled {
+				printTopicHeading(w, topic)
+			}
+			if !c.Bool("topics-with-overrides") {
+				printPartitions(w, topic)
+			}
+		}
+	}))
+}
+
+func printTopicHeading(w io.Writer, topic admin.Topic) {
+	fmt.Fprintf(w, "Topic: %s\tPartitionCount: %d\tReplicationFactor: %d\tConfigs: %s",
+		topic.Name, len(topic.Partitions), len(topic.Partitions[0].Replicas), joinPairs(topic.Config))
+	if topic.MarkedForDeletion {
+		fmt.Fprint(w, "\tMarkedForDeletion: true")
+	}
+	fmt.Fprintln(w)
+}
+
+func printPartitions(w io.Writer, topic admin.Topic) {
+	for _, p := range topic.Partitions {
+		fmt.Fprintf(w, "\tTopic: %s\tPartition: %d\tLeader: %d\tReplicas: %s\tIsr: %s\tOsr: %s\n",
+			topic.Name, p.Partition, p.Leader, joinIDs(p.Replicas), joinIDs(p.ISR), joinIDs(p.OSR))
+	}
+}
+
+// forEach goes on past failures, and reports them all.
+func forEach[T any](items []T, do func(T) error) (failed error) {
+	for _, item := range items {
+		failed = errors.Join(failed, do(item))
+	}
+	return failed
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/internal/localcluster"
+)
+
+const maxLocalBrokers = 32
+
+func upCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "up",
+		Category: categoryRun,
+		Usage:    "run a cluster on this machine until Ctrl-C",
+		Flags: []cli.Flag{
+			&cli.IntFlag{Name: "brokers", Value: 3, Usage: "run `N` brokers"},
+			&cli.StringFlag{Name: "dir", Value: "gregor-data", Usage: "keep the data in `DIR`, for the next run too"},
+			&cli.IntFlag{Name: "port", Value: 9092, Usage: "the first broker's `PORT`; the next count up. 0 picks free ones"},
+			&cli.IntFlag{Name: "zookeeper-port", Value: 2181, Usage: "the keeper's `PORT`. 0 picks a free one"},
+			&cli.StringFlag{Name: "zookeeper", Usage: "use this ZooKeeper, as `HOST:PORT`[/chroot], in place of the keeper"},
+			choiceFlag("era", "", "treat clients as this `RELEASE` of Kafka did", "0.8"),
+			&cli.StringSliceFlag{Name: "override", Usage: "a setting for every broker, as `KEY=VALUE`"},
+		},
+		Action: runUp,
+	}
+}
+
+func runUp(c *cli.Context) error {
+	config, err := upConfig(c)
+	if err != nil {
+		return err
+	}
+	cluster, err := localcluster.Start(c.Context, config)
+	if err != nil {
+		return unlessInterrupted(c, err)
+	}
+	printCluster(c.App.Writer, cluster)
+	<-c.Done()
+	fmt.Fprintln(c.App.ErrWriter, "Stopping.")
+	return cluster.Close()
+}
+
+func upConfig(c *cli.Context) (localcluster.Config, error) {
+	settings, err := pairsFlag(c, "override")
+	if err != nil {
+		return localcluster.Config{}, err
+	}
+	if c.IsSet("era") {
+		settings["gregor.era"] = c.String("era")
+	}
+	config := localcluster.Config{
+		Brokers:    c.Int("brokers"),
+		Dir:        c.String("dir"),
+		FirstPort:  c.Int("port"),
+		ZooKeeper:  c.String("zookeeper"),
+		KeeperPort: c.Int("zookeeper-port"),
+		Settings:   settings,
+		Logger:     newLogger(c, logrus.WarnLevel),
+	}
+	switch {
+	case config.Brokers < 1 || config.Brokers > maxLocalBrokers:
+		err = usagef(c, "--brokers must be 1 to %d", maxLocalBrokers)
+	case config.FirstPort < 0 || config.FirstPort+config.Brokers-1 > math.MaxUint16:
+		err = usagef(c, "--port must be 0 to %d", math.MaxUint16-config.Brokers+1)
+	case config.KeeperPort < 0 || config.KeeperPort > math.MaxUint16:
+		err = usagef(c, "--zookeeper-port must be 0 to %d", math.MaxUint16)
+	case config.Dir == "":
+		err = usagef(c, "--dir cannot be empty")
+	}
+	return config, err
+}
+
+func printCluster(w io.Writer, cluster *localcluster.Cluster) {
+	fmt.Fprintf(w, "ZooKeeper  %s\n", cluster.ZooKeeper)
+	fmt.Fprintf(w, "Brokers    %s\n", strings.Join(cluster.Bootstrap(), ","))
+	fmt.Fprintf(w, "Data       %s\n", cluster.Dir)
+	fmt.Fprintf(w, `
+The cluster is ready; Ctrl-C stops it. In another terminal, try:
+
+  gregor topics --zookeeper %[1]s --create --topic haha --partitions 3
+  echo hello | gregor produce --zookeeper %[1]s --topic haha
+  gregor consume --zookeeper %[1]s --topic haha --group jd-group --from-beginning
+  gregor zk tree /consumers --zookeeper %[1]s
+`, cluster.ZooKeeper)
+}

@@ -1,0 +1,267 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/placement"
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// controllerTimeoutMillis is how long the controller may work on a request before it answers.
+const controllerTimeoutMillis = 10_000
+
+// viaBrokers manages a cluster by admin requests. They are encoded by kmsg, since sarama lacks
+// several of them and the versions that leave counts to the broker.
+type viaBrokers struct{ cluster *route.Cluster }
+
+func (b viaBrokers) Close() { b.cluster.Close() }
+
+// ask is route.Ask, with a way out for a broker that lacks the request.
+func ask[Response kmsg.Response](ctx context.Context, conn *route.Conn, request kmsg.Request, newest int16) (Response, error) {
+	response, err := route.Ask[Response](ctx, conn, request, newest)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		err = fmt.Errorf("%w; manage a cluster this old with --zookeeper", err)
+	}
+	return response, err
+}
+
+// askController sends a request to the controller, wherever that moves, and has check judge the answer.
+func askController[Response kmsg.Response](ctx context.Context, b viaBrokers, request kmsg.Request, newest int16, check func(Response) error) error {
+	var verdict error
+	err := b.cluster.Retry(ctx, func() error {
+		return b.cluster.OnController(ctx, func(conn *route.Conn) error {
+			response, err := ask[Response](ctx, conn, request, newest)
+			if err != nil {
+				return err
+			}
+			// Other codes that the protocol calls retriable, such as an unknown topic, are final here.
+			if verdict = check(response); errors.Is(verdict, kerr.NotController) {
+				return verdict
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return verdict
+}
+
+// refusal turns an error code into an error, in the broker's own words if it gave any.
+func refusal(code int16, message *string) error {
+	switch err := kerr.TypedErrorForCode(code); {
+	case err == nil:
+		return nil
+	case message == nil || *message == "":
+		return err
+	default:
+		return topicadmin.Refuse(err, "%s", *message)
+	}
+}
+
+// accepted is refusal for a change that the controller carries on with after the request times out.
+func accepted(code int16, message *string) error {
+	if code == kerr.RequestTimedOut.Code {
+		return nil
+	}
+	return refusal(code, message)
+}
+
+func (b viaBrokers) Brokers(context.Context) ([]placement.Broker, error) {
+	live := b.cluster.Brokers()
+	brokers := make([]placement.Broker, len(live))
+	for i, broker := range live {
+		brokers[i] = placement.Broker{ID: broker.ID, Rack: broker.Rack}
+	}
+	return brokers, nil
+}
+
+func (b viaBrokers) TopicNames(ctx context.Context) ([]string, error) { return b.cluster.Topics(ctx) }
+
+func (b viaBrokers) Describe(ctx context.Context, names []string) ([]Topic, error) {
+	if err := errors.Join(b.cluster.Refresh(ctx), b.cluster.Track(ctx, names)); err != nil {
+		return nil, err
+	}
+	var topics []Topic
+	var entities []zkmeta.Entity
+	var failed error
+	for _, name := range names {
+		partitions, err := b.cluster.Partitions(ctx, name)
+		if err != nil {
+			failed = errors.Join(failed, err)
+			continue
+		}
+		topic := Topic{Name: name, Config: map[string]string{}}
+		for index, state := range partitions {
+			topic.Partitions = append(topic.Partitions, newPartition(index, state.Leader, state.Replicas, state.ISR))
+		}
+		topics, entities = append(topics, topic), append(entities, zkmeta.TopicEntity(name))
+	}
+	configs, err := b.configs(ctx, entities)
+	if errors.Is(err, kerr.UnsupportedVersion) { // Brokers before 0.11 do not tell.
+		return topics, failed
+	}
+	for i, entity := range entities {
+		if config, told := configs[entity.Name]; told {
+			topics[i].Config = config
+		}
+	}
+	return topics, errors.Join(failed, err)
+}
+
+func (b viaBrokers) Create(ctx context.Context, spec topicadmin.Spec) error {
+	topic := kmsg.NewCreateTopicsRequestTopic()
+	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = spec.Name, spec.Partitions, spec.ReplicationFactor
+	for partition, replicas := range spec.Replicas {
+		topic.ReplicaAssignment = append(topic.ReplicaAssignment,
+			kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: replicas})
+	}
+	for name, value := range spec.Config {
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+	}
+	request := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: controllerTimeoutMillis}
+	return askController(ctx, b, request, 7, func(response *kmsg.CreateTopicsResponse) (err error) {
+		for _, result := range response.Topics {
+			err = errors.Join(err, accepted(result.ErrorCode, result.ErrorMessage))
+		}
+		return err
+	})
+}
+
+func (b viaBrokers) AddPartitions(ctx context.Context, name string, total int32, added [][]int32) error {
+	topic := kmsg.CreatePartitionsRequestTopic{Topic: name, Count: total}
+	for _, replicas := range added {
+		topic.Assignment = append(topic.Assignment, kmsg.CreatePartitionsRequestTopicAssignment{Replicas: replicas})
+	}
+	request := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{topic}, TimeoutMillis: controllerTimeoutMillis}
+	return askController(ctx, b, request, 3, func(response *kmsg.CreatePartitionsResponse) (err error) {
+		for _, result := range response.Topics {
+			err = errors.Join(err, accepted(result.ErrorCode, result.ErrorMessage))
+		}
+		return err
+	})
+}
+
+func (b viaBrokers) AwaitLeaders(ctx context.Context, topic string) error {
+	return b.cluster.Retry(ctx, func() error {
+		partitions, err := b.cluster.Partitions(ctx, topic)
+		leaderless := func(p route.Partition) bool { return p.Leader == route.NoBroker }
+		if errors.Is(err, kerr.UnknownTopicOrPartition) || slices.ContainsFunc(partitions, leaderless) {
+			return kerr.LeaderNotAvailable
+		}
+		return err
+	})
+}
+
+func (b viaBrokers) Delete(ctx context.Context, topic string) error {
+	request := &kmsg.DeleteTopicsRequest{TopicNames: []string{topic}, TimeoutMillis: controllerTimeoutMillis}
+	return askController(ctx, b, request, 5, func(response *kmsg.DeleteTopicsResponse) (err error) {
+		for _, result := range response.Topics {
+			err = errors.Join(err, accepted(result.ErrorCode, result.ErrorMessage))
+		}
+		return err
+	})
+}
+
+func (b viaBrokers) AwaitDeleted(ctx context.Context, topic string) error {
+	return b.cluster.Retry(ctx, func() error {
+		names, err := b.cluster.Topics(ctx)
+		if slices.Contains(names, topic) {
+			return fmt.Errorf("topic %s is still listed: %w", topic, kerr.RequestTimedOut)
+		}
+		return err
+	})
+}
+
+func (b viaBrokers) Reassign(ctx context.Context, targets Assignment) error {
+	request := &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: controllerTimeoutMillis}
+	for name, partitions := range byTopic(sortedPartitions(targets)) {
+		topic := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: name}
+		for _, partition := range partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{
+				Partition: partition, Replicas: targets[kafka.TopicPartition{Topic: name, Partition: partition}],
+			})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	return askController(ctx, b, request, 0, func(response *kmsg.AlterPartitionAssignmentsResponse) error {
+		failed := refusal(response.ErrorCode, response.ErrorMessage)
+		for _, topic := range response.Topics {
+			for _, result := range topic.Partitions {
+				if err := refusal(result.ErrorCode, result.ErrorMessage); err != nil {
+					failed = errors.Join(failed, fmt.Errorf("%s-%d: %w", topic.Topic, result.Partition, err))
+				}
+			}
+		}
+		return failed
+	})
+}
+
+func (b viaBrokers) Moving(ctx context.Context) (moving []kafka.TopicPartition, err error) {
+	request := &kmsg.ListPartitionReassignmentsRequest{TimeoutMillis: controllerTimeoutMillis}
+	err = askController(ctx, b, request, 0, func(response *kmsg.ListPartitionReassignmentsResponse) error {
+		for _, topic := range response.Topics {
+			for _, result := range topic.Partitions {
+				moving = append(moving, kafka.TopicPartition{Topic: topic.Topic, Partition: result.Partition})
+			}
+		}
+		return refusal(response.ErrorCode, response.ErrorMessage)
+	})
+	return moving, err
+}
+
+func (b viaBrokers) ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) error {
+	request := &kmsg.ElectLeadersRequest{TimeoutMillis: controllerTimeoutMillis}
+	for name, indexes := range byTopic(partitions) {
+		request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: name, Partitions: indexes})
+	}
+	var elected []kafka.TopicPartition
+	err := askController(ctx, b, request, 2, func(response *kmsg.ElectLeadersResponse) error {
+		failed := refusal(response.ErrorCode, nil)
+		for _, topic := range response.Topics {
+			for _, result := range topic.Partitions {
+				switch err := refusal(result.ErrorCode, result.ErrorMessage); {
+				case err == nil:
+					elected = append(elected, kafka.TopicPartition{Topic: topic.Topic, Partition: result.Partition})
+				case !errors.Is(err, kerr.ElectionNotNeeded) && !errors.Is(err, kerr.PreferredLeaderNotAvailable):
+					failed = err
+				}
+			}
+		}
+		return failed
+	})
+	if err != nil {
+		return err
+	}
+	return b.awaitPreferred(ctx, elected)
+}
+
+// awaitPreferred waits for Metadata to show the outcome of elections that the controller has held.
+func (b viaBrokers) awaitPreferred(ctx context.Context, elected []kafka.TopicPartition) error {
+	return b.cluster.Retry(ctx, func() error {
+		states, err := DescribePartitions(ctx, b, elected)
+		for tp, state := range states {
+			if !state.LedByPreferred() {
+				return fmt.Errorf("%s has yet to show its new leader: %w", tp, kerr.LeaderNotAvailable)
+			}
+		}
+		return err
+	})
+}
+
+func byTopic(partitions []kafka.TopicPartition) map[string][]int32 {
+	grouped := map[string][]int32{}
+	for _, tp := range partitions {
+		grouped[tp.Topic] = append(grouped[tp.Topic], tp.Partition)
+	}
+	return grouped
+}

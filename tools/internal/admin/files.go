@@ -1,0 +1,116 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/textfile"
+	"github.com/gregor/gregor/internal/topicadmin"
+)
+
+// PlanFile is the JSON that Kafka's reassignment and election tools read and write.
+type PlanFile struct {
+	Version    int         `json:"version"`
+	Topics     []planEntry `json:"topics,omitempty"`
+	Partitions []planEntry `json:"partitions"`
+}
+
+type planEntry struct {
+	Topic     string  `json:"topic"`
+	Partition *int32  `json:"partition"`
+	Replicas  []int32 `json:"replicas"`
+}
+
+// NewPlanFile gives an assignment the form of --reassignment-json-file.
+func NewPlanFile(assignment Assignment) PlanFile {
+	file := PlanFile{Version: 1}
+	for _, tp := range sortedPartitions(assignment) {
+		file.Partitions = append(file.Partitions, planEntry{tp.Topic, &tp.Partition, assignment[tp]})
+	}
+	return file
+}
+
+// ReadTopics reads {"topics":[{"topic":"haha"}]}.
+func ReadTopics(path string) ([]string, error) { return readPlan(path, PlanFile.topics) }
+
+// ReadPartitions reads {"partitions":[{"topic":"haha","partition":0}]}.
+func ReadPartitions(path string) ([]kafka.TopicPartition, error) {
+	return readPlan(path, PlanFile.partitions)
+}
+
+// ReadAssignment reads {"partitions":[{"topic":"haha","partition":0,"replicas":[1,2]}]}.
+func ReadAssignment(path string) (Assignment, error) { return readPlan(path, PlanFile.assignment) }
+
+func readPlan[T any](path string, extract func(PlanFile) (T, error)) (T, error) {
+	var none T
+	text, err := textfile.Read(path)
+	if err != nil {
+		return none, err
+	}
+	var file PlanFile
+	if err := json.Unmarshal([]byte(text), &file); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return none, fmt.Errorf("%s line %d: %w", path, 1+strings.Count(text[:syntax.Offset], "\n"), err)
+		}
+		return none, fmt.Errorf("%s: %w", path, err)
+	}
+	value, err := extract(file)
+	if err != nil {
+		return none, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}
+
+func (f PlanFile) topics() ([]string, error) {
+	if len(f.Topics) == 0 {
+		return nil, errors.New(`it lists no topics; want {"topics":[{"topic":"NAME"}]}`)
+	}
+	var named []kafka.TopicPartition
+	for _, entry := range f.Topics {
+		if err := kafka.ValidateTopic(entry.Topic); err != nil {
+			return nil, err
+		}
+		named = append(named, kafka.TopicPartition{Topic: entry.Topic})
+	}
+	return topicsOf(named), nil
+}
+
+func (f PlanFile) partitions() ([]kafka.TopicPartition, error) {
+	if len(f.Partitions) == 0 {
+		return nil, errors.New(`it lists no partitions; want {"partitions":[{"topic":"NAME","partition":0}]}`)
+	}
+	var partitions []kafka.TopicPartition
+	seen := map[kafka.TopicPartition]bool{}
+	for i, entry := range f.Partitions {
+		if err := kafka.ValidateTopic(entry.Topic); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		if entry.Partition == nil {
+			return nil, fmt.Errorf(`entry %d has no "partition"`, i+1)
+		}
+		tp := kafka.TopicPartition{Topic: entry.Topic, Partition: *entry.Partition}
+		if seen[tp] {
+			return nil, fmt.Errorf("%s is listed twice", tp)
+		}
+		seen[tp], partitions = true, append(partitions, tp)
+	}
+	return partitions, nil
+}
+
+func (f PlanFile) assignment() (Assignment, error) {
+	partitions, err := f.partitions()
+	if err != nil {
+		return nil, err
+	}
+	assignment := make(Assignment, len(partitions))
+	for i, tp := range partitions {
+		if err := topicadmin.CheckReplicas(tp, f.Partitions[i].Replicas); err != nil {
+			return nil, err
+		}
+		assignment[tp] = f.Partitions[i].Replicas
+	}
+	return assignment, nil
+}

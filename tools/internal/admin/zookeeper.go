@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/placement"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// ViaZooKeeper manages a cluster by reading and writing its znodes. Close closes conn.
+func ViaZooKeeper(conn *zkmeta.Conn) Client { return viaZooKeeper{conn} }
+
+type viaZooKeeper struct{ conn *zkmeta.Conn }
+
+func (z viaZooKeeper) Close() { z.conn.Close() }
+
+func (z viaZooKeeper) Brokers(ctx context.Context) ([]placement.Broker, error) {
+	registered, err := z.conn.Brokers(ctx)
+	brokers := make([]placement.Broker, len(registered))
+	for i, broker := range registered {
+		brokers[i] = placement.Broker{ID: broker.ID, Rack: broker.Rack}
+	}
+	return brokers, err
+}
+
+func (z viaZooKeeper) TopicNames(ctx context.Context) ([]string, error) {
+	names, err := z.conn.TopicNames(ctx)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
+	}
+	return names, err
+}
+
+func (z viaZooKeeper) Describe(ctx context.Context, names []string) ([]Topic, error) {
+	// Each of these reads returns what was sound along with an error for what was malformed.
+	assignments, topicsErr := z.conn.Topics(ctx, names)
+	var partitions []kafka.TopicPartition
+	var entities []zkmeta.Entity
+	for _, topic := range assignments {
+		partitions = append(partitions, topic.Partitions()...)
+		entities = append(entities, zkmeta.TopicEntity(topic.Name))
+	}
+	states, statesErr := z.conn.PartitionStates(ctx, partitions)
+	configs, configsErr := z.conn.Configs(ctx, entities)
+	brokers, brokersErr := z.Brokers(ctx)
+	doomed, doomedErr := z.conn.DeleteRequests(ctx)
+	errs := []error{topicsErr, statesErr, configsErr, brokersErr, doomedErr}
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+			return nil, err
+		}
+	}
+
+	topics := make([]Topic, len(assignments))
+	for i, assigned := range assignments {
+		topic := Topic{Name: assigned.Name, Config: map[string]string{}, MarkedForDeletion: slices.Contains(doomed, assigned.Name)}
+		maps.Copy(topic.Config, configs[entities[i]])
+		for index, tp := range assigned.Partitions() {
+			state, written := states[tp]
+			if !written || !slices.ContainsFunc(brokers, func(b placement.Broker) bool { return b.ID == state.Leader }) {
+				state.Leader = zkmeta.NoLeader
+			}
+			topic.Partitions = append(topic.Partitions, newPartition(index, state.Leader, assigned.Replicas[index], state.ISR))
+		}
+		topics[i] = topic
+	}
+	if topicsErr == nil && len(topics) < len(names) {
+		for _, name := range names {
+			if !slices.Contains(entities, zkmeta.TopicEntity(name)) {
+				errs = append(errs, unknownTopic(name))
+			}
+		}
+	}
+	return topics, errors.Join(errs...)
+}
+
+func (z viaZooKeeper) Create(ctx context.Context, spec topicadmin.Spec) error {
+	// The brokers' defaults are not in ZooKeeper: one partition, on up to three brokers.
+	if spec.Partitions == BrokerDefault {
+		spec.Partitions = 1
+	}
+	if spec.ReplicationFactor == BrokerDefault {
+		brokers, err := z.Brokers(ctx)
+		if err != nil {
+			return err
+		}
+		spec.ReplicationFactor = int16(min(3, max(1, len(brokers))))
+	}
+	_, err := topicadmin.Create(ctx, z.conn, spec)
+	return err
+}
+
+func (z viaZooKeeper) AddPartitions(ctx context.Context, topic string, total int32, added [][]int32) error {
+	return topicadmin.AddPartitions(ctx, z.conn, topic, total, added, false)
+}
+
+func (z viaZooKeeper) AwaitLeaders(ctx context.Context, topic string) error {
+	return topicadmin.AwaitLeaders(ctx, z.conn, topic)
+}
+
+func (z viaZooKeeper) Delete(ctx context.Context, topic string) error {
+	return topicadmin.Delete(ctx, z.conn, topic)
+}
+
+func (z viaZooKeeper) AwaitDeleted(ctx context.Context, topic string) error {
+	return topicadmin.AwaitDeleted(ctx, z.conn, topic)
+}
+
+func (z viaZooKeeper) Config(ctx context.Context, entity zkmeta.Entity) (map[string]string, error) {
+	return z.conn.Config(ctx, entity)
+}
+
+func (z viaZooKeeper) AlterConfig(ctx context.Context, entity zkmeta.Entity, set map[string]string, remove []string) error {
+	return topicadmin.AlterConfig(ctx, z.conn, entity, set, remove)
+}
+
+func (z viaZooKeeper) Reassign(ctx context.Context, targets Assignment) error {
+	return topicadmin.Reassign(ctx, z.conn, targets)
+}
+
+func (z viaZooKeeper) Moving(ctx context.Context) ([]kafka.TopicPartition, error) {
+	requested, _, err := z.conn.ReassignRequest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	moving := slices.Collect(maps.Keys(requested))
+	// A reassignment that came by request, not by znode, shows only in the topic's own znode.
+	names, err := z.TopicNames(ctx)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := z.conn.Topics(ctx, names)
+	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+		return nil, err
+	}
+	for _, topic := range topics {
+		for _, tp := range topic.Partitions() {
+			if len(topic.Adding[tp.Partition])+len(topic.Removing[tp.Partition]) > 0 {
+				moving = append(moving, tp)
+			}
+		}
+	}
+	return moving, nil
+}
+
+func (z viaZooKeeper) ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) error {
+	return topicadmin.ElectPreferred(ctx, z.conn, partitions)
+}

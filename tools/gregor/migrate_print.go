@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/gregor/gregor/tools/internal/migrate"
+)
+
+func printMigration(c *cli.Context, report migrate.Report) error {
+	if wantsJSON(c) {
+		return printResult(c, report, nil)
+	}
+	return report.Print(c.App.Writer)
+}
+
+// printMigrationProblems is for a command whose results are not the report.
+func printMigrationProblems(w io.Writer, report migrate.Report) {
+	for _, group := range report.Groups {
+		if group.Error != "" {
+			fmt.Fprintln(w, "Failed:", group.Error)
+		}
+		for _, row := range group.Rows {
+			if row.Action == migrate.Skip {
+				fmt.Fprintln(w, "Skipped:", row.Reason)
+			}
+		}
+	}
+}
+
+// showPasses prints a line for each pass of follow that differs from the one before.
+func showPasses(w io.Writer, quietPeriod time.Duration) func(migrate.Pass) {
+	var last string
+	return func(pass migrate.Pass) {
+		parts := []string{fmt.Sprintf("was behind by %d records in %d partitions", pass.Records, pass.Partitions)}
+		if pass.Skipped > 0 {
+			parts = append(parts, fmt.Sprintf("%d partitions cannot be copied (see `migrate plan`)", pass.Skipped))
+		}
+		if pass.LiveGroups > 0 {
+			parts = append(parts, fmt.Sprintf("old consumers run in %d groups", pass.LiveGroups))
+		} else {
+			parts = append(parts, fmt.Sprintf("no old consumers for %s of %s", pass.QuietFor.Truncate(time.Second), quietPeriod))
+		}
+		if line := strings.Join(parts, "; "); line != last {
+			last = line
+			fmt.Fprintln(w, time.Now().Format(time.TimeOnly), line)
+		}
+	}
+}
+
+// terminalProgress draws a bar for each phase that has several groups, if w is a terminal.
+func terminalProgress(w io.Writer) func(phase string, total int) (step func()) {
+	if file, ok := w.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+		return nil
+	}
+	return func(phase string, total int) func() {
+		bar := progressbar.NewOptions(total,
+			progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(phase), progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(total > 1))
+		var mu sync.Mutex
+		return func() {
+			mu.Lock()
+			defer mu.Unlock()
+			_ = bar.Add(1) // A bar that cannot be drawn is no reason to stop a migration.
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/textfile"
+	"github.com/gregor/gregor/tools/internal/groups"
+)
+
+// fileSource is the offsets in an exported file, by group.
+type fileSource struct {
+	path    string
+	offsets map[string]positions
+}
+
+// readFileSource reads a whole file or fails. Rows that name no group go to the one group selected.
+func readFileSource(path string, selected []string) (*fileSource, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := parseOffsets(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	file := &fileSource{path, map[string]positions{}}
+	for _, row := range rows {
+		if row.Group == "" {
+			if len(selected) != 1 {
+				return nil, fmt.Errorf("%s: line %d names no group; give exactly one --group", path, row.Line)
+			}
+			row.Group = selected[0]
+		}
+		if file.offsets[row.Group] == nil {
+			file.offsets[row.Group] = positions{}
+		}
+		if earlier, repeated := file.offsets[row.Group][row.TopicPartition]; repeated && earlier.Offset != row.Offset {
+			return nil, fmt.Errorf("%s: line %d gives %s offset %d, and an earlier line gave it %d",
+				path, row.Line, row.TopicPartition, row.Offset, earlier.Offset)
+		}
+		file.offsets[row.Group][row.TopicPartition] = route.Committed{Offset: row.Offset}
+	}
+	return file, nil
+}
+
+func (*fileSource) name() string { return "file" }
+
+func (f *fileSource) groups(context.Context) ([]string, error) {
+	return slices.Collect(maps.Keys(f.offsets)), nil
+}
+
+func (f *fileSource) read(_ context.Context, group string) (reading, error) {
+	if f.offsets[group] == nil {
+		return reading{absent: fmt.Errorf("%w in %s: %q", groups.ErrNotFound, f.path, group)}, nil
+	}
+	return reading{offsets: f.offsets[group]}, nil
+}
+
+func (*fileSource) reread(_ context.Context, _ string, earlier reading) (reading, error) {
+	return earlier, nil
+}

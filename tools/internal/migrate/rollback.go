@@ -1,0 +1,99 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/tools/internal/groups"
+)
+
+// Rollback puts back what the target held before the journal's first writes, and leaves alone
+// any offset that a consumer has moved since. The journal says which store the target is.
+func (m *Migration) Rollback(ctx context.Context) (report Report, err error) {
+	written, err := loadJournal(m.options.Journal, 0)
+	if err != nil {
+		return Report{}, err
+	}
+	defer func() { err = errors.Join(err, written.close()) }()
+	if err := m.aimAt(written); err != nil {
+		return Report{}, err
+	}
+	all := []*Group{}
+	for _, name := range slices.Sorted(maps.Keys(written.histories)) {
+		if m.options.selectsGroup(name) {
+			all = append(all, &Group{Name: name, TargetName: name, Rows: []Row{}})
+		}
+	}
+	for _, name := range m.options.Groups {
+		if written.histories[name] == nil {
+			return Report{}, fmt.Errorf("%s has no writes for group %q", written.path, name)
+		}
+	}
+	err = m.forEach(ctx, "restoring", all, func(group *Group) error {
+		return m.rollBackGroup(ctx, group, written.histories[group.Name])
+	})
+	report = m.report(all)
+	report.Source, report.Journal = "journal", written.path
+	return report, err
+}
+
+func (m *Migration) aimAt(written *journal) error {
+	m.target = m.kafka
+	if written.header.Target == groups.InZooKeeper {
+		if m.conn == nil {
+			return fmt.Errorf("%s is of a migration to ZooKeeper; give --zookeeper", written.path)
+		}
+		m.target = m.zooKeeper.asTarget()
+	}
+	return written.checkCluster(m.cluster.ClusterID())
+}
+
+func (m *Migration) rollBackGroup(ctx context.Context, group *Group, histories map[kafka.TopicPartition]history) error {
+	now, err := m.target.read(ctx, group.Name)
+	if err != nil {
+		return err
+	}
+	restored := positions{}
+	var removed []kafka.TopicPartition
+	for _, tp := range slices.SortedFunc(maps.Keys(histories), kafka.TopicPartition.Compare) {
+		if !m.options.selectsTopic(tp) {
+			continue
+		}
+		h := histories[tp]
+		found := undo(h, now.offset(tp))
+		group.Rows = append(group.Rows, Row{tp, h.original, now.offset(tp), None, None, found.action, found.offset, found.reason})
+		switch found.action {
+		case Restore:
+			restored[tp] = route.Committed{Offset: int64(h.original), Metadata: h.originalMetadata}
+		case Remove:
+			removed = append(removed, tp)
+		}
+	}
+	switch {
+	case !group.hasWrites():
+		return nil
+	case now.members != nil:
+		group.refuse(now.members.Error())
+		return nil
+	}
+	return m.writeAndReadBack(ctx, group, restored, removed)
+}
+
+// undo is the rule for rolling back.
+func undo(h history, now Offset) verdict {
+	switch {
+	case now == h.original:
+		return verdict{Equal, None, "already as it was"}
+	case !h.wrote(now):
+		return verdict{Moved, None, fmt.Sprintf("it has moved since %s was written, and is left alone", h.latest)}
+	case h.original == None:
+		return verdict{Remove, None, "there was no offset before"}
+	default:
+		return verdict{Restore, h.original, "back to the offset before"}
+	}
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gregor/gregor/broker"
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/testenv/testcert"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -79,15 +80,16 @@ func TestNodeWithBothRolesNeedsNothingMore(t *testing.T) {
 }
 
 func TestOnlyAControllerNodeBecomesTheController(t *testing.T) {
-	certificate, key := testenv.SelfSigned(t)
+	authority := testcert.NewAuthority(t)
+	node := authority.Issue(t, "127.0.0.1")
 	port, plainPort := testenv.FreeAddr(t), testenv.FreeAddr(t)
 	shared := values{
 		"controller.quorum.voters":                                "9@" + port,
 		"controller.listener.names":                               "CONTROLLER",
 		"listener.security.protocol.map":                          "CONTROLLER:SSL",
-		"listener.name.controller.ssl.keystore.key":               string(key),
-		"listener.name.controller.ssl.keystore.certificate.chain": string(certificate),
-		"listener.name.controller.ssl.truststore.certificates":    string(certificate),
+		"listener.name.controller.ssl.keystore.key":               node.KeyPEM,
+		"listener.name.controller.ssl.keystore.certificate.chain": node.CertPEM,
+		"listener.name.controller.ssl.truststore.certificates":    authority.CertPEM,
 	}
 	controller := startNode(t, shared, values{
 		"process.roles": "controller", "node.id": "9", "listeners": "CONTROLLER://" + port, "keeper.listen": plainPort,

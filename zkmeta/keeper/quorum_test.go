@@ -2,7 +2,6 @@ package keeper_test
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/testenv/testcert"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )
@@ -229,12 +229,9 @@ func TestQuorumPortTakesOnlyTrustedCertificates(t *testing.T) {
 	}
 }
 
-// newTLS has one certificate, and trusts that alone.
+// newTLS has a certificate from a new authority, and trusts that alone.
 func newTLS(t *testing.T) *tls.Config {
-	certificate, key := testenv.SelfSigned(t)
-	pair, err := tls.X509KeyPair(certificate, key)
-	testenv.Must(t, err)
-	roots := x509.NewCertPool()
-	roots.AddCert(pair.Leaf)
-	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ClientCAs: roots}
+	authority := testcert.NewAuthority(t)
+	own := authority.Issue(t, "127.0.0.1").TLS()
+	return &tls.Config{Certificates: []tls.Certificate{own}, RootCAs: authority.Pool(), ClientCAs: authority.Pool()}
 }

@@ -40,7 +40,11 @@ func (n *Node) Commit(ctx context.Context, entry []byte) error {
 			return nil
 		}
 		n.config.Logger.WithError(err).Debug("An entry will be proposed again")
-		sleep(v.ctx, n.retryPause())
+		select {
+		case <-time.After(n.retryPause()):
+		case <-v.ctx.Done():
+		case <-ctx.Done():
+		}
 		if stopped := errors.Join(ctx.Err(), n.ctx.Err()); stopped != nil {
 			return fmt.Errorf("%w, after: %w", stopped, err)
 		}

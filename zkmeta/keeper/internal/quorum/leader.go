@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 )
@@ -16,6 +17,8 @@ type view struct {
 	end    context.CancelFunc
 	// idle holds spare connections to the leader.
 	idle chan net.Conn
+	// caughtUp is set if this voter is the leader, once it has applied the log of earlier terms.
+	caughtUp atomic.Bool
 }
 
 func newView(ctx context.Context, leader member, term uint64) *view {
@@ -61,17 +64,15 @@ func (n *Node) lead(v *view) {
 			return
 		}
 	}
-	if v.ctx.Err() == nil {
-		n.leadingTerm.Store(v.term)
-		n.admitStrangers(v.ctx)
-	}
+	v.caughtUp.Store(true)
+	n.admitStrangers(v.ctx)
 }
 
 // Leading returns the term in which this voter leads, once it has applied the log of all earlier
 // terms. Otherwise it returns 0.
 func (n *Node) Leading() uint64 {
-	if term := n.leadingTerm.Load(); n.raft.State() == raft.Leader && n.raft.CurrentTerm() == term {
-		return term
+	if v := n.view.Load(); v.caughtUp.Load() && n.raft.State() == raft.Leader && n.raft.CurrentTerm() == v.term {
+		return v.term
 	}
 	return 0
 }

@@ -64,8 +64,7 @@ type Node struct {
 	stream    *stream
 	transport closableTransport
 
-	view        atomic.Pointer[view]
-	leadingTerm atomic.Uint64
+	view atomic.Pointer[view]
 	// dialFailed wakes the leader to look for a voter that came back as a stranger.
 	dialFailed chan struct{}
 
@@ -126,7 +125,7 @@ func (n *Node) startRaft(logger hclog.Logger) (_ *raft.Raft, err error) {
 		// Leave room to shorten the timeout, which makes the library hold its election at once.
 		c.HeartbeatTimeout, c.ElectionTimeout = 2*c.HeartbeatTimeout, 2*c.ElectionTimeout
 	}
-	return raft.NewRaft(c, n.machine, n.store.logs, n.store.stable, n.store.snapshots, n.transport)
+	return raft.NewRaft(c, n.machine, fragileLog{n.store.logs, n.machine.fail}, n.store.stable, n.store.snapshots, n.transport)
 }
 
 // IsAlone tells whether this is the only voter.

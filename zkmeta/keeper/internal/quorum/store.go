@@ -165,3 +165,18 @@ func (s *store) join(quorum string, prepare func() error) error {
 }
 
 var errOtherQuorum = errors.New("its directory belongs to another quorum")
+
+// fragileLog stops the voter at the first failed write, as ZooKeeper does. The library would only
+// step down, and then panic when it cannot record its next term.
+type fragileLog struct {
+	raft.LogStore
+	fail func(error)
+}
+
+func (l fragileLog) StoreLogs(entries []*raft.Log) error {
+	err := l.LogStore.StoreLogs(entries)
+	if err != nil {
+		l.fail(fmt.Errorf("write to %s: %w", logFile, err))
+	}
+	return err
+}

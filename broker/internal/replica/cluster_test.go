@@ -39,7 +39,12 @@ type trio struct {
 
 func startTrio(t *testing.T, topicConfig map[string]string) *trio {
 	t.Parallel()
-	c := &trio{Cluster: testcluster.Start(t, 3, map[string]string{"auto.leader.rebalance.enable": "false"}), t: t}
+	// No test outlasts these times, so none passes if failover waits for one of them.
+	const hour = "3600000"
+	c := &trio{t: t, Cluster: testcluster.Start(t, 3, map[string]string{
+		"replica.fetch.wait.max.ms": hour, "replica.fetch.backoff.ms": hour, "replica.lag.time.max.ms": hour,
+		"auto.leader.rebalance.enable": "false",
+	})}
 	c.CreateTopic(ledger.Topic, 1, 3, topicConfig)
 	c.leader = c.Leader(ledger.Topic, 0)
 	c.second, c.third = c.leader%3+1, (c.leader+1)%3+1
@@ -98,6 +103,16 @@ func TestLastBrokerOfThreeStaysReadableAndWritable(t *testing.T) {
 	c.leaveOnly(c.third)
 	c.produce("after")
 	c.wantLog("before", "after")
+}
+
+func TestNewPartitionDoesNotWaitBehindAHeldFetch(t *testing.T) {
+	c := startTrio(t, nil)
+	c.produce("a")
+	c.CreateTopic("later", 3, 3, nil)
+	client := c.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	for partition := range int32(3) {
+		testenv.Must(t, client.ProduceSync(testenv.Context(t), &kgo.Record{Topic: "later", Partition: partition}).FirstErr())
+	}
 }
 
 func TestBrokerBackWithAnEmptyDiskDoesNotLeadEvenAsLastOfTheISR(t *testing.T) {

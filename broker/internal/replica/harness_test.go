@@ -47,7 +47,10 @@ func withHarness(t *testing.T, test func(*testing.T, *harness)) {
 }
 
 func newHarness(t testing.TB, options commitlog.Options) *harness {
-	h := &harness{t: t, dir: t.TempDir(), topic: topicconfig.Default()}
+	h := &harness{t: t, dir: "/logs", topic: topicconfig.Default()}
+	if options.Disk == nil {
+		h.dir = t.TempDir()
+	}
 	logConfig, logger := commitlog.DefaultConfig(), testenv.Logger(t)
 	logConfig.Dirs = []string{h.dir}
 	options.BrokerID, options.Logger = 1, logger

@@ -11,13 +11,13 @@ import (
 // Nobody is misled if they are passed over in silence.
 var foreignSettings = []string{
 	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
-	"num.recovery.threads.per.data.dir", "background.threads", "queued.max.requests",
+	"background.threads", "queued.max.requests",
 	"socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "replica.socket.receive.buffer.bytes",
 	"log.cleaner.threads", "log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",
 	"fetch.purgatory.", "producer.purgatory.", "delete.records.purgatory.",
-	"controller.socket.timeout.ms", "controller.message.queue.size", "replica.lag.max.messages",
-	"replica.high.watermark.checkpoint.interval.ms", "zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",
-	"inter.broker.protocol.version", "log.message.format.version",
+	"controller.message.queue.size", "replica.lag.max.messages",
+	"zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",
+	"inter.broker.protocol.version",
 	"metric.reporters", "metrics.", "kafka.metrics.", "kafka.csv.metrics.", "confluent.",
 	"transaction.", "transactional.id.expiration.ms", "share.coordinator.",
 	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.provider",

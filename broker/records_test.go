@@ -288,6 +288,9 @@ func TestOffsetsAndEpochs(t *testing.T) {
 		}
 		expectCode(t, "no such topic", r.listOffsets("missing", -1, version).ErrorCode, kerr.UnknownTopicOrPartition)
 	}
+	twice := listOffsetsRequest("t", stamp)
+	twice.Topics = append(twice.Topics, twice.Topics...)
+	expectCode(t, "a repeated partition", ask[*kmsg.ListOffsetsResponse](r, twice, 1).Topics[1].Partitions[0].ErrorCode, kerr.InvalidRequest)
 	if got := r.listOffsets("t", -3, 7); got.Offset != 2 || got.Timestamp != stamp+2 {
 		t.Errorf("the latest timestamp is at %+v, want offset 2", got)
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -21,7 +22,12 @@ const (
 	// maxFetchWait bounds how long a client that has gone away can keep its connection's place.
 	maxFetchWait = 5 * time.Minute
 	// maxFetchBytes is Kafka's fetch.max.bytes. It also keeps a response's length within 32 bits.
+	// Versions that have no such field are converted, within a lower limit.
 	maxFetchBytes = 55 << 20
+
+	// maxFetchPartitions bounds a request, each of whose partitions takes fetchedPartitionBytes until
+	// it is answered. From manyFetchPartitions on, that memory is reserved first.
+	maxFetchPartitions, manyFetchPartitions, fetchedPartitionBytes = 100_000, 512, 400
 )
 
 var fetchRequests = sync.Pool{New: func() any { return new(replica.FetchRequest) }}
@@ -33,11 +39,19 @@ func (h *Handler) fetch(c *call) error {
 	if !decodeFetch(c.decoder(), c.version, h.Metadata.View(), req) {
 		return c.malformed()
 	}
+	if len(req.Partitions)+len(req.Forgotten) > maxFetchPartitions {
+		return fmt.Errorf("its Fetch names more than %d partitions", maxFetchPartitions)
+	}
 	out := fetchEncoder{handler: h, encoding: c.encoding()}
 	if req.ReplicaID >= 0 {
 		if refusal := c.actAsBroker(); refusal != nil {
 			out.send(c, refuseFetch(req, refusal), refusal)
 			return refusal
+		}
+	}
+	if req.ReplicaID < 0 && len(req.Partitions) >= manyFetchPartitions {
+		if err := c.conn.Reserve(len(req.Partitions) * fetchedPartitionBytes); err != nil {
+			return err
 		}
 	}
 	response, err := h.Replicas.Fetch(c.ctx, req)
@@ -48,8 +62,8 @@ func (h *Handler) fetch(c *call) error {
 		out.send(c, &replica.FetchResponse{}, err)
 		return nil
 	}
-	if c.version < firstZstdFetch {
-		h.refuseUnreadable(c.version, response.Partitions)
+	if req.ReplicaID < 0 {
+		h.suitConsumer(c.version, response.Partitions)
 	}
 	if c.version < firstBatchFetch {
 		return h.sendConverted(c, req, response)
@@ -63,7 +77,7 @@ func (h *Handler) fetch(c *call) error {
 
 func decodeFetch(d decoder, version int16, view *metadata.View, req *replica.FetchRequest) bool {
 	*req = replica.FetchRequest{
-		MaxBytes: maxFetchBytes, SessionEpoch: -1, WholeFirstBatch: version >= 3,
+		MaxBytes: math.MaxInt32, SessionEpoch: -1, WholeFirstBatch: version >= 3,
 		Partitions: req.Partitions[:0], Forgotten: req.Forgotten[:0],
 	}
 	req.ReplicaID = d.Int32()
@@ -129,15 +143,19 @@ func refuseFetch(req *replica.FetchRequest, refusal error) *replica.FetchRespons
 	return response
 }
 
-// refuseUnreadable fails the partitions whose records a client of this version must not be sent.
-func (h *Handler) refuseUnreadable(version int16, partitions []replica.Fetched) {
+// suitConsumer fails the partitions whose records a client of this version must not be sent, and
+// words each failure as Kafka does.
+func (h *Handler) suitConsumer(version int16, partitions []replica.Fetched) {
 	for i := range partitions {
 		p := &partitions[i]
-		if p.Records.Size > 0 {
+		if p.Records.Size > 0 && version < firstZstdFetch {
 			p.Err = h.readable(version, p.TopicPartition)
 		}
 		if version <= 5 && errors.Is(p.Err, kerr.KafkaStorageError) {
 			p.Err = kerr.NotLeaderForPartition
+		}
+		if p.Err != nil {
+			p.HighWatermark, p.LogStart = -1, -1
 		}
 	}
 }

@@ -33,12 +33,17 @@ func NewAuthority(t testing.TB) Identity {
 	return sign(t, template, nil)
 }
 
-// Issue returns an identity for a server or client. The name is a host, an IP address or a user.
-func (authority Identity) Issue(t testing.TB, name string) Identity {
+// Issue returns an identity for a server or client. The name is a host, an IP address or a user;
+// the aliases are further hosts or addresses.
+func (authority Identity) Issue(t testing.TB, name string, aliases ...string) Identity {
 	t.Helper()
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, DNSNames: []string{name}}
-	if ip := net.ParseIP(name); ip != nil {
-		template.DNSNames, template.IPAddresses = nil, []net.IP{ip}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}}
+	for _, host := range append(aliases, name) {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
 	}
 	return sign(t, template, &authority)
 }

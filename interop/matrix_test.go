@@ -193,7 +193,9 @@ func committed(t *testing.T, cluster *testcluster.Cluster, group string) map[kaf
 	admin, offsets := kadm.NewClient(cluster.Client()), map[kafka.TopicPartition]int64{}
 	testenv.Eventually(t, "the group's offsets", func() error {
 		fetched, err := admin.FetchOffsets(testenv.Context(t), group)
-		fetched.Each(func(o kadm.OffsetResponse) { offsets[kafka.TopicPartition{Topic: o.Topic, Partition: o.Partition}] = o.At })
+		fetched.Each(func(o kadm.OffsetResponse) {
+			offsets[kafka.TopicPartition{Topic: o.Topic, Partition: o.Partition}] = o.At
+		})
 		return err
 	})
 	return offsets

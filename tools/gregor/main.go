@@ -27,6 +27,7 @@ func commands() []*cli.Command {
 		reassignCommand(),
 		electionCommand(),
 		zkCommand(),
+		groupsCommand(),
 		completionCommand(),
 	}
 }

@@ -40,20 +40,6 @@ func (s KafkaStore) Exists(ctx context.Context) (bool, error) {
 	return slices.Contains(topics, kafka.OffsetsTopic), err
 }
 
-// ask sends a request at the highest version, up to most, that the broker serves.
-func ask[Response kmsg.Response](ctx context.Context, conn *route.Conn, request kmsg.Request, most int16) (none Response, err error) {
-	version, err := conn.Version(kmsg.Key(request.Key()), 0, most)
-	if err != nil {
-		return none, err
-	}
-	request.SetVersion(version)
-	response, err := conn.Request(ctx, request)
-	if err != nil {
-		return none, err
-	}
-	return response.(Response), nil
-}
-
 func (s KafkaStore) onCoordinator(ctx context.Context, group string, use func(context.Context, *route.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
@@ -87,7 +73,7 @@ func (s KafkaStore) listEverywhere(ctx context.Context) ([]Summary, error) {
 	for i, broker := range brokers {
 		asking.Go(func() {
 			failures[i] = s.Cluster.OnBroker(ctx, broker, func(conn *route.Conn) error {
-				response, err := ask[*kmsg.ListGroupsResponse](ctx, conn, kmsg.NewPtrListGroupsRequest(), 4)
+				response, err := route.Ask[*kmsg.ListGroupsResponse](ctx, conn, kmsg.NewPtrListGroupsRequest(), 4)
 				if err != nil {
 					return err
 				}
@@ -191,7 +177,7 @@ func (s KafkaStore) DeleteOffsets(ctx context.Context, group string, partitions 
 		none[tp] = route.NoOffset
 	}
 	err := s.changeExisting(ctx, group, func(ctx context.Context, conn *route.Conn) error {
-		response, err := ask[*kmsg.OffsetDeleteResponse](ctx, conn, request, 0)
+		response, err := route.Ask[*kmsg.OffsetDeleteResponse](ctx, conn, request, 0)
 		if err != nil {
 			return err
 		}
@@ -214,7 +200,7 @@ func (s KafkaStore) DeleteOffsets(ctx context.Context, group string, partitions 
 // Delete implements Store.
 func (s KafkaStore) Delete(ctx context.Context, group string) error {
 	err := s.changeExisting(ctx, group, func(ctx context.Context, conn *route.Conn) error {
-		response, err := ask[*kmsg.DeleteGroupsResponse](ctx, conn, &kmsg.DeleteGroupsRequest{Groups: []string{group}}, 2)
+		response, err := route.Ask[*kmsg.DeleteGroupsResponse](ctx, conn, &kmsg.DeleteGroupsRequest{Groups: []string{group}}, 2)
 		switch {
 		case err != nil:
 			return err

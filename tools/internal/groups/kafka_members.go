@@ -36,7 +36,7 @@ func describeAt(ctx context.Context, conn *route.Conn, name string) (Group, erro
 }
 
 func (g *Group) describeClassic(ctx context.Context, conn *route.Conn) error {
-	response, err := ask[*kmsg.DescribeGroupsResponse](ctx, conn, &kmsg.DescribeGroupsRequest{Groups: []string{g.Name}}, 5)
+	response, err := route.Ask[*kmsg.DescribeGroupsResponse](ctx, conn, &kmsg.DescribeGroupsRequest{Groups: []string{g.Name}}, 5)
 	switch {
 	case err != nil:
 		return err
@@ -61,7 +61,7 @@ func (g *Group) describeClassic(ctx context.Context, conn *route.Conn) error {
 
 // describeServerAssigned reads a group of Kafka 4's own protocol, which DescribeGroups calls dead.
 func (g *Group) describeServerAssigned(ctx context.Context, conn *route.Conn) error {
-	response, err := ask[*kmsg.ConsumerGroupDescribeResponse](ctx, conn, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.Name}}, 0)
+	response, err := route.Ask[*kmsg.ConsumerGroupDescribeResponse](ctx, conn, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.Name}}, 0)
 	switch {
 	case err != nil:
 		return err

@@ -1,0 +1,60 @@
+//go:build interop && full
+
+package main
+
+import (
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func startKafkaForGroups(t *testing.T, release peers.Release) (broker *peers.Kafka, viaZooKeeper, viaBrokers groupsTool) {
+	settings := map[string]string{"num.partitions": "2", "offsets.topic.num.partitions": "2", "log.retention.hours": "500000"}
+	if release != peers.Kafka4 {
+		settings["zookeeper.connect"] = peers.StartZooKeeper(t).Addr
+	}
+	broker = peers.StartKafka(t, release, settings)
+	options := append(testenv.ImpatientClient(broker.Addr), kgo.AllowAutoTopicCreation(), kgo.DisableIdempotentWrite(), kgo.UnknownTopicRetries(-1))
+	if release == peers.Kafka08 {
+		options = append(options, kgo.MaxVersions(kversion.V0_8_2()))
+	}
+	fillForGroups(t, options...)
+	return broker, groupsTool{t, []string{"--zookeeper", settings["zookeeper.connect"]}}, groupsTool{t, []string{"--bootstrap-server", broker.Addr}}
+}
+
+func TestFullGroupsOnKafka08(t *testing.T) {
+	_, viaZooKeeper, viaBrokers := startKafkaForGroups(t, peers.Kafka08)
+	viaZooKeeper.want("--list")
+	checkGroupEditing(viaZooKeeper, "zookeeper")
+	checkGroupEditing(viaBrokers, "kafka")
+	viaBrokers.run("--list").wantFailure(t, exitFailed, "before Kafka 0.9")
+	viaBrokers.run("--delete --group edited").wantFailure(t, exitFailed, "before Kafka 1.1")
+}
+
+func TestFullGroupsOnKafka39(t *testing.T) {
+	broker, viaZooKeeper, viaBrokers := startKafkaForGroups(t, peers.Kafka39)
+	for store, tool := range map[string]groupsTool{"zookeeper": viaZooKeeper, "kafka": viaBrokers} {
+		checkGroupEditing(tool, store)
+		checkGroupTimesAndDeletion(tool, store)
+	}
+	checkLiveGroup(viaBrokers, broker.Addr)
+}
+
+func TestFullGroupsOnKafka4(t *testing.T) {
+	broker, _, viaBrokers := startKafkaForGroups(t, peers.Kafka4)
+	checkGroupEditing(viaBrokers, "kafka")
+	checkGroupTimesAndDeletion(viaBrokers, "kafka")
+	checkLiveGroup(viaBrokers, broker.Addr)
+
+	member, err := kgo.NewClient(append(testenv.ImpatientClient(broker.Addr), kgo.ConsumerGroup("new"), kgo.ConsumeTopics("haha"),
+		kgo.DisableAutoCommit(), kgo.ServerSideBalancer())...)
+	testenv.Must(t, err)
+	defer member.Close()
+	testenv.Must(t, member.PollFetches(testenv.Context(t)).Err())
+	wantPhrases(t, viaBrokers.want("--describe --group new --state").stdout, "uniform")
+	wantPhrases(t, viaBrokers.want("--describe --group new --members --verbose").stdout, "haha(0,1)")
+}

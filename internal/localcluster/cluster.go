@@ -75,6 +75,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.prepare(); err != nil {
 		return err
 	}
+	if err := c.checkSameMode(); err != nil {
+		return err
+	}
 	if c.config.Quorum != 0 {
 		if err := c.planQuorum(); err != nil {
 			return err

@@ -3,6 +3,8 @@ package localcluster
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -14,6 +16,22 @@ import (
 // quorum holds the addresses of the brokers that are also the keeper's voters, by id from 1.
 type quorum struct {
 	voters, clientAddrs []string
+}
+
+// checkSameMode refuses a directory whose znodes are kept another way, since they would seem lost.
+func (c *Cluster) checkSameMode() error {
+	dir := os.DirFS(c.Dir)
+	voters, err := fs.Glob(dir, "broker-*/metadata")
+	if err != nil {
+		return err
+	}
+	if len(voters) > 0 && len(voters) != c.config.Quorum {
+		return fmt.Errorf("%s holds a cluster with a quorum of %d: start it so again, or choose another directory", c.Dir, len(voters))
+	}
+	if _, err := fs.Stat(dir, "keeper"); err == nil && c.config.Quorum != 0 {
+		return fmt.Errorf("%s holds a cluster without a quorum: start it so again, or choose another directory", c.Dir)
+	}
+	return nil
 }
 
 // planQuorum picks the voters' addresses. Those for Raft are always free ones, since a voter's

@@ -25,6 +25,7 @@ func upCommand() *cli.Command {
 			&cli.IntFlag{Name: "port", Value: 9092, Usage: "the first broker's `PORT`; the next count up. 0 picks free ones"},
 			&cli.IntFlag{Name: "zookeeper-port", Value: 2181, Usage: "the keeper's `PORT`. 0 picks a free one"},
 			&cli.StringFlag{Name: "zookeeper", Usage: "use this ZooKeeper, as `HOST:PORT`[/chroot], in place of the keeper"},
+			&cli.IntFlag{Name: "quorum", Usage: "make the first `N` brokers the keeper's voters; their ports count up from --zookeeper-port"},
 			choiceFlag("era", "", "treat clients as this `RELEASE` of Kafka did", "0.8"),
 			&cli.StringSliceFlag{Name: "override", Usage: "a setting for every broker, as `KEY=VALUE`"},
 		},
@@ -61,6 +62,7 @@ func upConfig(c *cli.Context) (localcluster.Config, error) {
 		FirstPort:  c.Int("port"),
 		ZooKeeper:  c.String("zookeeper"),
 		KeeperPort: c.Int("zookeeper-port"),
+		Quorum:     c.Int("quorum"),
 		Settings:   settings,
 		Logger:     newLogger(c, logrus.WarnLevel),
 	}
@@ -69,8 +71,12 @@ func upConfig(c *cli.Context) (localcluster.Config, error) {
 		err = usagef(c, "--brokers must be 1 to %d", maxLocalBrokers)
 	case config.FirstPort < 0 || config.FirstPort+config.Brokers-1 > math.MaxUint16:
 		err = usagef(c, "--port must be 0 to %d", math.MaxUint16-config.Brokers+1)
-	case config.KeeperPort < 0 || config.KeeperPort > math.MaxUint16:
-		err = usagef(c, "--zookeeper-port must be 0 to %d", math.MaxUint16)
+	case config.Quorum < 0 || config.Quorum > config.Brokers:
+		err = usagef(c, "--quorum must be 0 to %d, the number of brokers", config.Brokers)
+	case config.Quorum > 0 && config.ZooKeeper != "":
+		err = usagef(c, "give --quorum or --zookeeper, not both")
+	case config.KeeperPort < 0 || config.KeeperPort > math.MaxUint16-max(0, config.Quorum-1):
+		err = usagef(c, "--zookeeper-port must be 0 to %d", math.MaxUint16-max(0, config.Quorum-1))
 	case config.Dir == "":
 		err = usagef(c, "--dir cannot be empty")
 	}

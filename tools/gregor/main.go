@@ -28,6 +28,7 @@ func commands() []*cli.Command {
 		electionCommand(),
 		zkCommand(),
 		groupsCommand(),
+		dumpLogCommand(),
 		completionCommand(),
 	}
 }

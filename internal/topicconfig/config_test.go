@@ -1,0 +1,91 @@
+package topicconfig
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+func TestDefaultsAreKafkas(t *testing.T) {
+	config := Default()
+	for name, want := range map[string]string{
+		"cleanup.policy": "delete", "retention.ms": "604800000", "retention.bytes": "-1", "segment.bytes": "1073741824",
+		"max.message.bytes": "1048588", "flush.ms": "9223372036854775807", "message.timestamp.type": "CreateTime",
+		"compression.type": "producer", "unclean.leader.election.enable": "false", "min.cleanable.dirty.ratio": "0.5",
+	} {
+		if setting, _ := config.Settings().Lookup(name); setting.Get() != want {
+			t.Errorf("%s is %s, want %s", name, setting.Get(), want)
+		}
+	}
+}
+
+func TestEverySettingReadsWhatItPrintsAndHasABrokerName(t *testing.T) {
+	config := Default()
+	for _, setting := range config.Settings() {
+		if err := setting.Set(setting.Get()); err != nil || config != Default() {
+			t.Errorf("%s does not read back %q: %v", setting.Name, setting.Get(), err)
+		}
+		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == strings.Contains(setting.Name, "throttled") {
+			t.Errorf("%s has the broker name %q", setting.Name, BrokerName(setting.Name))
+		}
+	}
+}
+
+func TestFinerUnitWins(t *testing.T) {
+	config := Default()
+	_, err := config.BrokerSettings().Apply(map[string]string{"log.retention.hours": "1", "log.retention.minutes": "2", "log.roll.hours": "3"})
+	if err != nil || config.Retention != 2*time.Minute || config.SegmentAge != 3*time.Hour {
+		t.Errorf("retention %v, segment age %v, error %v", config.Retention, config.SegmentAge, err)
+	}
+}
+
+func TestBadOverrideIsSkippedAndDeletesNothing(t *testing.T) {
+	config, err := Default().With(map[string]string{"cleanup.policy": "compacted", "min.insync.replicas": "2", "of.a.later.kafka": "x"})
+	if err == nil || !strings.Contains(err.Error(), `cleanup.policy="compacted"`) {
+		t.Errorf("got error %v", err)
+	}
+	if config.MinInSyncReplicas != 2 || config.Retention >= 0 {
+		t.Errorf("min.insync.replicas %d, retention %v", config.MinInSyncReplicas, config.Retention)
+	}
+}
+
+func TestOffsetsTopicIsCompacted(t *testing.T) {
+	if config, err := Default().ForTopic(kafka.OffsetsTopic, nil); err != nil || !config.Compact || config.Delete {
+		t.Errorf("compact %v, delete %v, error %v", config.Compact, config.Delete, err)
+	}
+}
+
+func TestValidate(t *testing.T) {
+	streams := map[string]string{"cleanup.policy": "compact, delete", "retention.ms": "-1", "segment.bytes": "52428800", "message.timestamp.type": "CreateTime"}
+	if err := Validate(streams); err != nil {
+		t.Error(err)
+	}
+	for want, overrides := range map[string]map[string]string{
+		"did you mean retention.ms":  {"retention.m": "1"},
+		"want 1 to":                  {"min.insync.replicas": "0"},
+		"partition:broker":           {leaderThrottled: "0:1,*"},
+		"above max.compaction.lag.m": {"min.compaction.lag.ms": "5", "max.compaction.lag.ms": "4"},
+	} {
+		if err := Validate(overrides); !errors.Is(err, kerr.InvalidConfig) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v", overrides, err)
+		}
+	}
+}
+
+func TestThrottledReplicas(t *testing.T) {
+	config, err := Default().With(map[string]string{leaderThrottled: "10:21, 01:2", followerThrottled: "*"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if picked := config.LeaderThrottled; !picked.Contains(10, 21) || !picked.Contains(1, 2) || picked.Contains(0, 2) {
+		t.Errorf("%q picks the wrong replicas", picked)
+	}
+	if !config.FollowerThrottled.Contains(5, 5) || Default().FollowerThrottled.Contains(5, 5) {
+		t.Error("* must pick all, and nothing none")
+	}
+}

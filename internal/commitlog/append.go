@@ -246,6 +246,7 @@ func (l *Log) roll(base int64) error {
 	if err := l.createSegment(fresh); err != nil {
 		return l.dir.writeFailed(err)
 	}
+	l.rolledAt = l.EndOffset()
 	old.indexMaxTime()
 	old.recent, old.unsynced = nil, old.exists
 	l.segments = append(l.segments, fresh)

@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -47,6 +49,7 @@ type flushPlan struct {
 	upTo     int64
 	files    []*disk.Handle
 	syncID   bool
+	snapshot int64
 	newFiles int
 	epochs   epochs
 }
@@ -95,9 +98,13 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 	for _, s := range segments {
 		plan.files = s.takeUnsynced(plan.files)
 	}
-	if plan.syncID = l.idState == fileUnsynced && len(plan.files) > 0; plan.syncID {
+	if len(plan.files) == 0 {
+		return plan, nil
+	}
+	if plan.syncID = l.idState == fileUnsynced; plan.syncID {
 		l.idState = fileSynced
 	}
+	plan.snapshot, l.rolledAt = l.rolledAt, 0
 	plan.newFiles, plan.epochs = l.newFiles, slices.Clone(l.epochs.below(l.EndOffset()))
 	return plan, nil
 }
@@ -115,9 +122,15 @@ func (s *segment) takeUnsynced(files []*disk.Handle) []*disk.Handle {
 func (l *Log) carryOut(plan flushPlan) error {
 	d := l.store.disk
 	if plan.syncID {
-		file := l.store.files.Handle(filepath.Join(l.path, format.PartitionFile))
-		defer file.Retire()
-		plan.files = append(plan.files, file)
+		if err := disk.SyncFile(d, filepath.Join(l.path, format.PartitionFile)); err != nil {
+			return err
+		}
+	}
+	// A lost snapshot costs only a longer recovery, and a spare one may have been removed.
+	if plan.snapshot > 0 {
+		if err := disk.SyncFile(d, l.pathOf(plan.snapshot, format.Snapshot)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	for _, file := range plan.files {
 		if err := file.Sync(); err != nil {

@@ -218,8 +218,9 @@ func (l *Log) loadHistory(files listing, clean bool) error {
 	if err != nil {
 		return err
 	}
-	if clean && len(l.snapshots) == 0 { // written by a Kafka that had no idempotent producers
-		return l.replayFrom(end, epochsFrom)
+	if clean && len(l.snapshots) == 0 && end > 0 {
+		// Its Kafka had no idempotent producers. Saying so spares a later recovery reading it all.
+		return errors.Join(l.replayFrom(end, epochsFrom), l.writeSnapshot(false))
 	}
 	return l.replay(epochsFrom)
 }

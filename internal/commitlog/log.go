@@ -55,6 +55,7 @@ type Log struct {
 	epochs     epochs
 	producers  producers
 	snapshots  []int64 // the offsets of the .snapshot files, rising
+	rolledAt   int64   // the offset of a snapshot that the next flush should sync, or 0
 	topicID    kafka.ID
 	idState    fileState
 	flushTimer *time.Timer

@@ -196,7 +196,9 @@ func (s *segment) enter(scanner *scanner, entry format.IndexEntry, indexed bool)
 	switch {
 	case !indexed || scanner.err != nil && (s.rebuilt || !isDamage(scanner.err)):
 		return scanner.err
-	case !found || scanner.batch.BaseOffset() > entry.Key && !scanner.batch.Legacy():
+	case !found || entry.Value == 0: // zeros are padding; the first batch is never indexed
+		return errBadIndex
+	case scanner.batch.BaseOffset() > entry.Key && !scanner.batch.Legacy():
 		return errBadIndex
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 )
 
 // writeSnapshot stores the producers' state at the log's end. A snapshot has a checksum and
-// can be made again from the log, so it need not be synced. It needs mu.
+// can be made again from the log, so it need not be synced at once. It needs mu.
 func (l *Log) writeSnapshot(sync bool) error {
 	end := l.EndOffset()
 	if slices.Contains(l.snapshots, end) && !sync {

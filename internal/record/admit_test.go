@@ -32,7 +32,7 @@ func TestAdmitRefuses(t *testing.T) {
 		must(t, err)
 		return appendMessage(nil, magic, byte(codec), &Record{Value: compressed})
 	}
-	keyless, old, large := build(t, None, Record{Value: []byte("v")}), legacy(t, 0, good), build(t, Gzip, sample(1, 3<<20/2)...)
+	keyless, old, large := build(t, None, Record{Value: []byte("v")}), legacy(t, 0, good), build(t, Gzip, Record{Value: make([]byte, 3<<20/2)})
 	const secondOffsetDeltaAt = BatchHeaderSize + 18 + 3
 	for name, c := range map[string]struct {
 		data   []byte

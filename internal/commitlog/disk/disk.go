@@ -78,6 +78,15 @@ func WriteFile(d Disk, path string, data []byte, sync bool) error {
 	return errors.Join(err, file.Close())
 }
 
+// SyncFile makes the bytes of a file durable.
+func SyncFile(d Disk, path string) error {
+	file, err := d.Open(path, false)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // Replace sets a file's contents durably. After a failure or a crash it has the old or the new.
 func Replace(d Disk, path string, data []byte) error {
 	if err := WriteFile(d, path+TempSuffix, data, true); err != nil {

@@ -1,0 +1,103 @@
+package commitlog
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/record"
+)
+
+// openOnDisk runs no background work, which would disturb the measurement.
+func openOnDisk(b *testing.B, dir string, settings ...string) (*Store, *Log) {
+	config := DefaultConfig()
+	config.Dirs = []string{dir}
+	store, err := open(config, Options{})
+	must(b, err)
+	b.Cleanup(func() { must(b, store.Close()) })
+	l, err := store.Create(haha0, hahaID, topicConfig(b, settings...))
+	must(b, err)
+	return store, l
+}
+
+func heapInUse() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // pools take two
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+// BenchmarkLookup finds random offsets and times in logs of 1 kB batches and 1 MB segments. The
+// heap is what the open log holds once every segment has been looked into.
+func BenchmarkLookup(b *testing.B) {
+	for _, megabytes := range []int64{100, 1000} {
+		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
+			dir, count := b.TempDir(), megabytes*1000
+			store, l := openOnDisk(b, dir, "segment.bytes=1000000")
+			for offset := range count {
+				_, err := appendBatch(l, buildBatch(b, record.None, entry{time: offset, value: strings.Repeat("x", 930)}), 0)
+				must(b, err)
+			}
+			must(b, store.Close())
+			before := heapInUse()
+			_, l = openOnDisk(b, dir)
+			for name, lookUp := range map[string]func(*Log, int64) (int64, error){"offset": lookUpOffset, "time": lookUpTime} {
+				b.Run(name, func(b *testing.B) {
+					random := rand.New(rand.NewPCG(1, 2))
+					for b.Loop() {
+						want := random.Int64N(count)
+						if got, err := lookUp(l, want); got != want || err != nil {
+							b.Fatalf("looked for %d and found %d: %v", want, got, err)
+						}
+					}
+					b.ReportMetric((heapInUse()-before)/1024, "heap-KiB")
+				})
+			}
+		})
+	}
+}
+
+func lookUpOffset(l *Log, offset int64) (int64, error) {
+	const batchBytes, batchesPerSegment = 1000, 1000
+	r, err := l.Read(offset, noBound, 1<<20, true)
+	defer r.Release()
+	return offset - offset%batchesPerSegment + r.Position/batchBytes, err
+}
+
+func lookUpTime(l *Log, ms int64) (int64, error) {
+	found, _, err := l.OffsetForTime(ms, noBound)
+	return found.Offset, err
+}
+
+// BenchmarkAppendAndTailRead is what a leader does for each 16 KiB batch that one reader follows.
+func BenchmarkAppendAndTailRead(b *testing.B) {
+	_, l := openOnDisk(b, b.TempDir())
+	entries := make([]entry, 16)
+	for i := range entries {
+		entries[i].value = strings.Repeat("x", 1000)
+	}
+	batch := buildBatch(b, record.None, entries...)
+	b.SetBytes(int64(len(batch)))
+	b.ReportAllocs()
+	for b.Loop() {
+		admitted, err := l.Admit(batch, 9)
+		must(b, err)
+		appended, err := l.Append(admitted, 0)
+		must(b, err)
+		r, err := l.Read(appended.FirstOffset, noBound, 1<<20, true)
+		must(b, err)
+		r.Release()
+	}
+}
+
+func BenchmarkCreate(b *testing.B) {
+	store, l := openOnDisk(b, b.TempDir())
+	for tp := (kafka.TopicPartition{Topic: "new"}); b.Loop(); tp.Partition++ {
+		_, err := store.Create(tp, hahaID, l.Config())
+		must(b, err)
+	}
+}

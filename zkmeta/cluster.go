@@ -15,7 +15,7 @@ const producerIDsPerBlock = 1000
 // basePaths are the nodes that Kafka's brokers make, and that its tools expect.
 var basePaths = []string{
 	consumersPath, brokerIDsPath, topicsPath, brokerSequencePath, deleteTopicsPath,
-	configChangesPath, configPath + "/" + EntityTopics, configPath + "/" + EntityBrokers, clientConfigsPath, configPath + "/users",
+	configChangesPath, configPath + "/" + EntityTopics, brokerConfigsPath, clientConfigsPath, userConfigsPath,
 	isrChangesPath, logDirEventsPath, producerIDBlockPath,
 }
 
@@ -30,6 +30,9 @@ func (c *Conn) InitCluster(ctx context.Context, proposedID string) (clusterID st
 	err = pipeline(ctx, len(basePaths), pipelineDepth, func(ctx context.Context, i int) error {
 		return c.ensure(ctx, basePaths[i])
 	})
+	if err == nil && c.rights.enforced {
+		err = c.secureExisting(ctx)
+	}
 	if err != nil {
 		return "", err
 	}

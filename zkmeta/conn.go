@@ -21,7 +21,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -57,6 +56,7 @@ type Config struct {
 	// Digest holds credentials, as user:password.
 	Digest string
 	// SetACL makes new znodes outside /consumers writable only with these credentials.
+	// InitCluster then does the same to those that exist.
 	SetACL bool
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
@@ -70,14 +70,14 @@ type Config struct {
 type Conn struct {
 	Reader
 
-	client     *zk.Conn
-	chroot     string
-	clusterACL []zk.ACL
-	log        logrus.FieldLogger
-	reads      *rate.Limiter
-	session    *session
-	watches    watches
-	finished   chan struct{} // closed once every goroutine of the session has ended
+	client   *zk.Conn
+	chroot   string
+	rights   rights
+	log      logrus.FieldLogger
+	reads    *rate.Limiter
+	session  *session
+	watches  watches
+	finished chan struct{} // closed once every goroutine of the session has ended
 }
 
 // Dial opens a session.
@@ -86,16 +86,16 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	acl, err := config.clusterACL()
+	rights, err := config.rights()
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{
-		chroot:     chroot,
-		clusterACL: acl,
-		log:        config.logger(),
-		session:    newSession(cmp.Or(config.SessionTimeout, defaultSessionTimeout)),
-		finished:   make(chan struct{}),
+		chroot:   chroot,
+		rights:   rights,
+		log:      config.logger(),
+		session:  newSession(cmp.Or(config.SessionTimeout, defaultSessionTimeout)),
+		finished: make(chan struct{}),
 	}
 	c.Reader = Reader{conn: c}
 	if config.ReadsPerSecond > 0 {
@@ -150,7 +150,7 @@ func (c *Conn) enter(ctx context.Context, config Config) error {
 	for _, path := range lineage(c.chroot) {
 		acl := zk.WorldACL(zk.PermAll) // Other clusters may live beside this one.
 		if path == c.chroot {
-			acl = c.clusterACL
+			acl = c.rights.at("/")
 		}
 		_, err := retry(ctx, c, func() (string, error) { return c.client.Create(path, nil, 0, acl) })
 		if err != nil && !errors.Is(err, ErrNodeExists) {
@@ -195,27 +195,6 @@ func (c *Conn) onEvent(event zk.Event) {
 			c.log.Warnf("Lost the connection to ZooKeeper at %s; reconnecting", event.Server)
 		}
 	}
-}
-
-func (config Config) clusterACL() ([]zk.ACL, error) {
-	user, password, wellFormed := strings.Cut(config.Digest, ":")
-	switch {
-	case config.Digest != "" && (!wellFormed || user == ""):
-		return nil, errors.New("ZooKeeper digest credentials must have the form user:password")
-	case !config.SetACL:
-		return zk.WorldACL(zk.PermAll), nil
-	case config.Digest == "":
-		return nil, errors.New("zookeeper.set.acl needs digest credentials")
-	}
-	return append(zk.DigestACL(zk.PermAll, user, password), zk.WorldACL(zk.PermRead)...), nil
-}
-
-// aclFor leaves /consumers open, since old consumers have no credentials.
-func (c *Conn) aclFor(path string) []zk.ACL {
-	if path == consumersPath || strings.HasPrefix(path, consumersPath+"/") {
-		return zk.WorldACL(zk.PermAll)
-	}
-	return c.clusterACL
 }
 
 func (config Config) logger() logrus.FieldLogger {

@@ -33,7 +33,7 @@ func decodeController(from Node) (int32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if node.Broker == nil {
+	if node.Broker == nil || *node.Broker < 0 {
 		return 0, errors.New("it has no brokerid")
 	}
 	return *node.Broker, nil

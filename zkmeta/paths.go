@@ -18,6 +18,8 @@ const (
 	clusterIDPath       = "/cluster/id"
 	configPath          = "/config"
 	configChangesPath   = "/config/changes"
+	brokerConfigsPath   = "/config/brokers"
+	userConfigsPath     = "/config/users"
 	clientConfigsPath   = "/config/clients"
 	deleteTopicsPath    = "/admin/delete_topics"
 	deletedTopicsPath   = "/admin/gregor_deleted_topics"

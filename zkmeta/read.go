@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -176,17 +177,24 @@ func decodeEach[K any](ctx context.Context, r Reader, keys []K, path func(K) (st
 			return err
 		}
 	}
-	nodes, err := r.GetAll(ctx, paths)
+	nodes, malformed := make([]Node, len(keys)), make([]error, len(keys))
+	err := pipeline(ctx, len(keys), pipelineDepth, func(ctx context.Context, i int) (err error) {
+		nodes[i], err = r.optionalNode(ctx, paths[i])
+		// Kafka lets everyone read these, so one that is barred is at fault, and not our credentials.
+		if errors.Is(err, ErrNoAuth) && strings.HasPrefix(paths[i], topicsPath+"/") {
+			malformed[i], err = nodes[i].malformed(ErrNoAuth), nil
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	var malformed []error
 	for i, node := range nodes {
 		if !node.Exists {
 			continue
 		}
 		if err := decode(keys[i], node); err != nil {
-			malformed = append(malformed, node.malformed(err))
+			malformed[i] = node.malformed(err)
 		}
 	}
 	return errors.Join(malformed...)

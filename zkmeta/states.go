@@ -31,7 +31,7 @@ type PartitionState struct {
 // StateResult is the outcome of one versioned write.
 type StateResult struct {
 	Written bool
-	// Exists is false if the znode is missing, or is malformed.
+	// Exists is false if the znode is missing, malformed, or barred by its ACL.
 	Exists bool
 	// State is what ZooKeeper now holds. Of a malformed znode, only the Version is known.
 	State PartitionState
@@ -144,7 +144,11 @@ func (w *stateWrite) batch(ctx context.Context, batch []TopicPartition) error {
 			}
 			return nil
 		}
-		if !isAny(err, ErrBadVersion, ErrNoNode, ErrNodeExists, ErrUnknownOutcome) {
+		if i := barred(batch, err); i >= 0 {
+			w.conn.log.Warn(err)
+			w.record(batch[i], StateResult{State: PartitionState{Version: w.states[batch[i]].Version}})
+			batch = slices.Delete(batch, i, i+1)
+		} else if !isAny(err, ErrBadVersion, ErrNoNode, ErrNodeExists, ErrUnknownOutcome) {
 			return err
 		}
 		if batch, err = w.settle(ctx, batch); err != nil {
@@ -152,6 +156,17 @@ func (w *stateWrite) batch(ctx context.Context, batch []TopicPartition) error {
 		}
 	}
 	return nil
+}
+
+// barred finds the partition whose znode refused the write for want of rights, or returns -1.
+func barred(batch []TopicPartition, err error) int {
+	refused, ok := errors.AsType[*MultiError](err)
+	if !ok || !errors.Is(err, ErrNoAuth) {
+		return -1
+	}
+	return slices.IndexFunc(batch, func(tp TopicPartition) bool {
+		return refused.Path == statePath(tp) || refused.Path == parent(statePath(tp))
+	})
 }
 
 func (w *stateWrite) ops(batch []TopicPartition, parentsExist bool) []Op {
@@ -190,14 +205,16 @@ func (w *stateWrite) settleOne(ctx context.Context, tp TopicPartition) (pending 
 	want := w.states[tp]
 	node, err := w.conn.optionalNode(ctx, statePath(tp))
 	switch {
+	case errors.Is(err, ErrNoAuth):
+		w.record(tp, StateResult{State: PartitionState{Version: want.Version}})
 	case err != nil:
 		return false, err
 	case !node.Exists && want.Version == NotWritten:
 		err := w.conn.repeatMulti(ctx, CreateOp(parent(node.Path), nil))
-		if !errors.Is(err, ErrNoNode) {
+		if !isAny(err, ErrNoNode, ErrNoAuth) {
 			return true, unless(err, ErrNodeExists)
 		}
-		w.record(tp, StateResult{State: PartitionState{Version: NotWritten}}) // The topic is gone.
+		w.record(tp, StateResult{State: PartitionState{Version: NotWritten}}) // The topic is gone, or barred.
 	case !node.Exists:
 		w.record(tp, StateResult{State: PartitionState{Version: NotWritten}})
 	case node.Stat.Version == want.Version:

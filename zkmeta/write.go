@@ -110,7 +110,7 @@ func (c *Conn) requests(ops []Op) ([]any, error) {
 		}
 		switch op.kind {
 		case opCreate:
-			requests[i] = &zk.CreateRequest{Path: path, Data: op.data, Acl: c.aclFor(op.path), Flags: op.flags}
+			requests[i] = &zk.CreateRequest{Path: path, Data: op.data, Acl: c.rights.at(op.path), Flags: op.flags}
 		case opSet:
 			requests[i] = &zk.SetDataRequest{Path: path, Data: op.data, Version: op.version}
 		case opDelete:

@@ -1,0 +1,80 @@
+package zkmeta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// rights are the ACLs of the znodes that a session creates.
+type rights struct {
+	enforced bool
+	// owner may do anything to the cluster's znodes.
+	owner []zk.ACL
+}
+
+func (config Config) rights() (rights, error) {
+	user, password, wellFormed := strings.Cut(config.Digest, ":")
+	switch {
+	case config.Digest != "" && (!wellFormed || user == ""):
+		return rights{}, errors.New("ZooKeeper digest credentials must have the form user:password")
+	case config.SetACL && config.Digest == "":
+		return rights{}, errors.New("zookeeper.set.acl needs digest credentials")
+	}
+	return rights{config.SetACL, zk.DigestACL(zk.PermAll, user, password)}, nil
+}
+
+// at leaves /consumers open, since old consumers have no credentials, and hides the settings that
+// may hold some.
+func (r rights) at(path string) []zk.ACL {
+	switch {
+	case !r.enforced || path == consumersPath || strings.HasPrefix(path, consumersPath+"/"):
+		return zk.WorldACL(zk.PermAll)
+	case strings.HasPrefix(path, userConfigsPath+"/") || strings.HasPrefix(path, brokerConfigsPath+"/"):
+		return r.owner
+	}
+	return slices.Concat(r.owner, zk.WorldACL(zk.PermRead))
+}
+
+// secureExisting gives our ACL to the znodes of a cluster that ran without one. It does /brokers
+// last, and takes that one's ACL as the sign that the job was finished.
+func (c *Conn) secureExisting(ctx context.Context) error {
+	const brokersPath = "/brokers"
+	acl, err := retry(ctx, c, func() ([]zk.ACL, error) {
+		acl, _, err := c.client.GetACL(c.absolute(brokersPath))
+		return acl, err
+	})
+	if err != nil || !slices.Equal(acl, zk.WorldACL(zk.PermAll)) {
+		return err
+	}
+	c.log.Info("Making the cluster's existing znodes writable only with its credentials")
+	roots := []string{configPath, "/admin", "/cluster", controllerEpochPath, isrChangesPath, logDirEventsPath, producerIDBlockPath, brokersPath}
+	if c.chroot != "" { // Without a chroot, the root is not ours alone.
+		if err := c.secure(ctx, "/"); err != nil {
+			return err
+		}
+	}
+	for _, root := range roots {
+		paths, err := c.descendants(ctx, root)
+		if err != nil {
+			return err
+		}
+		paths = slices.DeleteFunc(paths, func(path string) bool { return path == brokersPath })
+		if err := pipeline(ctx, len(paths), pipelineDepth, func(ctx context.Context, i int) error { return c.secure(ctx, paths[i]) }); err != nil {
+			return err
+		}
+	}
+	return c.secure(ctx, brokersPath)
+}
+
+func (c *Conn) secure(ctx context.Context, path string) error {
+	_, err := retry(ctx, c, func() (*zk.Stat, error) { return c.client.SetACL(c.absolute(path), c.rights.at(path), AnyVersion) })
+	if unless(err, ErrNoNode) != nil {
+		return fmt.Errorf("set the ACL of %s: %w", path, err)
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package zkmeta_test
+
+import (
+	"testing"
+
+	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+func expectChange(t *testing.T, w *zkmeta.Watcher, want ...zkmeta.Change) {
+	t.Helper()
+	receive(t, "a change", w.Changed())
+	expect(t, "changes", w.Take(), want)
+}
+
+func at(path string) zkmeta.Change { return zkmeta.Change{Path: path, Partition: -1} }
+
+func TestWatchersSeeANodeComeChangeAndGo(t *testing.T) {
+	t.Parallel()
+	ctx := testenv.Context(t)
+	conn, _ := newCluster(t)
+	const path = "/brokers/topics/t/partitions/3/state"
+	watchers := []*zkmeta.Watcher{conn.Watch(), conn.Watch()}
+	for step, change := range []func(){
+		func() { put(t, conn, path, "1") },
+		func() { put(t, conn, path, "2") },
+		func() { testenv.Must(t, conn.DeleteTree(ctx, path)) },
+	} {
+		for _, w := range watchers {
+			if _, _, err := w.Get(ctx, path); (err != nil) != (step == 0) {
+				t.Fatalf("step %d: %v", step, err)
+			}
+		}
+		change()
+		for _, w := range watchers {
+			expectChange(t, w, zkmeta.Change{Path: path, Topic: "t", Partition: 3})
+		}
+	}
+}
+
+func TestChildrenOfAMissingNodeCanBeWatched(t *testing.T) {
+	t.Parallel()
+	ctx := testenv.Context(t)
+	conn, _ := newCluster(t)
+	w := conn.Watch()
+	for i, id := range []string{"a", "b"} {
+		ids, err := w.MemberIDs(ctx, "g")
+		testenv.Must(t, err)
+		expect(t, "members", len(ids), i)
+		testenv.Must(t, conn.RegisterMember(ctx, "g", zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic}))
+		expectChange(t, w, at("/consumers/g/ids"))
+	}
+}
+
+func TestWatchesSurviveAReconnect(t *testing.T) {
+	t.Parallel()
+	direct, config := newCluster(t)
+	config, proxy := behindProxy(t, config)
+	conn := dial(t, config)
+	w := conn.Watch()
+	read := func(path string) string {
+		data, _, err := w.Get(testenv.Context(t), path)
+		testenv.Must(t, err)
+		return string(data)
+	}
+	put(t, direct, "/during", "old")
+	put(t, direct, "/after", "old")
+	read("/during")
+	read("/after")
+
+	proxy.Cut()
+	put(t, direct, "/during", "new")
+	proxy.Heal()
+	receive(t, "the reconnect", w.Changed())
+	expect(t, "the change while away", read("/during"), "new")
+	read("/after")
+	w.Take()
+
+	put(t, direct, "/after", "new")
+	for seen := false; !seen; {
+		receive(t, "the later change", w.Changed())
+		for _, change := range w.Take() {
+			seen = seen || change.Path == "/after"
+		}
+	}
+}
+
+func TestAClosedWatcherLeavesTheOthersWatching(t *testing.T) {
+	t.Parallel()
+	conn, _ := newCluster(t)
+	closed, open := conn.Watch(), conn.Watch()
+	for _, w := range []*zkmeta.Watcher{closed, open} {
+		_, err := w.Children(testenv.Context(t), "/")
+		testenv.Must(t, err)
+	}
+	closed.Close()
+	put(t, conn, "/x", "")
+	expectChange(t, open, at("/"))
+	expect(t, "changes after Close", len(closed.Take()), 0)
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,22 +17,24 @@ const (
 	// wholeBatchFetch is the first version that has a limit for the response, and that sends
 	// its first batch whole whatever the limits.
 	wholeBatchFetch = 3
-	// recordOverhead is the size of a Record, so that empty ones count towards the prefetch limit.
-	recordOverhead = 128
 )
 
 var errUnanswered = fmt.Errorf("the broker's answer left it out: %w", kerr.LeaderNotAvailable)
 
-// fetch makes one Fetch request.
+// fetch makes one Fetch request. It is not left to sarama, which cannot read the lz4 of Kafka 0.8
+// or a very long batch, decompresses without limit, and fails every partition for one bad batch.
 func (f *fetcher) fetch(ctx context.Context, leader route.Broker, reads []read) []outcome {
-	var response *sarama.FetchResponse
-	var version int16
-	err := f.cluster.OnBroker(ctx, leader, func(conn *route.Conn) (err error) {
-		if version, err = conn.Version(kmsg.Fetch, 0, newestFetch); err == nil {
-			response, err = route.Call(ctx, conn, (*sarama.Broker).Fetch, f.config.fetchRequest(version, reads))
+	var response kmsg.Response
+	err := f.cluster.OnBroker(ctx, leader, func(conn *route.Conn) error {
+		version, err := conn.Version(kmsg.Fetch, 0, newestFetch)
+		if err == nil {
+			response, err = conn.Request(ctx, f.config.fetchRequest(version, reads))
 		}
 		return err
 	})
+	if err == nil {
+		err = kerr.ErrorForCode(response.(*kmsg.FetchResponse).ErrorCode)
+	}
 	if err != nil {
 		outcomes := make([]outcome, len(reads))
 		for i, r := range reads {
@@ -41,21 +42,26 @@ func (f *fetcher) fetch(ctx context.Context, leader route.Broker, reads []read) 
 		}
 		return outcomes
 	}
-	return f.config.unpack(response, version, reads)
+	return f.config.outcomesOf(response.(*kmsg.FetchResponse), reads)
 }
 
-func (c Config) fetchRequest(version int16, reads []read) *sarama.FetchRequest {
-	request := &sarama.FetchRequest{
-		Version:      version,
-		MaxWaitTime:  int32(c.FetchMaxWait.Milliseconds()),
-		MinBytes:     c.FetchMinBytes,
-		MaxBytes:     c.FetchMaxBytes,
-		SessionEpoch: -1,
-	}
+func (c Config) fetchRequest(version int16, reads []read) *kmsg.FetchRequest {
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.ReplicaID = version, -1
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(c.FetchMaxWait.Milliseconds()), c.FetchMinBytes, c.FetchMaxBytes
+	places := map[string]int{}
 	for _, r := range reads {
+		place, listed := places[r.tp.Topic]
+		if !listed {
+			place, places[r.tp.Topic] = len(request.Topics), len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: r.tp.Topic})
+		}
 		// No leader epoch: the one we know goes stale while ZooKeeper is out of reach, and a
 		// deposed leader can serve nothing but committed records.
-		request.AddBlock(r.tp.Topic, r.tp.Partition, r.offset, c.partitionLimit(version, r, len(reads)), -1)
+		partition := kmsg.NewFetchRequestTopicPartition()
+		partition.Partition, partition.FetchOffset = r.tp.Partition, r.offset
+		partition.PartitionMaxBytes = c.partitionLimit(version, r, len(reads))
+		request.Topics[place].Partitions = append(request.Topics[place].Partitions, partition)
 	}
 	return request
 }
@@ -68,130 +74,48 @@ func (c Config) partitionLimit(version int16, r read, partitions int) int32 {
 	return max(limit, r.maxBytes)
 }
 
-func (c Config) unpack(response *sarama.FetchResponse, version int16, reads []read) []outcome {
-	outcomes := make([]outcome, len(reads))
+// outcomesOf unpacks until FetchMaxBytes is used up, however well the records were compressed.
+// Reads come in random order, so no partition is always the one left out.
+func (c Config) outcomesOf(response *kmsg.FetchResponse, reads []read) []outcome {
+	answers := make(map[TopicPartition]*kmsg.FetchResponseTopicPartition, len(reads))
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			answers[TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[i].Partition}] = &topic.Partitions[i]
+		}
+	}
+	outcomes, room := make([]outcome, len(reads)), int(c.FetchMaxBytes)
 	var cut []int
 	for i, r := range reads {
-		switch block := response.GetBlock(r.tp.Topic, r.tp.Partition); {
-		case block == nil:
+		switch answer := answers[r.tp]; {
+		case answer == nil:
 			outcomes[i] = r.failed(errUnanswered)
-		case block.Err == sarama.ErrOffsetOutOfRange:
+		case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
 			outcomes[i] = r.failed(ErrOffsetOutOfRange)
-		case block.Err != sarama.ErrNoError:
-			outcomes[i] = r.failed(route.Err(block.Err))
+		case answer.ErrorCode != 0:
+			outcomes[i] = r.failed(kerr.ErrorForCode(answer.ErrorCode))
+		case len(answer.RecordBatches) == 0 || room <= 0:
+			outcomes[i] = outcome{read: r, next: r.offset}
 		default:
-			var whole bool
-			if outcomes[i], whole = unpackBlock(r, block); !whole && outcomes[i].next == r.offset {
+			outcomes[i] = unpack(r, answer.RecordBatches, room)
+			if room -= outcomes[i].size; outcomes[i].err == nil && outcomes[i].next == r.offset {
 				cut = append(cut, i)
 			}
 		}
 	}
-	if version >= wholeBatchFetch && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.next > o.offset }) {
-		return outcomes // Others used up the response, and requests list partitions in random order.
+	if response.Version >= wholeBatchFetch && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.next > o.offset }) {
+		return outcomes // They were cut to make room for others.
 	}
 	for _, i := range cut {
-		limit := c.partitionLimit(version, reads[i], len(reads))
-		if limit >= c.FetchMaxBytes {
-			outcomes[i] = reads[i].failed(fmt.Errorf("no whole record fits in %d bytes; raise fetch.max.bytes: %w", limit, kerr.MessageTooLarge))
-		} else {
-			outcomes[i].maxBytes = int32(min(4*int64(limit), int64(c.FetchMaxBytes)))
-		}
+		outcomes[i] = c.askForMore(reads[i], c.partitionLimit(response.Version, reads[i], len(reads)))
 	}
 	return outcomes
 }
 
-// unpackBlock also reports whether the block ended at the end of a batch.
-func unpackBlock(r read, block *sarama.FetchResponseBlock) (o outcome, whole bool) {
-	o, whole = outcome{read: r, next: r.offset}, !block.Partial
-	o.records = make([]Record, 0, countRecords(block))
-	for _, set := range block.RecordsSet {
-		switch {
-		case set.MsgSet != nil:
-			whole = !set.MsgSet.PartialTrailingMessage
-			for _, wrapper := range set.MsgSet.Messages {
-				o.addMessages(wrapper)
-			}
-		case set.RecordBatch.PartialTrailingRecord:
-			o.next = max(o.next, set.RecordBatch.FirstOffset)
-			return o, false
-		default:
-			o.addBatch(set.RecordBatch)
-		}
+// askForMore deals with an old broker's way to say that a record is larger than the limit.
+func (c Config) askForMore(r read, limit int32) outcome {
+	if limit >= c.FetchMaxBytes {
+		return r.failed(fmt.Errorf("no whole record fits in %d bytes; raise fetch.max.bytes: %w", limit, kerr.MessageTooLarge))
 	}
-	// Compaction can empty a batch. All that sarama keeps of one is its first offset.
-	if len(block.RecordsSet) == 0 && block.LastRecordsBatchOffset != nil {
-		o.next = max(o.next, *block.LastRecordsBatchOffset) + 1
-	}
-	return o, whole
-}
-
-func countRecords(block *sarama.FetchResponseBlock) (count int) {
-	for _, set := range block.RecordsSet {
-		if set.MsgSet != nil {
-			count += len(set.MsgSet.Messages)
-		} else {
-			count += len(set.RecordBatch.Records)
-		}
-	}
-	return count
-}
-
-func (o *outcome) addBatch(batch *sarama.RecordBatch) {
-	records := batch.Records
-	if batch.Control {
-		records = nil
-	}
-	for _, record := range records {
-		timestamp := batch.MaxTimestamp
-		if !batch.LogAppendTime {
-			timestamp = batch.FirstTimestamp
-			if !timestamp.IsZero() {
-				timestamp = timestamp.Add(record.TimestampDelta)
-			}
-		}
-		var headers []Header
-		for _, header := range record.Headers {
-			headers = append(headers, Header{Key: string(header.Key), Value: slices.Clip(header.Value)})
-			o.size += len(header.Key) + len(header.Value)
-		}
-		o.add(Record{
-			Offset: batch.FirstOffset + record.OffsetDelta, Key: record.Key, Value: record.Value,
-			Headers: headers, Timestamp: timestamp, LogAppendTime: batch.LogAppendTime,
-		})
-	}
-	o.next = max(o.next, batch.FirstOffset+int64(batch.LastOffsetDelta)+1)
-}
-
-// addMessages reads one message of the formats before Kafka 0.11, which may wrap others.
-func (o *outcome) addMessages(wrapper *sarama.MessageBlock) {
-	inner := wrapper.Messages()
-	// A wrapper carries its last inner offset, and from magic 1 the inner ones are relative.
-	var base int64
-	if wrapper.Msg.Version >= 1 && len(inner) > 0 {
-		base = wrapper.Offset - inner[len(inner)-1].Offset
-	}
-	for _, message := range inner {
-		timestamp := message.Msg.Timestamp
-		if wrapper.Msg.LogAppendTime {
-			timestamp = wrapper.Msg.Timestamp
-		}
-		o.add(Record{
-			Offset: base + message.Offset, Key: message.Msg.Key, Value: message.Msg.Value,
-			Timestamp: timestamp, LogAppendTime: wrapper.Msg.LogAppendTime,
-		})
-	}
-	o.next = max(o.next, wrapper.Offset+1)
-}
-
-// add passes over what precedes the offset asked for, since batches are sent whole.
-func (o *outcome) add(record Record) {
-	if record.Offset < o.next {
-		return
-	}
-	record.Topic, record.Partition = o.tp.Topic, o.tp.Partition
-	// Appending to either must not overwrite the next record.
-	record.Key, record.Value = slices.Clip(record.Key), slices.Clip(record.Value)
-	o.records = append(o.records, record)
-	o.next = record.Offset + 1
-	o.size += recordOverhead + len(record.Key) + len(record.Value)
+	r.maxBytes = int32(min(4*int64(limit), int64(c.FetchMaxBytes)))
+	return outcome{read: r, next: r.offset}
 }

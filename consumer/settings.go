@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -13,6 +14,9 @@ import (
 // and changes nothing. An unknown name is logged by New, as Kafka's clients do, so that one file
 // can serve several kinds of client.
 func (c *Config) Apply(values map[string]string) error {
+	if strings.EqualFold(strings.TrimSpace(values["isolation.level"]), "read_committed") {
+		return errors.New("isolation.level=read_committed is not supported: the records of aborted transactions would be handed out")
+	}
 	next := *c
 	next.route = c.routing()
 	unknown, err := slices.Concat(next.route.Settings(), next.choices(), next.limits()).Apply(values)
@@ -68,7 +72,7 @@ func (c *Config) limits() settings.Table {
 	}
 }
 
-// mostFetchBytes leaves room for headers under sarama's limit of 100 MiB for a response.
+// mostFetchBytes leaves room for headers under the limit on a response.
 const mostFetchBytes = 96 << 20
 
 // millis binds a duration that goes on the wire as 32 bits.

@@ -89,7 +89,7 @@ func TestLostAnswersRepeatRecordsOnlyWithoutIdempotence(t *testing.T) {
 	for _, idempotence := range []string{"true", "false"} {
 		c := testcluster.Start(t, 0, nil)
 		var requests atomic.Int32
-		addTapped(t, c, func(call fakebroker.Call, forward func() kmsg.Response) kmsg.Response {
+		tap := addTapped(t, c, func(call fakebroker.Call, forward func() kmsg.Response) kmsg.Response {
 			switch requests.Add(1) % 11 {
 			case 3:
 				return refuse(call, kerr.NotEnoughReplicas)
@@ -102,7 +102,7 @@ func TestLostAnswersRepeatRecordsOnlyWithoutIdempotence(t *testing.T) {
 		const count = 1000
 		var got receipts
 		sendNumbers(t, open(t, viaZooKeeper(c), "enable.idempotence="+idempotence, "batch.size=500"), 0, count, &got)
-		stored := read(t, c.Bootstrap(), "t", int(got.results[count-1].Offset)+1)
+		stored := read(t, []string{tap.Addr}, "t", int(got.results[count-1].Offset)+1)
 		if repeated := len(stored) > count; repeated == (idempotence == "true") {
 			t.Errorf("enable.idempotence=%s: %d records were stored", idempotence, len(stored))
 		}

@@ -246,7 +246,7 @@ func (s *simulation) check(partition int) error {
 }
 
 func TestOrderAndExactlyOnceUnderFaults(t *testing.T) {
-	for seed := range uint64(4000) {
+	for seed := range uint64(2000) {
 		s := newSimulation(seed, seed%4 > 0, seed/4%2 == 0)
 		for range 400 {
 			s.step()

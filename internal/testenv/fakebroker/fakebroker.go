@@ -123,7 +123,9 @@ func (b *Broker) serve(ctx context.Context, conn net.Conn) {
 		if call.unanswered() {
 			continue
 		}
-		response.SetVersion(call.Request.GetVersion())
+		if versions, is := response.(*kmsg.ApiVersionsResponse); !is || versions.ErrorCode == 0 {
+			response.SetVersion(call.Request.GetVersion())
+		}
 		body := kbin.AppendInt32(nil, correlationID)
 		if hasHeaderTags(response) {
 			body = append(body, 0)
@@ -182,6 +184,9 @@ func (c Call) Forward(addr string) kmsg.Response {
 	header := kbin.Reader{Src: frame}
 	if header.Int32(); hasHeaderTags(response) {
 		kmsg.SkipTags(&header)
+	}
+	if peek := header; response.Key() == kmsg.ApiVersions.Int16() && peek.Int16() != 0 {
+		response.SetVersion(0) // A broker refuses too new an ApiVersions in the oldest format.
 	}
 	if response.ReadFrom(header.Src) != nil {
 		return nil

@@ -134,7 +134,7 @@ func (b *Broker) buildParts() {
 
 func (b *Broker) newController() *controller.Controller {
 	return controller.New(controller.Options{
-		Config: b.config.controller, BrokerID: b.id, Listener: b.listeners.InterBroker, Log: b.log, Dial: b.dialPeer,
+		Config: b.config.controller, BrokerID: b.id, Listener: b.listeners.InterBroker, Log: b.log, Dial: b.dialPeer, ZooKeeper: b.zooKeeper.await,
 		UncleanByDefault: b.config.topicDefaults.UncleanLeaderElection,
 	})
 }

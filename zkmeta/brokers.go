@@ -200,8 +200,3 @@ func (c *Conn) RegisterBroker(ctx context.Context, broker Broker) (epoch int64, 
 		}
 	}
 }
-
-// UnregisterBroker removes this session's registration of a broker.
-func (c *Conn) UnregisterBroker(ctx context.Context, id int32) error {
-	return c.letGo(ctx, child(brokerIDsPath, decimal(id)))
-}

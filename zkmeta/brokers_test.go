@@ -94,10 +94,6 @@ func TestARegistrationThatOutlivesTheTimeoutIsADuplicate(t *testing.T) {
 	twin := dial(t, config)
 	_, err = twin.RegisterBroker(ctx, plainBroker(1))
 	expectError(t, err, zkmeta.ErrNodeExists, "broker id 1 is in use")
-
-	testenv.Must(t, twin.UnregisterBroker(ctx, 1))
-	_, err = conn.Broker(ctx, 1)
-	testenv.Must(t, err)
 }
 
 func TestBrokersThatStartTogetherShareOneClusterAndNoIDs(t *testing.T) {

@@ -23,6 +23,7 @@ const (
 	clientConfigsPath   = "/config/clients"
 	deleteTopicsPath    = "/admin/delete_topics"
 	deletedTopicsPath   = "/admin/gregor_deleted_topics"
+	questionsPath       = "/admin/gregor_orders"
 	reassignPath        = "/admin/reassign_partitions"
 	electionPath        = "/admin/preferred_replica_election"
 	isrChangesPath      = "/isr_change_notification"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// Topics and settings are changed by writing znodes, so unlike in Kafka any broker takes
-// these requests. Only elections and reassignments need the controller.
+// Unlike in Kafka, any broker takes the admin requests. Topics and settings are changed by
+// writing znodes, and what needs the controller is passed on to it.
 
 // administer runs a change of znodes, and does not wait for ever if ZooKeeper is away.
 func (h *Handler) administer(c *call, change func(context.Context, *zkmeta.Conn) error) error {
@@ -59,7 +60,7 @@ func (h *Handler) administerEach(c *call, errs []error, change func(ctx context.
 // error. It gives those that the request's timeout is too short for an error. With a timeout of
 // 0 or less, the client does not want to wait.
 func (h *Handler) awaitEffects(c *call, timeoutMillis int32, errs []error, shows func(view *metadata.View, i int) bool) {
-	if timeoutMillis <= 0 {
+	if timeoutMillis <= 0 || !slices.Contains(errs, nil) {
 		return
 	}
 	ctx, cancel := c.within(timeoutMillis)
@@ -69,7 +70,7 @@ func (h *Handler) awaitEffects(c *call, timeoutMillis int32, errs []error, shows
 			errs[i] = topicadmin.Refuse(kerr.RequestTimedOut, "the change was accepted, but has not taken effect within %d ms", timeoutMillis)
 		}
 	}
-	// The client's next request may go to any broker. Only the controller can tell when all know.
+	// The client's next request may go to any broker.
 	if err := h.Controller.AwaitBrokers(ctx); err != nil {
 		h.Log.WithError(err).Debug("answering before every broker is known to have heard of a change")
 	}

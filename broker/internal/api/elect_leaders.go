@@ -31,7 +31,7 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 	if req.ElectionType == preferred || req.ElectionType == unclean {
 		ctx, cancel := c.withinAdminPatience()
 		defer cancel()
-		outcomes, err = h.Controller.ElectLeaders(ctx, slices.Clone(partitions), req.ElectionType == unclean)
+		outcomes, err = h.Controller.ElectLeaders(ctx, partitions, req.ElectionType == unclean)
 	}
 	if err == nil {
 		partitions = slices.SortedFunc(maps.Keys(outcomes), kafka.TopicPartition.Compare)

@@ -86,7 +86,8 @@ type Result struct {
 
 var errWrongResponse = errors.New("the response is not of the request's type")
 
-func code(err error) int16 {
+// Code gives the protocol's number for an error.
+func Code(err error) int16 {
 	var known *kerr.Error
 	switch {
 	case err == nil:

@@ -75,7 +75,7 @@ func DecodeLeaderAndISR(req *kmsg.LeaderAndISRRequest) LeaderAndISR {
 // Response answers the message. A non-nil err refuses it as a whole.
 func (m LeaderAndISR) Response(results []Result, err error) *kmsg.LeaderAndISRResponse {
 	resp := kmsg.NewPtrLeaderAndISRResponse()
-	resp.Version, resp.ErrorCode = 5, code(err)
+	resp.Version, resp.ErrorCode = 5, Code(err)
 	ids, leaderless := map[string]kafka.ID{}, map[kafka.TopicPartition]bool{}
 	for _, p := range m.Partitions {
 		ids[p.Topic] = p.TopicID
@@ -87,7 +87,7 @@ func (m LeaderAndISR) Response(results []Result, err error) *kmsg.LeaderAndISRRe
 		if i == 0 || result.Topic != results[i-1].Topic {
 			resp.Topics = append(resp.Topics, kmsg.LeaderAndISRResponseTopic{TopicID: ids[result.Topic]})
 		}
-		answer := kmsg.LeaderAndISRResponseTopicPartition{Partition: result.Partition, ErrorCode: code(result.Err)}
+		answer := kmsg.LeaderAndISRResponseTopicPartition{Partition: result.Partition, ErrorCode: Code(result.Err)}
 		if leaderless[result.TopicPartition] {
 			setTag(&answer.UnknownTags, tagLastEpoch, int64(result.LastEpoch))
 			setTag(&answer.UnknownTags, tagEndOffset, result.EndOffset)

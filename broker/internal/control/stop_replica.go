@@ -61,10 +61,10 @@ func DecodeStopReplica(req *kmsg.StopReplicaRequest) StopReplica {
 // Response answers the message. A non-nil err refuses it as a whole.
 func (StopReplica) Response(results []Result, err error) *kmsg.StopReplicaResponse {
 	resp := kmsg.NewPtrStopReplicaResponse()
-	resp.Version, resp.ErrorCode = 3, code(err)
+	resp.Version, resp.ErrorCode = 3, Code(err)
 	for _, result := range results {
 		resp.Partitions = append(resp.Partitions,
-			kmsg.StopReplicaResponsePartition{Topic: result.Topic, Partition: result.Partition, ErrorCode: code(result.Err)})
+			kmsg.StopReplicaResponsePartition{Topic: result.Topic, Partition: result.Partition, ErrorCode: Code(result.Err)})
 	}
 	return resp
 }

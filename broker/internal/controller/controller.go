@@ -31,7 +31,9 @@ type Options struct {
 	Listener string
 	// Dial connects to that listener of a broker.
 	Dial func(context.Context, zkmeta.Broker) (Peer, error)
-	Log  logrus.FieldLogger
+	// ZooKeeper returns the present session, through which orders reach a controller elsewhere.
+	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
+	Log       logrus.FieldLogger
 }
 
 // Controller is one broker's part in controlling the cluster. It is safe for concurrent use.

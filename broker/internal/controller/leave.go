@@ -63,13 +63,11 @@ func (c *Controller) askToLeave(ctx context.Context, conn *zkmeta.Conn, brokerEp
 		return 0, err
 	case id < 0:
 		return 0, errors.New("there is no controller")
-	case id == c.options.BrokerID:
-		led, err := c.ControlledShutdown(ctx, id, brokerEpoch)
-		return len(led), err
 	}
 	controller, err := conn.Broker(ctx, id)
-	if errors.Is(err, zkmeta.ErrNoNode) {
-		return c.leaveByZooKeeper(ctx, conn)
+	if id == c.options.BrokerID || errors.Is(err, zkmeta.ErrNoNode) { // It is here, or is no broker and has no listener.
+		led, err := c.ControlledShutdown(ctx, c.options.BrokerID, brokerEpoch)
+		return len(led), err
 	} else if err != nil {
 		return 0, err
 	}
@@ -84,10 +82,4 @@ func (c *Controller) askToLeave(ctx context.Context, conn *zkmeta.Conn, brokerEp
 		return 0, fmt.Errorf("the controller answered with a %T", response)
 	}
 	return len(answer.PartitionsRemaining), kerr.ErrorForCode(answer.ErrorCode)
-}
-
-// leaveByZooKeeper is for a controller that is not a broker, and so has no listener to ask.
-// It moves leadership as soon as this broker's registration goes.
-func (c *Controller) leaveByZooKeeper(ctx context.Context, conn *zkmeta.Conn) (remaining int, err error) {
-	return 0, conn.UnregisterBroker(ctx, c.options.BrokerID)
 }

@@ -140,9 +140,6 @@ func (m *Machine) aim(p *partition, target brokerSet) {
 		p.unmoved = p.replicas
 	}
 	next := p.towards(target)
-	if !p.written() { // There is nothing to copy.
-		next = assignment{replicas: target}
-	}
 	if p.wanted = &next; next.equal(p.assignment) {
 		p.wanted = nil
 	}
@@ -178,7 +175,9 @@ func (m *Machine) unfinishedRequest() map[kafka.TopicPartition][]int32 {
 // Move is a reassignment in progress.
 type Move struct {
 	kafka.TopicPartition
-	Replicas, Adding, Removing []int32
+	Replicas []int32 `json:"replicas,omitzero"`
+	Adding   []int32 `json:"adding,omitempty"`
+	Removing []int32 `json:"removing,omitempty"`
 }
 
 // Moves lists the reassignments in progress, in order.

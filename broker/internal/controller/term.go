@@ -2,10 +2,13 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
@@ -16,7 +19,7 @@ const (
 	choreInterval = 30 * time.Second
 )
 
-// term is the loop around a Machine. Only the goroutine in serve touches the machine.
+// term is the loop around a Machine. Only the goroutine in loop touches the machine.
 type term struct {
 	Options
 	conn    *zkmeta.Conn
@@ -34,11 +37,11 @@ type term struct {
 	stats    atomic.Pointer[Stats]
 }
 
-// command is another goroutine's turn at the machine.
+// command is an order on its way through the loop.
 type command struct {
-	// start runs once. Then done runs after each pass of the loop until it reports true.
-	start    func(*Machine)
-	done     func(*Machine) bool
+	order    order
+	report   report
+	deadline time.Time
 	finished chan struct{}
 }
 
@@ -59,6 +62,18 @@ func newTerm(options Options, conn *zkmeta.Conn, mandate *zkmeta.Term) *term {
 
 // serve returns why the term ended.
 func (t *term) serve(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return t.loop(ctx) })
+	group.Go(func() error {
+		if err := t.answerQuestions(ctx); !errors.Is(err, errNotController) {
+			return err
+		}
+		return nil // The loop has ended, and says why.
+	})
+	return group.Wait()
+}
+
+func (t *term) loop(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer t.sending.Wait()
 	defer cancel()
@@ -110,13 +125,30 @@ func (t *term) pass(ctx context.Context) error {
 	}
 	t.dispatch(ctx)
 	t.waiting = slices.DeleteFunc(t.waiting, func(cmd *command) bool {
-		done := cmd.done(t.machine)
+		done := cmd.order.Kind == orderListMoves || t.machine.AllTold() || time.Now().After(cmd.deadline)
 		if done {
+			cmd.report = t.machine.finish(cmd.order, cmd.report)
 			close(cmd.finished)
 		}
 		return done
 	})
 	return nil
+}
+
+// obey hands an order to the loop. It returns once the effects are written and the brokers told.
+func (t *term) obey(ctx context.Context, o order) (report, error) {
+	cmd := &command{order: o, finished: make(chan struct{})}
+	for commands := t.commands; ; commands = nil {
+		select {
+		case commands <- cmd:
+		case <-cmd.finished:
+			return cmd.report, nil
+		case <-t.ended:
+			return report{}, errNotController
+		case <-ctx.Done():
+			return report{}, ctx.Err()
+		}
+	}
 }
 
 // begin catches up first, so that a command sees whatever its caller has written or read.
@@ -127,7 +159,7 @@ func (t *term) begin(ctx context.Context, cmd *command) error {
 	if err := t.refresh(ctx); err != nil {
 		return err
 	}
-	cmd.start(t.machine)
+	cmd.report, cmd.deadline = t.machine.start(cmd.order), time.Now().Add(tellingPatience)
 	t.waiting = append(t.waiting, cmd)
 	return nil
 }

@@ -3,10 +3,11 @@
 package main
 
 import (
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/gregor/gregor/internal/peers"
 	"github.com/gregor/gregor/internal/testenv"
@@ -18,11 +19,21 @@ func startKafkaForGroups(t *testing.T, release peers.Release) (broker *peers.Kaf
 		settings["zookeeper.connect"] = peers.StartZooKeeper(t).Addr
 	}
 	broker = peers.StartKafka(t, release, settings)
-	options := append(testenv.ImpatientClient(broker.Addr), kgo.AllowAutoTopicCreation(), kgo.DisableIdempotentWrite(), kgo.UnknownTopicRetries(-1))
 	if release == peers.Kafka08 {
-		options = append(options, kgo.MaxVersions(kversion.V0_8_2()))
+		testenv.Eventually(t, "the broker, which serves before it registers", func() error {
+			if got := gregor(t, "", "zk", "get", "/brokers/ids/1", "--zookeeper", settings["zookeeper.connect"]); got.code != exitDone {
+				return errors.New(got.stderr)
+			}
+			return nil
+		})
+		for _, partition := range []string{"0", "1"} {
+			kcat := peers.Kcat(t, "-P", "-b", broker.Addr, "-t", "haha", "-p", partition, "-X", "api.version.request=false", "-X", "broker.version.fallback=0.8.2")
+			kcat.Stdin = strings.NewReader(strings.Repeat("record\n", 10))
+			peers.Output(t, kcat)
+		}
+	} else {
+		fillForGroups(t, append(testenv.ImpatientClient(broker.Addr), kgo.AllowAutoTopicCreation(), kgo.UnknownTopicRetries(-1))...)
 	}
-	fillForGroups(t, options...)
 	return broker, groupsTool{t, []string{"--zookeeper", settings["zookeeper.connect"]}}, groupsTool{t, []string{"--bootstrap-server", broker.Addr}}
 }
 

@@ -2,9 +2,7 @@ package api
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -29,14 +27,11 @@ func (h *Handler) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *km
 	return resp
 }
 
-// errOnlyGroups has the one code that no client retries, so a transactional producer fails at once.
-var errOnlyGroups = fmt.Errorf("transactions are not supported, so leave transactional.id unset: %w", kerr.TransactionalIDAuthorizationFailed)
-
 func (h *Handler) coordinatorOf(ctx context.Context, kind int8, key, listener string) kmsg.FindCoordinatorResponseCoordinator {
 	const groupKind = 0
 	found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 	if kind != groupKind {
-		found.ErrorCode, found.ErrorMessage = h.code(errOnlyGroups), message(errOnlyGroups)
+		found.ErrorCode, found.ErrorMessage = h.code(errNoTransactions), message(errNoTransactions)
 		return found
 	}
 	id, at, err := h.Groups.Locate(ctx, key, listener)

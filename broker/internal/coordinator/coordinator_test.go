@@ -289,6 +289,7 @@ func TestTheOffsetsTopicWaitsForEnoughBrokers(t *testing.T) {
 			}
 			return nil
 		})
+		r.wantErr(r.EnsureOffsetsTopic(r.ctx), kerr.LeaderNotAvailable)
 		update := kmsg.NewPtrUpdateMetadataRequest()
 		for id, wantCreated := range []int{0, 0, 1} {
 			update.LiveBrokers = append(update.LiveBrokers, kmsg.UpdateMetadataRequestLiveBroker{ID: int32(id)})

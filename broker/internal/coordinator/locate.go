@@ -61,6 +61,9 @@ func countPartitions(view *metadata.View) int32 {
 // EnsureOffsetsTopic asks for the offsets topic, and does not wait for its leaders. With too
 // few brokers it refuses, since the topic would keep its few replicas for ever.
 func (c *Coordinator) EnsureOffsetsTopic(ctx context.Context) error {
+	if len(c.locator.metadata.View().Brokers()) == 0 { // So the topic may well exist.
+		return fmt.Errorf("%w: this broker has yet to hear from the controller", kerr.LeaderNotAvailable)
+	}
 	if !c.locator.creating.TryLock() {
 		return nil
 	}

@@ -13,8 +13,11 @@ import (
 // TestRandomEvents throws requests at a group in any order. Whatever they are, each is answered
 // exactly once, nobody is assigned what was not stored, and silence empties the group.
 func TestRandomEvents(t *testing.T) {
-	assigned := 0
-	for seed := range uint64(1000) {
+	seeds, assigned := 1000, 0
+	if testing.Short() {
+		seeds = 100
+	}
+	for seed := range uint64(seeds) {
 		w := newWorld(seed, func(format string, args ...any) { t.Fatalf("seed %d: %s", seed, fmt.Sprintf(format, args...)) })
 		for range 150 {
 			w.step()
@@ -29,7 +32,7 @@ func TestRandomEvents(t *testing.T) {
 		}
 		assigned += w.assigned
 	}
-	if assigned < 1000 {
+	if assigned < seeds {
 		t.Fatalf("only %d assignments were handed out: the events do not reach far enough", assigned)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -27,16 +28,25 @@ func (t *term) writeStates(ctx context.Context, writes Writes) error {
 	if err != nil {
 		return err
 	}
-	doubtful := set[string]{}
+	var spoiled []kafka.TopicPartition
+	topics := set[string]{}
 	for tp, result := range results {
-		if !result.Exists {
-			doubtful.add(tp.Topic)
+		if t.machine.StateWritten(tp, result); !result.Exists {
+			spoiled = append(spoiled, tp)
+			topics.add(tp.Topic)
 		}
 	}
-	for tp, result := range results {
-		t.machine.StateWritten(tp, result)
+	// States are not watched as a rule, but these are, to hear when someone repairs them.
+	states, err := t.watch.topics.PartitionStates(ctx, spoiled)
+	if t.skipMalformed(err) != nil {
+		return err
 	}
-	return t.readTopics(ctx, sorted(doubtful)) // Someone may be removing the whole topic.
+	for tp, state := range states {
+		if state.Version != results[tp].State.Version {
+			t.machine.SetState(tp, state)
+		}
+	}
+	return t.readTopics(ctx, sorted(topics)) // Someone may be removing the whole topic.
 }
 
 func (t *term) writeTopics(ctx context.Context, writes Writes) error {

@@ -65,7 +65,7 @@ func (t *term) load(ctx context.Context) error {
 	for _, record := range records {
 		t.machine.SetDeletedTopic(record)
 	}
-	if err := t.readTopicChanges(ctx, []zkmeta.Change{{}}); err != nil {
+	if err := t.readNewTopics(ctx); err != nil {
 		return err
 	}
 	var partitions []kafka.TopicPartition
@@ -168,10 +168,11 @@ func (t *term) readNotices(ctx context.Context) error {
 	if t.skipMalformed(err) != nil {
 		return err
 	}
-	return t.readStates(ctx, slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return t.machine.partition(tp) == nil }))
+	return t.readStates(ctx, partitions)
 }
 
 func (t *term) readStates(ctx context.Context, partitions []kafka.TopicPartition) error {
+	partitions = slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return t.machine.partition(tp) == nil })
 	states, err := t.conn.PartitionStates(ctx, partitions)
 	if t.skipMalformed(err) != nil {
 		return err
@@ -186,27 +187,36 @@ func (t *term) readStates(ctx context.Context, partitions []kafka.TopicPartition
 	return nil
 }
 
-// readTopicChanges reads the topics that changed, and if their list did, the new ones.
 func (t *term) readTopicChanges(ctx context.Context, changes []zkmeta.Change) error {
 	names := set[string]{}
+	var partitions []kafka.TopicPartition
+	listChanged := false
 	for _, change := range changes {
-		if change.Topic != "" {
-			if t.machine.knowsTopic(change.Topic) {
-				names.add(change.Topic)
-			}
-			continue
-		}
-		listed, err := t.watch.topics.TopicNames(ctx)
-		if err != nil {
-			return err
-		}
-		for _, name := range listed {
-			if !t.machine.knowsTopic(name) {
-				names.add(name)
-			}
+		switch {
+		case change.Topic == "":
+			listChanged = true
+		case change.Partition >= 0:
+			partitions = append(partitions, kafka.TopicPartition{Topic: change.Topic, Partition: change.Partition})
+		default:
+			names.add(change.Topic)
 		}
 	}
-	return t.readTopics(ctx, sorted(names))
+	maps.DeleteFunc(names, func(name string, _ struct{}) bool { return !t.machine.knowsTopic(name) })
+	if err := t.readTopics(ctx, sorted(names)); err != nil {
+		return err
+	}
+	if err := t.readStates(ctx, partitions); err != nil || !listChanged {
+		return err
+	}
+	return t.readNewTopics(ctx)
+}
+
+func (t *term) readNewTopics(ctx context.Context) error {
+	names, err := t.watch.topics.TopicNames(ctx)
+	if err != nil {
+		return err
+	}
+	return t.readTopics(ctx, slices.DeleteFunc(names, t.machine.knowsTopic))
 }
 
 func (t *term) readTopics(ctx context.Context, names []string) error {

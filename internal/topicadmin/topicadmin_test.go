@@ -1,0 +1,105 @@
+package topicadmin_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+type targets = map[kafka.TopicPartition][]int32
+
+func tp(partition int32) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: "t", Partition: partition}
+}
+
+// withoutController has brokers 1 to 3 registered, topic t, and nobody to act on requests.
+func withoutController(t *testing.T) *zkmeta.Conn {
+	ctx := testenv.Context(t)
+	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: zktest.Connect(t), ConnectTimeout: testenv.Patience})
+	testenv.Must(t, err)
+	t.Cleanup(conn.Close)
+	_, err = conn.InitCluster(ctx, "")
+	testenv.Must(t, err)
+	for id := 1; id <= 3; id++ {
+		testenv.Must(t, conn.Put(ctx, fmt.Sprintf("/brokers/ids/%d", id), []byte(`{"host":"localhost","port":1}`)))
+	}
+	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: "t", Replicas: [][]int32{{1}, {2}, {9}}})
+	testenv.Must(t, err)
+	return conn
+}
+
+func expectError(t *testing.T, what string, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestManySmallTopicsSpreadLikeOneLargeOne(t *testing.T) {
+	var specs []topicadmin.Spec
+	for i := range 30 {
+		specs = append(specs, topicadmin.Spec{Name: fmt.Sprint("small", i), Partitions: 1, ReplicationFactor: 1})
+	}
+	specs = append(specs, topicadmin.Spec{Name: "one-too-many", Partitions: topicadmin.MaxPartitions, ReplicationFactor: 1})
+	outcomes := topicadmin.CreateAll(testenv.Context(t), withoutController(t), specs, false)
+	leads := map[int32]int{}
+	for _, outcome := range outcomes[:30] {
+		testenv.Must(t, outcome.Err)
+		leads[outcome.Topic.Replicas[0][0]]++
+	}
+	if diff := cmp.Diff(map[int32]int{1: 10, 2: 10, 3: 10}, leads); diff != "" {
+		t.Error(diff)
+	}
+	expectError(t, "past the limit of one call", outcomes[30].Err, kerr.PolicyViolation)
+}
+
+func TestReassignIsCheckedAndFollowed(t *testing.T) {
+	ctx, conn := testenv.Context(t), withoutController(t)
+	expectError(t, "nothing", topicadmin.Reassign(ctx, conn, nil), kerr.InvalidRequest)
+	expectError(t, "a missing partition", topicadmin.Reassign(ctx, conn, targets{tp(3): {1}}), kerr.UnknownTopicOrPartition)
+	expectError(t, "a broker that is down", topicadmin.Reassign(ctx, conn, targets{tp(0): {9}}), kerr.InvalidReplicaAssignment)
+	testenv.Must(t, topicadmin.Reassign(ctx, conn, targets{tp(2): {9, 3}})) // It may stay where it is already.
+	expectError(t, "a second request", topicadmin.Reassign(ctx, conn, targets{tp(0): {3}}), kerr.ReassignmentInProgress)
+
+	statuses, err := topicadmin.Progress(ctx, conn, targets{tp(0): {1}, tp(1): {3}, tp(2): {9, 3}})
+	testenv.Must(t, err)
+	want := map[kafka.TopicPartition]topicadmin.Status{tp(0): topicadmin.Done, tp(1): topicadmin.Differs, tp(2): topicadmin.InProgress}
+	if diff := cmp.Diff(want, statuses); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestATopicMarkedForDeletionTakesNoOtherChange(t *testing.T) {
+	ctx, conn := testenv.Context(t), withoutController(t)
+	testenv.Must(t, topicadmin.Delete(ctx, conn, "t"))
+	testenv.Must(t, topicadmin.Delete(ctx, conn, "t"))
+	_, err := topicadmin.Create(ctx, conn, topicadmin.Spec{Name: "t", Partitions: 1, ReplicationFactor: 1})
+	expectError(t, "create", err, kerr.TopicAlreadyExists)
+	expectError(t, "grow", topicadmin.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.InvalidTopicException)
+	expectError(t, "move", topicadmin.Reassign(ctx, conn, targets{tp(0): {2}}), kerr.InvalidTopicException)
+	expectError(t, "the offsets topic", topicadmin.Delete(ctx, conn, kafka.OffsetsTopic), kerr.InvalidTopicException)
+}
+
+func TestASettingFromAnotherKafkaIsNoObstacle(t *testing.T) {
+	ctx, conn := testenv.Context(t), withoutController(t)
+	testenv.Must(t, conn.Put(ctx, "/config/topics/t", []byte(`{"version":1,"config":{"from.the.future":"1"}}`)))
+	entity := zkmeta.TopicEntity("t")
+	testenv.Must(t, topicadmin.AlterConfig(ctx, conn, entity, map[string]string{"retention.ms": "1"}, nil))
+	expectError(t, "changing it", topicadmin.AlterConfig(ctx, conn, entity, map[string]string{"from.the.future": "2"}, nil), kerr.InvalidConfig)
+	config, err := conn.Config(ctx, entity)
+	testenv.Must(t, err)
+	if diff := cmp.Diff(map[string]string{"from.the.future": "1", "retention.ms": "1"}, config); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -49,6 +49,7 @@ func consumeAll(t *testing.T, addr string, topics []string, options ...kgo.Opt) 
 		if err != nil {
 			return err
 		}
+		clear(left)
 		ends.Each(func(end kadm.ListedOffset) { left[fmt.Sprint(end.Topic, "-", end.Partition)] = end.Offset })
 		return ends.Error()
 	})

@@ -53,13 +53,14 @@ func produceVariety(t *testing.T, addr string) {
 	}
 }
 
-// offsetsByTime describes where each partition of haha reaches some of the records' times.
+// offsetsByTime describes where haha-0 reaches some of the records' times. In haha-1, Kafka gives
+// up if the first segment's match lies below the start offset, where Gregor looks further.
 func offsetsByTime(t *testing.T, addr string, records []stored) (answers []string) {
 	admin := kadm.NewClient(connect(t, addr))
 	for i := 0; i < len(records); i += 9 {
 		listed, err := admin.ListOffsetsAfterMilli(testenv.Context(t), records[i].Timestamp, "haha")
 		testenv.Must(t, errors.Join(err, listed.Error()))
-		answers = append(answers, fmt.Sprint(records[i].Timestamp, listed["haha"][0].Offset, listed["haha"][1].Offset))
+		answers = append(answers, fmt.Sprint(records[i].Timestamp, listed["haha"][0].Offset))
 	}
 	return answers
 }
@@ -121,7 +122,9 @@ func TestInteropKafkaStartsOnOurDirectory(t *testing.T) {
 	cluster.Stop(1)
 	wantNoFaultInDump(t, logDir)
 
-	kafka := peers.StartKafka(t, peers.Kafka39, map[string]string{"zookeeper.connect": zookeeper, "broker.id": "1", "log.dirs": logDir, "log.cleaner.enable": "false"})
+	kafka := peers.StartKafka(t, peers.Kafka39, map[string]string{
+		"zookeeper.connect": zookeeper, "zookeeper.session.timeout.ms": "6000", "broker.id": "1", "log.dirs": logDir, "log.cleaner.enable": "false",
+	})
 	sameRecords(t, "from Kafka", consumeAll(t, kafka.Addr, topics), want)
 	wantCommitted(t, kafka.Addr, "haha-1:31/0/note")
 	if got := offsetsByTime(t, kafka.Addr, want); !slices.Equal(got, wantTimes) {

@@ -143,7 +143,7 @@ type Sieve struct {
 }
 
 // Sift rewrites a batch of any format as magic 2, with only the records that the sieve keeps.
-// Offsets, times, codec and producer stay as they were, even if no record does.
+// Those keep their offsets and times, and the batch its range and producer, even if it is left empty.
 func (b *Builder) Sift(batch Batch, sieve Sieve) (Batch, error) {
 	baseTimestamp, attributes := batch.MaxTimestamp(), int16(0)
 	if sieve.DeleteHorizon != 0 {
@@ -162,9 +162,6 @@ func (b *Builder) Sift(batch Batch, sieve Sieve) (Batch, error) {
 		if sieve.Keep(r) {
 			b.add(r.Offset-baseOffset, r.Timestamp, r.Key, r.Value, r.Headers)
 		}
-	}
-	if b.count == 0 {
-		b.maxTimestamp = batch.MaxTimestamp()
 	}
 	header := b.header()
 	header.Stamp(baseOffset, batch.LeaderEpoch())

@@ -169,7 +169,11 @@ func varint(data []byte, at int) (value int64, next int) {
 		return 0, malformed
 	}
 	raw, size := uint64(data[at]), 1
-	if raw >= 0x80 {
+	switch { // nearly all are of one or two bytes
+	case raw < 0x80:
+	case at+1 < len(data) && data[at+1] < 0x80:
+		raw, size = raw&0x7f|uint64(data[at+1])<<7, 2
+	default:
 		if raw, size = binary.Uvarint(data[at:]); size <= 0 {
 			return 0, malformed
 		}

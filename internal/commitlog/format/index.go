@@ -51,12 +51,12 @@ func (l IndexLayout) Entry(data []byte, i int) IndexEntry {
 // Rising decodes entries for as long as they rise. That stops at damage, and at the zeros
 // that Kafka pads an open index with.
 func (l IndexLayout) Rising(data []byte) []IndexEntry {
-	entries := make([]IndexEntry, 0, len(data)/l.EntrySize())
+	var entries []IndexEntry
 	previous := IndexEntry{Key: l.BaseOffset - 1} // position 0 is never indexed
 	if l.ByTime {
 		previous = IndexEntry{Key: -1, Value: l.BaseOffset - 1}
 	}
-	for i := range cap(entries) {
+	for i := range len(data) / l.EntrySize() {
 		entry := l.Entry(data, i)
 		if entry.Key <= previous.Key || entry.Value <= previous.Value {
 			break

@@ -26,6 +26,7 @@ type ZooKeeper struct {
 	Addr string
 
 	dir         string
+	jvmFlags    []string
 	releaseAddr func() error
 	server      *process.Process
 }
@@ -33,19 +34,32 @@ type ZooKeeper struct {
 // StartZooKeeper runs a ZooKeeper for the length of the test.
 func StartZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()
-	zooKeeper, err := NewZooKeeper()
+	return startZooKeeper(t, quickJVM)
+}
+
+// StartFastZooKeeper is StartZooKeeper on a JVM with its stock compilers, for benchmarks.
+func StartFastZooKeeper(t testing.TB) *ZooKeeper {
+	t.Helper()
+	return startZooKeeper(t, []string{"-Xmx3g"})
+}
+
+func startZooKeeper(t testing.TB, jvmFlags []string) *ZooKeeper {
+	t.Helper()
+	zooKeeper, err := newZooKeeper(jvmFlags)
 	testenv.Must(t, err)
 	testenv.Cleanup(t, zooKeeper.Close)
 	return zooKeeper
 }
 
 // NewZooKeeper runs a ZooKeeper until Close, for tests that share one.
-func NewZooKeeper() (*ZooKeeper, error) {
+func NewZooKeeper() (*ZooKeeper, error) { return newZooKeeper(quickJVM) }
+
+func newZooKeeper(jvmFlags []string) (*ZooKeeper, error) {
 	dir, err := os.MkdirTemp("", "gregor-zookeeper-")
 	if err != nil {
 		return nil, err
 	}
-	z := &ZooKeeper{dir: dir}
+	z := &ZooKeeper{dir: dir, jvmFlags: jvmFlags}
 	if z.Addr, z.releaseAddr, err = loopback.FreeAddr(); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
 	}
@@ -72,7 +86,7 @@ admin.enableServer=false
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(quickJVM, []string{
+	args := slices.Concat(z.jvmFlags, []string{
 		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dzookeeper.jmx.log4j.disable=true",
 		"-cp", zooKeeperClassPath, "org.apache.zookeeper.server.ZooKeeperServerMain", config,
 	})

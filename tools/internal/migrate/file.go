@@ -9,12 +9,15 @@ import (
 	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/internal/textfile"
 	"github.com/gregor/gregor/tools/internal/groups"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // fileSource is the offsets in an exported file, by group.
 type fileSource struct {
 	path    string
 	offsets map[string]positions
+	// zooKeeper, if known, is asked for members: old consumers that run make the file stale.
+	zooKeeper groups.Store
 }
 
 // readFileSource reads a whole file or fails. Rows that name no group go to the one group selected.
@@ -27,7 +30,7 @@ func readFileSource(path string, selected []string) (*fileSource, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	file := &fileSource{path, map[string]positions{}}
+	file := &fileSource{path: path, offsets: map[string]positions{}}
 	for _, row := range rows {
 		if row.Group == "" {
 			if len(selected) != 1 {
@@ -53,13 +56,15 @@ func (f *fileSource) groups(context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(f.offsets)), nil
 }
 
-func (f *fileSource) read(_ context.Context, group string) (reading, error) {
-	if f.offsets[group] == nil {
-		return reading{absent: fmt.Errorf("%w in %s: %q", groups.ErrNotFound, f.path, group)}, nil
+func (f *fileSource) read(ctx context.Context, group string) (r reading, err error) {
+	if r.offsets = f.offsets[group]; r.offsets == nil {
+		r.absent = fmt.Errorf("%w in %s: %q", groups.ErrNotFound, f.path, group)
+	} else if f.zooKeeper != nil && zkmeta.ValidateName("group", group) == nil {
+		r.members, err = membersOf(ctx, f.zooKeeper, group)
 	}
-	return reading{offsets: f.offsets[group]}, nil
+	return r, err
 }
 
-func (*fileSource) reread(_ context.Context, _ string, earlier reading) (reading, error) {
-	return earlier, nil
+func (f *fileSource) reread(ctx context.Context, group string, _ reading) (reading, error) {
+	return f.read(ctx, group)
 }

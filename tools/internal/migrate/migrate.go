@@ -113,6 +113,9 @@ func (m *Migration) open(ctx context.Context, config route.Config) (err error) {
 	}
 	if file != nil {
 		m.source = file
+		if m.conn != nil {
+			file.zooKeeper = m.zooKeeper
+		}
 	}
 	return nil
 }

@@ -1,0 +1,111 @@
+package migrate
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func TestRollbackRestoresTheFirstValues(t *testing.T) {
+	s := newSite(t)
+	s.commit("g", 0, 10, "note")
+	s.put("g/offsets/t/0", "40", "g/offsets/t/1", "40", "busy/offsets/t/0", "40", "busy/offsets/t/1", "40")
+	s.run(apply, Options{}, "busy t-0 copy", "busy t-1 copy", "g t-0 copy", "g t-1 copy")
+	s.put("g/offsets/t/0", "50")
+	s.run(apply, Options{Groups: []string{"g"}}, "g t-0 copy", "g t-1 equal")
+	s.commit("busy", 0, 77, "")
+
+	wantIncomplete(t, s.run(rollback, Options{}, "busy t-0 moved", "busy t-1 remove", "g t-0 restore", "g t-1 remove"), "left alone")
+	s.wantKafka("g", offsets{"t-0": "10 note"})
+	s.wantKafka("busy", offsets{"t-0": "77"})
+	wantComplete(t, s.run(rollback, Options{Groups: []string{"g"}}, "g t-0 equal", "g t-1 equal"))
+}
+
+func TestRollbackRefusals(t *testing.T) {
+	s := newSite(t)
+	_, err := s.try(rollback, Options{})
+	testenv.WantError(t, err, "no such file")
+
+	s.put("g/offsets/t/0", "40")
+	s.run(apply, Options{}, "g t-0 copy")
+	_, err = s.try(rollback, Options{Groups: []string{"typo"}})
+	testenv.WantError(t, err, `no writes for group "typo"`)
+
+	content, err := os.ReadFile(s.journal)
+	testenv.Must(t, err)
+	foreign := testenv.WriteFile(t, "journal", strings.Replace(string(content), `"cluster":"`, `"cluster":"other-`, 1))
+	_, err = s.try(rollback, Options{Journal: foreign})
+	testenv.WantError(t, err, "journal of cluster other-")
+
+	s.joinInKafka("g")
+	wantIncomplete(t, s.run(rollback, Options{}, "g t-0 refused"), "newcomer")
+}
+
+func TestNothingIsWrittenWithoutAJournal(t *testing.T) {
+	s := newSite(t)
+	s.put("g/offsets/t/0", "40")
+	notes := testenv.WriteFile(t, "notes.txt", "my notes")
+	for _, journal := range []string{notes, notes + "/below-a-file"} {
+		_, err := s.try(apply, Options{Journal: journal})
+		testenv.WantError(t, err, journal)
+	}
+	if content, err := os.ReadFile(notes); err != nil || string(content) != "my notes" {
+		t.Errorf("the file now holds %q, %v", content, err)
+	}
+
+	held, err := loadJournal(s.journal, os.O_CREATE)
+	testenv.Must(t, err)
+	testenv.Cleanup(t, held.close)
+	_, err = s.try(apply, Options{})
+	testenv.WantError(t, err, "another migration")
+	s.wantKafka("g", nil)
+}
+
+// journalV1 is the format as released. It must open for ever.
+const journalV1 = `{"format":"gregor-migration-journal","version":1,"target":"kafka","cluster":"c"}
+{"group":"g","changes":[{"topic":"t","partition":0,"old":10,"oldMetadata":"m","new":40}]}
+{"group":"g","changes":[{"topic":"t","partition":0,"old":40,"new":50}]}
+`
+
+func TestJournalCutAtAnyByteKeepsItsWholeLines(t *testing.T) {
+	want := []history{{}, {}, {10, "m", 40, None}, {10, "m", 50, 40}}
+	for length := range len(journalV1) + 1 {
+		path := testenv.WriteFile(t, "journal", journalV1[:length])
+		j, err := loadJournal(path, 0)
+		testenv.Must(t, err)
+		testenv.Must(t, j.close())
+		if got := j.histories["g"][kafka.TopicPartition{Topic: "t"}]; got != want[strings.Count(journalV1[:length], "\n")] {
+			t.Fatalf("cut to %d bytes, the history is %+v", length, got)
+		}
+		if content, err := os.ReadFile(path); err != nil || len(content) != strings.LastIndex(journalV1[:length], "\n")+1 {
+			t.Fatalf("cut to %d bytes, it was left as %q, %v", length, content, err)
+		}
+	}
+}
+
+func TestDamagedJournalIsRefused(t *testing.T) {
+	for phrase, content := range map[string]string{
+		"line 2":    strings.Replace(journalV1, `"old":10`, `"old":`, 1),
+		"line 3":    strings.Replace(journalV1, `"new":50`, `"new":-5`, 1),
+		"version 2": strings.Replace(journalV1, `"version":1`, `"version":2`, 1),
+	} {
+		_, err := loadJournal(testenv.WriteFile(t, "journal", content), 0)
+		testenv.WantError(t, err, phrase)
+	}
+}
+
+func FuzzJournal(f *testing.F) {
+	f.Add([]byte(journalV1))
+	f.Add([]byte(journalV1[:100]))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		j := &journal{histories: map[string]map[kafka.TopicPartition]history{}}
+		whole, err := j.replay(bytes.NewReader(content))
+		if err == nil && whole != int64(bytes.LastIndexByte(content, '\n')+1) {
+			t.Errorf("it would keep %d bytes", whole)
+		}
+	})
+}

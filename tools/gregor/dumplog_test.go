@@ -35,11 +35,11 @@ func writePartition(t *testing.T) string {
 
 func TestDumpLogPrintsEachKindOfFile(t *testing.T) {
 	dir := writePartition(t)
-	wantPhrases(t, mustGregor(t, "dump-log", dir, "--print-data-log"),
+	testenv.WantPhrases(t, mustGregor(t, "dump-log", dir, "--print-data-log"),
 		"baseOffset: 2 lastOffset: 2 count: 1", "partitionLeaderEpoch: 4", "key: key payload: hello",
 		"offset: 2 position: 152", "timestamp: 1002 offset: 2", "producerId: 8 producerEpoch: 0 coordinatorEpoch: -1")
 	stem := filepath.Join(dir, "00000000000000000000")
-	wantPhrases(t, mustGregor(t, "dump-log", "--index-sanity-check", "--files", stem+".index,"+stem+".timeindex"),
+	testenv.WantPhrases(t, mustGregor(t, "dump-log", "--index-sanity-check", "--files", stem+".index,"+stem+".timeindex"),
 		".index passed sanity check.", ".timeindex passed sanity check.")
 }
 

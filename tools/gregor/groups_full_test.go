@@ -66,6 +66,6 @@ func TestFullGroupsOnKafka4(t *testing.T) {
 	testenv.Must(t, err)
 	defer member.Close()
 	testenv.Must(t, member.PollFetches(testenv.Context(t)).Err())
-	wantPhrases(t, viaBrokers.want("--describe --group new --state").stdout, "uniform")
-	wantPhrases(t, viaBrokers.want("--describe --group new --members --verbose").stdout, "haha(0,1)")
+	testenv.WantPhrases(t, viaBrokers.want("--describe --group new --state").stdout, "uniform")
+	testenv.WantPhrases(t, viaBrokers.want("--describe --group new --members --verbose").stdout, "haha(0,1)")
 }

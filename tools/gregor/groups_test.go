@@ -83,7 +83,7 @@ func checkGroupEditing(g groupsTool, store string) {
 	g.want(reset+"--topic haha:1 --shift-by -3 --execute", "edited haha 1 1 4 "+store)
 	g.want("--describe --group edited", "edited haha 0 4 10 6 "+owner+store, "edited haha 1 1 10 9 "+owner+store)
 	g.want(reset+"--all-topics --to-earliest --dry-run", "edited haha 0 0 4 "+store)
-	wantPhrases(g.t, g.want(reset+"--all-topics --to-offset 99", "edited haha 1 10 1 "+store).stderr, "Offset 99 is outside", "dry run")
+	testenv.WantPhrases(g.t, g.want(reset+"--all-topics --to-offset 99", "edited haha 1 10 1 "+store).stderr, "Offset 99 is outside", "dry run")
 
 	saved := g.want(reset+"--all-topics --to-current --export", "haha,0,4", "haha,1,1").stdout
 	g.want(reset+"--all-topics --to-latest --execute", "edited haha 0 10 4 "+store)
@@ -126,7 +126,7 @@ func checkLiveGroup(g groupsTool, bootstrap ...string) {
 		"GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID STORE",
 		"live haha 0 3 10 7 "+id+" /127.0.0.1 kgo kafka", "live haha 1 - 10 - "+id+" /127.0.0.1 kgo kafka")
 	g.want("--describe --group live --members --verbose", "live "+id+" /127.0.0.1 kgo 2 haha(0,1) kafka")
-	wantPhrases(g.t, g.want("--describe --group live --state").stdout, "127.0.0.1:", "range", "Stable")
+	testenv.WantPhrases(g.t, g.want("--describe --group live --state").stdout, "127.0.0.1:", "range", "Stable")
 	for _, change := range []string{"--delete", "--delete-offsets --topic haha", "--reset-offsets --topic haha --to-latest --execute"} {
 		g.run(change+" --group live").wantFailure(g.t, exitFailed, "stop its consumers")
 	}
@@ -157,7 +157,7 @@ func TestGroupsOfTheZooKeeperEra(t *testing.T) {
 	))
 
 	got := viaZooKeeper.want("--describe --group jd", "jd haha 0 4 10 6 jd_c1-0 zookeeper", "jd gone 0 8 - - - zookeeper")
-	wantPhrases(t, got.stderr, "Store: ZooKeeper")
+	testenv.WantPhrases(t, got.stderr, "Store: ZooKeeper")
 	viaZooKeeper.want("--describe --all-groups --members --verbose", "jd jd_c1 - - 1 haha(0) zookeeper")
 	viaBrokers.run("--describe --group jd").wantFailure(t, exitFailed, "Store: Kafka", "no such group in kafka", "--zookeeper")
 	viaBoth.want("--list", "jd Stable zookeeper")
@@ -182,14 +182,14 @@ func TestGroupsOfTheZooKeeperEra(t *testing.T) {
 	testenv.Must(t, cluster.ZK.Put(ctx, "/consumers/jd/offsets/haha/1", []byte("abc")))
 	got = viaZooKeeper.run("--describe --group jd")
 	got.wantFailure(t, exitFailed, `/consumers/jd/offsets/haha/1 holds "abc"`)
-	wantPhrases(t, got.stdout, "jd_c1-0")
+	testenv.WantPhrases(t, got.stdout, "jd_c1-0")
 
 	cluster.Stop(1)
 	cluster.Stop(2)
 	viaZooKeeper.want("--list", "jd")
 	got = viaZooKeeper.run("--describe --group jd --timeout 2000")
 	got.wantFailure(t, exitFailed, "log ends")
-	wantPhrases(t, got.stdout, "jd_c1-0")
+	testenv.WantPhrases(t, got.stdout, "jd_c1-0")
 	wrongRoot := groupsTool{t, []string{"--zookeeper", cluster.ZooKeeper + "/brokers"}}
 	wrongRoot.run("--list").wantFailure(t, exitFailed, "chroot")
 	wrongRoot.run("--describe --group jd").wantFailure(t, exitFailed, "chroot")

@@ -45,16 +45,7 @@ func (got outcome) wantFailure(t *testing.T, code int, phrases ...string) {
 	if got.code != code {
 		t.Errorf("exit %d, want %d\n%s%s", got.code, code, got.stdout, got.stderr)
 	}
-	wantPhrases(t, got.stderr, phrases...)
-}
-
-func wantPhrases(t *testing.T, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("no %q in:\n%s", phrase, text)
-		}
-	}
+	testenv.WantPhrases(t, got.stderr, phrases...)
 }
 
 func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
@@ -66,6 +57,20 @@ func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 		"completion bash --frobnicate":     "`gregor completion --help`",
 		"completion bash --log-level":      "needs an argument",
 		"completion bash --log-level loud": `"loud"`,
+		"topics --list":                    "--zookeeper or --bootstrap-server",
+		"topics --list --describe":         "exactly one",
+		"topics --list haha":               `unexpected argument "haha"`,
+		"topics --create":                  "needs --topic",
+		"topics --create --topic t --partitions 0": "--partitions",
+		"topics --create --topic t --config x":     "key=value",
+		"configs --alter --broker one":             "not a broker id",
+		"reassign-partitions --execute":            "--reassignment-json-file",
+		"zk get brokers":                           "one path",
+		"up --brokers 0":                           "--brokers",
+		"migrate":                                  "plan, apply",
+		"migrate plan":                             "--all-groups",
+		"migrate apply --all-groups --to disk":     "kafka, zookeeper",
+		"migrate rollback":                         "--journal",
 	} {
 		got := gregor(t, "", strings.Fields(args)...)
 		got.wantFailure(t, exitUsage, want)

@@ -25,7 +25,7 @@ func TestQuorumShowsEachVoterAndFailsWithoutALeader(t *testing.T) {
 	startVoter(1)
 	got := gregor(t, "", "quorum", "--zookeeper", connect)
 	got.wantFailure(t, exitFailed, "no leader")
-	wantPhrases(t, strings.Join(strings.Fields(got.stdout), " "),
+	testenv.WantPhrases(t, strings.Join(strings.Fields(got.stdout), " "),
 		"Leader: none", "1 "+voters[0].Addr+" joining 0 0 0", "2 "+voters[1].Addr+" unreachable - - -")
 
 	testenv.Must(t, startVoter(2).WaitReady(testenv.Context(t)))

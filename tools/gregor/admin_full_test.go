@@ -1,0 +1,20 @@
+//go:build interop && full
+
+package main
+
+import (
+	"testing"
+
+	"github.com/gregor/gregor/internal/peers"
+)
+
+func TestFullManagingTopicsOnKafka(t *testing.T) {
+	t.Run("3.9 through ZooKeeper", func(t *testing.T) {
+		zooKeeper := peers.StartZooKeeper(t).Addr
+		peers.StartKafka(t, peers.Kafka39, map[string]string{"zookeeper.connect": zooKeeper})
+		operator{t, []string{"--zookeeper", zooKeeper}}.manageTopics()
+	})
+	t.Run("4 through its brokers", func(t *testing.T) {
+		operator{t, []string{"--bootstrap-server", peers.StartKafka(t, peers.Kafka4, nil).Addr}}.manageTopics()
+	})
+}

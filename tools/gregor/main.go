@@ -26,6 +26,7 @@ func commands() []*cli.Command {
 		configsCommand(),
 		reassignCommand(),
 		electionCommand(),
+		rebuildCommand(),
 		zkCommand(),
 		groupsCommand(),
 		dumpLogCommand(),

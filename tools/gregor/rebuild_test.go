@@ -1,0 +1,54 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/internal/testcluster"
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func TestRebuildingLostZnodesKeepsRecordsAndOffsets(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 2, map[string]string{"offsets.topic.num.partitions": "3"})
+	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper}}
+	produce := func(lines string) {
+		t.Helper()
+		args := []string{"produce", "--topic", "haha", "--producer-property", "enable.idempotence=true", "--zookeeper", cluster.ZooKeeper}
+		if got := gregor(t, lines, args...); got.code != exitDone {
+			t.Fatal(got.stderr)
+		}
+	}
+	consume := func(count string) string {
+		return mustGregor(t, "consume", "--bootstrap-server", strings.Join(cluster.Bootstrap(), ","),
+			"--topic", "haha", "--group", "g", "--from-beginning", "--max-messages", count)
+	}
+	o.do("topics --create --topic haha --replica-assignment 1:2")
+	o.do("topics --create --topic unused --replica-assignment 1,2,1")
+	produce("a\nb\n")
+	consume("1")
+	cluster.Stop(1)
+	produce("c\n") // Only broker 2 has it, so broker 2 must lead afterwards.
+	cluster.Stop(2)
+
+	both := "rebuild-zookeeper " + cluster.LogDir(1) + " " + cluster.LogDir(2)
+	o.try(both+" --execute").wantFailure(t, exitFailed, "empty ZooKeeper")
+	top, err := cluster.ZK.Children(t.Context(), "/")
+	testenv.Must(t, err)
+	for _, name := range top {
+		testenv.Must(t, cluster.ZK.DeleteTree(t.Context(), "/"+name))
+	}
+	o.try("rebuild-zookeeper", cluster.LogDir(1)).wantFailure(t, exitFailed, "unused-1", "every broker")
+	o.try("rebuild-zookeeper", t.TempDir()).wantFailure(t, exitFailed, "log.dirs")
+	o.do(both, "brokers 1,2", "haha\tPartitionCount: 1\tReplicationFactor: 2", "Nothing was written")
+	o.do(both + " --execute")
+
+	cluster.Restart(1)
+	cluster.Restart(2)
+	produce("d\n")
+	if got := consume("3"); got != "b\nc\nd\n" {
+		t.Errorf("the group went on with %q", got)
+	}
+	o.await("topics --describe --under-replicated-partitions --output json", "[]\n")
+	o.do("configs --describe --topic haha", "retention.ms=-1")
+}

@@ -1,0 +1,56 @@
+package rebuild
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// With no leader and nobody in sync, the controller waits for every replica and elects the longest log.
+const leaderless = `{"controller_epoch":0,"leader":-1,"version":1,"leader_epoch":0,"isr":[]}`
+
+// Write puts the cluster into a ZooKeeper that holds none. No broker may be running.
+func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
+	if _, err := conn.Stat(ctx, "/brokers"); err == nil {
+		return errors.New("ZooKeeper has /brokers already; rebuild into an empty ZooKeeper, or under a new chroot")
+	} else if !errors.Is(err, zkmeta.ErrNoNode) {
+		return err
+	}
+	if _, err := conn.InitCluster(ctx, cluster.ID); err != nil {
+		return err
+	}
+	// A producer id that was given out before would make new records look like duplicates.
+	// Ids count up from 0 in blocks of 1,000, so the clock is far beyond any of them.
+	unused := time.Now().UnixMicro()
+	block := fmt.Appendf(nil, `{"version":1,"broker":%d,"block_start":"%d","block_end":"%d"}`, cluster.Brokers[0], unused, unused+999)
+	if err := conn.Put(ctx, "/latest_producer_id_block", block); err != nil {
+		return err
+	}
+	for _, topic := range cluster.Topics {
+		if err := writeTopic(ctx, conn, topic); err != nil {
+			return fmt.Errorf("%w; start no broker, and rebuild again into an empty ZooKeeper", err)
+		}
+	}
+	return nil
+}
+
+func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic) error {
+	// The topic's own settings are lost, and the brokers' defaults might delete its records.
+	config := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+	if topic.Name == kafka.OffsetsTopic {
+		config = map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
+	}
+	if err := conn.CreateTopic(ctx, topic, config); err != nil {
+		return err
+	}
+	for _, tp := range topic.Partitions() {
+		if err := conn.Put(ctx, fmt.Sprintf("/brokers/topics/%s/partitions/%d/state", tp.Topic, tp.Partition), []byte(leaderless)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -108,7 +108,7 @@ func (c *Consumer) autoCommit() {
 func (c *Consumer) noteAutoCommit(err error) {
 	switch {
 	case err == nil || errors.Is(err, ErrClosed):
-	case transient(err) || errors.Is(err, ErrFenced) && c.isMember.Load():
+	case transient(err) || errors.Is(err, errDeleted) || errors.Is(err, ErrFenced) && c.isMember.Load():
 		c.log.WithError(err).Warn("An automatic commit failed")
 	default:
 		c.held.report(fmt.Errorf("automatic commit: %w", err))

@@ -139,13 +139,14 @@ func (c *committer) runCallbacks() {
 }
 
 // transient reports whether trying again may help. A refusal of the generation counts: under
-// cooperative rebalancing a member keeps its partitions while it learns the next one.
+// cooperative rebalancing a member keeps its partitions while it learns the next one. So does
+// an unknown partition: the group may hear of a new one before this consumer's routes do.
 func transient(err error) bool {
 	if errors.Is(err, ErrFenced) {
 		return false
 	}
 	for _, passing := range []error{
-		kerr.RebalanceInProgress, kerr.IllegalGeneration, context.DeadlineExceeded,
+		kerr.RebalanceInProgress, kerr.IllegalGeneration, kerr.UnknownTopicOrPartition, context.DeadlineExceeded,
 		zkmeta.ErrSessionLost, zkmeta.ErrUnknownOutcome,
 	} {
 		if errors.Is(err, passing) {

@@ -9,10 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/topicadmin"
 )
 
 // promises hold in both eras, and on real Kafka too.
@@ -288,6 +290,46 @@ func timesAndHeaders(t *testing.T, s site) {
 	testenv.Must(t, c.SeekToTime(ctx, start.Add(time.Hour)))
 	s.fill(t, 10, 11, tp)
 	wantNext(t, c, tp, 10, 11)
+}
+
+func TestADeletedTopicDoesNotHoldUpTheGroup(t *testing.T) {
+	t.Parallel()
+	s, _ := startGregor(t, 1)
+	for _, membership := range []consumer.Membership{consumer.ZooKeeperMembership, consumer.CoordinatorMembership} {
+		kept, doomed, g := s.newPartition(t, 3), s.newPartition(t, 3), newCrowd(t)
+		config := s.through(membership).config(t, unique("g"))
+		// A last commit that was retried for this long would time the test out.
+		testenv.Must(t, config.Apply(map[string]string{"request.timeout.ms": "3600000", "offsets.storage": "kafka"}))
+		g.join(config, kept.Topic, doomed.Topic)
+		g.awaitEachOnce(3, kept, doomed)
+		testenv.Must(t, topicadmin.Delete(t.Context(), s.zk, doomed.Topic))
+		g.awaitShares(1)
+		s.fill(t, 3, 6, kept)
+		g.awaitEachOnce(6, kept)
+	}
+}
+
+func TestPartitionsThatTheRoutesLack(t *testing.T) {
+	t.Parallel()
+	s, _ := startGregor(t, 1)
+	ctx, p, config := testenv.Context(t), partitionsOf(s.newTopic(t, 1), 4), s.through(consumer.CoordinatorMembership).config(t, "")
+	testenv.Must(t, config.Apply(map[string]string{"metadata.max.age.ms": "3600000"}))
+	c := open(t, config)
+	for i, seek := range []bool{false, true} {
+		added := p[i+1]
+		_, err := c.Partitions(ctx, p[0].Topic)
+		testenv.Must(t, err)
+		s.growTopic(t, p[0].Topic, added.Partition+1)
+		s.writing(t).fill(t, 0, 2, added)
+		testenv.Must(t, c.Assign(added))
+		if seek {
+			testenv.Must(t, c.SeekToBeginning(ctx))
+		}
+		wantNext(t, c, added, 0, 2)
+	}
+	testenv.Must(t, c.Assign(p[3]))
+	_, err := c.Poll(ctx)
+	wantError(t, err, kerr.UnknownTopicOrPartition)
 }
 
 func TestFollowsLeadersAndCoordinators(t *testing.T) {

@@ -37,6 +37,7 @@ type cursor struct {
 	next      int64 // what is fetched next; the queue holds [position, next)
 	resetting bool  // the position was out of range, so the commit is no guide either
 	paused    bool
+	manual    bool  // the application chose it, so no rebalance will take it away if it does not exist
 	announced bool  // Listener.Assigned has accepted it
 	released  bool  // another member may have it, so no commit may follow
 	err       error // stops fetching until Poll reaches it in the queue
@@ -101,7 +102,8 @@ func (h *holdings) replace(partitions []TopicPartition) Offsets {
 	dropped := maps.Clone(h.cursors)
 	for _, tp := range partitions {
 		delete(dropped, tp)
-		h.addLocked(tp).announced = true
+		c := h.addLocked(tp)
+		c.announced, c.manual = true, true
 	}
 	return h.removeLocked(slices.Collect(maps.Values(dropped)))
 }

@@ -3,6 +3,8 @@ package consumer
 import (
 	"errors"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // read asks for a partition's records from an offset. While the offset is unknown, it asks
@@ -75,7 +77,8 @@ func (h *holdings) deliver(outcomes []outcome, now time.Time) (stuck []outcome) 
 		}
 		c.failures++
 		c.retryAt = now.Add(backoff(c.failures))
-		if !o.retry {
+		missing := c.manual && c.failures >= failuresWorthAWarning && errors.Is(o.err, kerr.UnknownTopicOrPartition)
+		if !o.retry || missing {
 			h.failLocked(c, o.err)
 		} else if c.failures == failuresWorthAWarning {
 			stuck = append(stuck, o)

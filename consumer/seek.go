@@ -2,8 +2,11 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/route"
 )
@@ -59,6 +62,11 @@ func (c *Consumer) seekTo(ctx context.Context, at int64, partitions []TopicParti
 	}
 	// The ends are read first, so that a record which arrives meanwhile is not passed over.
 	offsets, err := c.link.cluster.ListOffsets(ctx, partitions, min(at, route.Latest))
+	if errors.Is(err, kerr.UnknownTopicOrPartition) { // The group may have heard of it before the routes.
+		if err = c.link.cluster.Refresh(ctx); err == nil {
+			offsets, err = c.link.cluster.ListOffsets(ctx, partitions, min(at, route.Latest))
+		}
+	}
 	if err != nil {
 		return err
 	}

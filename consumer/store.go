@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -181,5 +183,26 @@ func (s *offsetStore) writeKafka(ctx context.Context, id identity, offsets Offse
 	for tp, offset := range offsets {
 		commits[tp] = route.Committed{Offset: offset}
 	}
-	return s.cluster.CommitOffsetsOnce(ctx, s.config.Group, id.member, commits)
+	err := s.cluster.CommitOffsetsOnce(ctx, s.config.Group, id.member, commits)
+	if refused, ok := errors.AsType[route.PartitionErrors](err); ok && s.allDeleted(ctx, refused) {
+		return fmt.Errorf("%v: %w", slices.SortedFunc(maps.Keys(refused), TopicPartition.Compare), errDeleted)
+	}
+	return err
+}
+
+// errDeleted is final, so that a commit for a deleted topic does not hold up a rebalance.
+var errDeleted = errors.New("no such partition exists")
+
+// allDeleted tells partitions that are gone from those that the coordinator has yet to hear of.
+func (s *offsetStore) allDeleted(ctx context.Context, refused route.PartitionErrors) bool {
+	for tp, refusal := range refused {
+		if !errors.Is(refusal, kerr.UnknownTopicOrPartition) {
+			return false
+		}
+		if _, err := s.cluster.Leader(ctx, tp); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			s.cluster.Invalidate()
+			return false
+		}
+	}
+	return true
 }

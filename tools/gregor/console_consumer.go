@@ -69,6 +69,9 @@ func consoleConsume(c *cli.Context) error {
 		return unlessInterrupted(c, err)
 	}
 	printed, err := tail.Copy(c.Context, c.App.Writer, reader, format, limits)
+	if member := config.Group != "" && source.Partition == nil; member && reader.MemberID() == "" && printed == 0 && err == nil && c.Err() == nil {
+		err = fmt.Errorf("timed out before joining group %s; raise --timeout-ms, or see why with --log-level info", config.Group)
+	}
 	fmt.Fprintf(c.App.ErrWriter, "Processed a total of %d messages\n", printed)
 
 	const patience = 10 * time.Second

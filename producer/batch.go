@@ -2,10 +2,9 @@ package producer
 
 import (
 	"encoding/binary"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/Shopify/sarama"
 )
 
 const (
@@ -51,12 +50,9 @@ type batch struct {
 	serial  uint64 // Counts batches in the order in which they were opened.
 	opened  time.Time
 	size    int // An upper bound on its encoded size.
-	records []sarama.Record
-	done    []Callback
+	records []entry
 	// arena is the latest chunk of the copies of keys and values.
 	arena []byte
-	// firstMillis and maxMillis are timestamps. Records hold their distance from the first.
-	firstMillis, maxMillis int64
 
 	state batchState
 	// sealed is set at the first send: from then on the records must not change.
@@ -67,6 +63,36 @@ type batch struct {
 	failures int
 	stamp    stamp
 	outcome  outcome
+}
+
+// entry is a buffered record.
+type entry struct {
+	key, value []byte
+	headers    []Header
+	millis     int64
+	done       Callback
+}
+
+// shipment is one partition's part of a request: a batch, or a backlog of them that goes as one.
+type shipment []*batch
+
+func (s shipment) queue() *queue { return s[0].queue }
+
+func (s shipment) size() (bytes int) {
+	for _, b := range s {
+		bytes += b.size
+	}
+	return bytes
+}
+
+func (s shipment) entries(yield func(*entry) bool) {
+	for _, b := range s {
+		for i := range b.records {
+			if !yield(&b.records[i]) {
+				return
+			}
+		}
+	}
 }
 
 // outcome is a broker's answer for one batch.
@@ -89,8 +115,7 @@ func newBatch(q *queue, serial uint64, now time.Time) *batch {
 
 func (b *batch) recycle() {
 	clear(b.records)
-	clear(b.done)
-	*b = batch{records: b.records[:0], done: b.done[:0], arena: b.arena[:0]}
+	*b = batch{records: b.records[:0], arena: b.arena[:0]}
 	spareBatches.Put(b)
 }
 
@@ -105,22 +130,14 @@ func (b *batch) memory() int64 {
 
 // add copies a record, whose Timestamp must be set, into the batch.
 func (b *batch) add(record *Record, size int, done Callback) {
-	millis := record.Timestamp.UnixMilli()
-	if len(b.records) == 0 {
-		b.firstMillis = millis
-	}
-	b.maxMillis = max(b.maxMillis, millis)
 	b.size += size
-	var headers []*sarama.RecordHeader
-	for _, header := range record.Headers {
-		headers = append(headers, &sarama.RecordHeader{Key: append([]byte{}, header.Key...), Value: b.keep(header.Value)})
+	headers := slices.Clone(record.Headers)
+	for i := range headers {
+		headers[i].Value = b.keep(headers[i].Value)
 	}
-	b.records = append(b.records, sarama.Record{
-		Key: b.keep(record.Key), Value: b.keep(record.Value), Headers: headers,
-		OffsetDelta:    int64(len(b.records)),
-		TimestampDelta: time.Duration(millis-b.firstMillis) * time.Millisecond,
+	b.records = append(b.records, entry{
+		key: b.keep(record.Key), value: b.keep(record.Value), headers: headers, millis: record.Timestamp.UnixMilli(), done: done,
 	})
-	b.done = append(b.done, done)
 }
 
 // keep copies bytes, and keeps null and empty apart.
@@ -136,10 +153,6 @@ func (b *batch) keep(data []byte) []byte {
 	return b.arena[start:]
 }
 
-func (b *batch) millisOf(i int) int64 {
-	return b.firstMillis + b.records[i].TimestampDelta.Milliseconds()
-}
-
 // result describes the record at index i of a finished batch.
 func (b *batch) result(i int) Result {
 	result := Result{Topic: b.queue.Topic, Partition: b.queue.Partition, Offset: b.outcome.offset, Timestamp: b.outcome.appendTime}
@@ -147,7 +160,7 @@ func (b *batch) result(i int) Result {
 		result.Offset += int64(i)
 	}
 	if result.Timestamp.IsZero() {
-		result.Timestamp = time.UnixMilli(b.millisOf(i))
+		result.Timestamp = time.UnixMilli(b.records[i].millis)
 	}
 	return result
 }

@@ -73,8 +73,8 @@ func (p *Producer) runCallbacks() {
 
 func (p *Producer) report(b *batch) {
 	silent := 0
-	for i, done := range b.done {
-		if done == nil {
+	for i := range b.records {
+		if done := b.records[i].done; done == nil {
 			silent++
 		} else {
 			done(b.result(i), b.outcome.err)

@@ -60,8 +60,11 @@ type Config struct {
 	DeliveryTimeout time.Duration
 
 	Compression Compression
-	// BatchSize is the most bytes in one partition's batch, before compression. A larger record goes alone.
+	// BatchSize is the bytes, before compression, that fill one partition's batch. A larger record goes alone.
 	BatchSize int
+	// MaxBatchSize lets batches that queue up behind a busy leader be sent as one, up to this many
+	// bytes. Zero makes BatchSize a strict limit, as it always is with Idempotent or AcksNone.
+	MaxBatchSize int
 	// Linger is how long a batch that is not full waits for more records.
 	Linger time.Duration
 	// MaxRequestSize is the most bytes of batches in one request, and so in one record.
@@ -93,6 +96,7 @@ func DefaultConfig() Config {
 		DeliveryTimeout: 2 * time.Minute,
 		Compression:     NoCompression,
 		BatchSize:       16 << 10,
+		MaxBatchSize:    256 << 10,
 		MaxRequestSize:  1 << 20,
 		BufferMemory:    32 << 20,
 		MaxBlock:        time.Minute,
@@ -113,6 +117,9 @@ func (c *Config) Apply(values map[string]string) error {
 	if strings.EqualFold(strings.TrimSpace(values["enable.idempotence"]), "true") {
 		next.Acks = AcksAll // Unless acks is given too.
 	}
+	if _, given := values["batch.size"]; given {
+		next.MaxBatchSize = 0 // Unless batch.max.size is given too.
+	}
 	unknown, err := next.settings().Apply(values)
 	if err != nil {
 		return err
@@ -127,6 +134,20 @@ func (c Config) route() route.Config {
 	connection := c.connection
 	connection.ZooKeeper, connection.Bootstrap, connection.ClientID, connection.Logger = c.ZooKeeper, c.Bootstrap, c.ClientID, c.Logger
 	return connection
+}
+
+func (c Config) limits() limits {
+	l := limits{
+		batchSize: min(c.BatchSize, c.MaxRequestSize), requestSize: c.MaxRequestSize,
+		retries: c.Retries, linger: c.Linger, backoff: c.connection.RetryBackoff,
+		deliveryTimeout: c.DeliveryTimeout, idempotent: c.Idempotent,
+	}
+	// Idempotent batches must be resent as they were, and acks=0 would never hear that a joined one
+	// was too large. Both are pipelined instead.
+	if !c.Idempotent && c.Acks != AcksNone {
+		l.joinedSize = min(c.MaxBatchSize, c.MaxRequestSize)
+	}
+	return l
 }
 
 // largestRequest stays below the 100 MiB that sarama encodes and that brokers accept by default.
@@ -145,7 +166,8 @@ func (c *Config) ownSettings() settings.Table {
 		settings.Millis("delivery.timeout.ms", &c.DeliveryTimeout, 1, "The longest time from Send to the callback."),
 		settings.Choice("compression.codec", &c.Compression, compressions, "Kafka 0.8's name for compression.type."),
 		settings.Choice("compression.type", &c.Compression, compressions, "The codec of each batch."),
-		settings.Int("batch.size", &c.BatchSize, 0, largestRequest, "The most bytes in one partition's batch, before compression."),
+		settings.Int("batch.size", &c.BatchSize, 0, largestRequest, "The bytes, before compression, that fill one partition's batch. Setting it sets batch.max.size to 0."),
+		settings.Int("batch.max.size", &c.MaxBatchSize, 0, largestRequest, "Batches that queue up behind a busy leader are sent as one, up to this size."),
 		settings.Millis("linger.ms", &c.Linger, 0, "How long a batch that is not full waits for more records."),
 		settings.Int("max.request.size", &c.MaxRequestSize, 1, largestRequest, "The most bytes in one request, and so in one record."),
 		settings.Int("buffer.memory", &c.BufferMemory, 1, math.MaxInt64, "The most bytes that undelivered records may take."),

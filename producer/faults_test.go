@@ -101,7 +101,7 @@ func TestLostAnswersRepeatRecordsOnlyWithoutIdempotence(t *testing.T) {
 		})
 		const count = 1000
 		var got receipts
-		sendNumbers(t, open(t, viaZooKeeper(c), "enable.idempotence="+idempotence, "batch.size=500"), 0, count, &got)
+		sendNumbers(t, open(t, viaZooKeeper(c), "enable.idempotence="+idempotence, "batch.size=500", "batch.max.size=1000"), 0, count, &got)
 		stored := read(t, []string{tap.Addr}, "t", int(got.results[count-1].Offset)+1)
 		if repeated := len(stored) > count; repeated == (idempotence == "true") {
 			t.Errorf("enable.idempotence=%s: %d records were stored", idempotence, len(stored))
@@ -268,6 +268,7 @@ func TestOldMessageFormats(t *testing.T) {
 		})
 		c.Add(map[string]string{"listeners": "PLAINTEXT://" + addr, "advertised.listeners": "PLAINTEXT://" + tap.Addr})
 		wantOldBroker(t, []string{tap.Addr}, []string{viaZooKeeper(c), "client.id=old"})
+		wantRoundTrip(t, open(t, viaZooKeeper(c), "client.id=old", "compression.type=lz4"), []string{tap.Addr}, "lz4", true)
 	}
 }
 
@@ -275,7 +276,7 @@ func TestOldMessageFormats(t *testing.T) {
 func wantOldBroker(t *testing.T, bootstrap, pairs []string, options ...kgo.Opt) {
 	t.Helper()
 	ctx := testenv.Context(t)
-	for _, codec := range []string{"none", "gzip", "snappy", "lz4"} {
+	for _, codec := range []string{"none", "gzip", "snappy"} {
 		wantRoundTrip(t, open(t, append(pairs, "compression.type="+codec)...), bootstrap, codec, true, options...)
 	}
 	_, err := open(t, append(pairs, "acks=0")...).SendSync(ctx, numbered("none", 0))

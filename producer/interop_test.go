@@ -44,6 +44,13 @@ func TestInteropKafka08(t *testing.T) {
 	connect := zktest.Connect(t)
 	broker := peers.StartKafka(t, peers.Kafka08, map[string]string{"zookeeper.connect": connect})
 	wantOldBroker(t, []string{broker.Addr}, []string{"zookeeper.connect=" + connect}, kgo.MaxVersions(kversion.V0_8_2()))
+
+	// Only 0.8's own consumer reads its kind of lz4.
+	sendNumbers(t, open(t, "bootstrap.servers="+broker.Addr, "compression.type=lz4", "linger.ms=60000"), 0, 3, new(receipts))
+	shell := peers.Kafka08.Java(t, "kafka.tools.SimpleConsumerShell", "--broker-list", broker.Addr, "--topic", "t", "--partition", "0", "--max-messages", "3")
+	if got := peers.Output(t, shell); got != "0\n1\n2\n" {
+		t.Errorf("the Scala consumer read %q", got)
+	}
 }
 
 func TestInteropKafka39(t *testing.T) {

@@ -25,6 +25,7 @@ type link struct {
 	stop   context.CancelFunc
 	// requests counts those that await an answer. Producer.mu guards it.
 	requests int
+	encoder  encoder
 }
 
 func (p *Producer) startLink(broker route.Broker) *link {
@@ -84,8 +85,8 @@ func (l *link) pump(ctx context.Context, conn *route.Conn) error {
 		now := time.Now()
 		next := l.next(now)
 		switch idleAt := lastSent.Add(maxIdle); {
-		case len(next.batches) > 0:
-			l.send(ctx, conn, next.batches)
+		case len(next.request) > 0:
+			l.send(ctx, conn, next.request)
 			lastSent = now
 			continue
 		case next.needsID:
@@ -109,7 +110,7 @@ func (l *link) pump(ctx context.Context, conn *route.Conn) error {
 
 // work is what a link is to do next.
 type work struct {
-	batches []*batch
+	request []shipment
 	again   time.Time
 	// quiet means that no answer is awaited.
 	quiet, needsID bool
@@ -121,7 +122,7 @@ func (l *link) next(now time.Time) (next work) {
 	if l.requests >= min(l.config.maxInFlight, route.MaxInFlight) {
 		return work{}
 	}
-	if next.batches, next.again = l.outbox.take(l.broker.ID, now); len(next.batches) > 0 {
+	if next.request, next.again = l.outbox.take(l.broker.ID, now); len(next.request) > 0 {
 		l.requests++
 	}
 	next.quiet = l.requests == 0
@@ -130,16 +131,17 @@ func (l *link) next(now time.Time) (next work) {
 }
 
 // answer hands a request's outcomes to the outbox.
-func (l *link) answer(batches []*batch, outcomeOf func(*batch) outcome) {
+func (l *link) answer(request []shipment, outcomeOf func(*queue) outcome) {
 	now := time.Now()
 	var trouble error
 	l.mu.Lock()
-	for _, b := range batches {
-		result, q := outcomeOf(b), b.queue
+	for _, s := range request {
+		q := s.queue()
+		result := outcomeOf(q)
 		if result.err != nil {
 			trouble = result.err
 		}
-		l.outbox.answer(b, result, now)
+		l.outbox.answer(s, result, now)
 		if l.links[q.leader] != l {
 			l.wakeLink(q.leader)
 		}

@@ -12,10 +12,12 @@ import (
 // limits are the settings that the outbox obeys.
 type limits struct {
 	batchSize, requestSize int
-	retries                int
-	linger, backoff        time.Duration
-	deliveryTimeout        time.Duration
-	idempotent             bool
+	// joinedSize bounds a shipment of several batches. Zero joins none.
+	joinedSize      int
+	retries         int
+	linger, backoff time.Duration
+	deliveryTimeout time.Duration
+	idempotent      bool
 }
 
 // outbox holds every undelivered batch and decides which to send when. It does no I/O, reads no
@@ -68,9 +70,9 @@ func (o *outbox) hasWork(broker int32) bool {
 	return slices.ContainsFunc(o.busy, func(q *queue) bool { return q.leader == broker && len(q.batches) > 0 })
 }
 
-// take returns the next request's batches for a broker, one a partition; each must be answered.
+// take returns the next request for a broker. Each of its shipments must be answered.
 // With none due it returns when to ask again, or the zero time if only an event can change that.
-func (o *outbox) take(broker int32, now time.Time) (request []*batch, again time.Time) {
+func (o *outbox) take(broker int32, now time.Time) (request []shipment, again time.Time) {
 	size := 0
 	o.busy = slices.DeleteFunc(o.busy, func(q *queue) bool { q.listed = len(q.batches) > 0; return !q.listed })
 	for i, q := range o.busy {
@@ -87,7 +89,8 @@ func (o *outbox) take(broker int32, now time.Time) (request []*batch, again time
 			}
 			continue
 		}
-		if size += b.size; size > o.requestSize && len(request) > 0 {
+		next := q.withBacklog(b, o.joinedSize)
+		if size += next.size(); size > o.requestSize && len(request) > 0 {
 			o.busy = slices.Concat(o.busy[i:], o.busy[:i])
 			break
 		}
@@ -95,17 +98,37 @@ func (o *outbox) take(broker int32, now time.Time) (request []*batch, again time
 			o.needsID = true
 			continue
 		}
-		b.state, b.sealed, b.onWire, b.sentTo = sent, true, true, broker
-		q.onWire++
-		request = append(request, b)
+		for _, b := range next {
+			b.state, b.sealed, b.onWire, b.sentTo = sent, true, true, broker
+		}
+		q.onWire += len(next)
+		request = append(request, next)
 	}
 	return request, again
 }
 
-// answer takes the outcome of a batch from take.
-func (o *outbox) answer(b *batch, result outcome, now time.Time) {
-	b.queue.answer(b, result, &o.limits, now)
-	o.finished = b.queue.popFinished(o.finished)
+// answer takes the outcome of a shipment.
+func (o *outbox) answer(s shipment, result outcome, now time.Time) {
+	q := s.queue()
+	apart := len(s) > 1 && isTooLarge(result.err)
+	if apart { // The topic's limit is below ours. Nothing was written, so try with less.
+		q.refusedSize = s.size()
+	}
+	for _, b := range s {
+		q.onWire--
+		switch b.onWire = false; {
+		case b.state == finished: // It timed out meanwhile.
+			q.pipelined = false
+		case apart:
+			b.state = waiting
+		default:
+			q.answer(b, result, &o.limits, now)
+		}
+		if result.offset != NoOffset {
+			result.offset += int64(len(b.records))
+		}
+	}
+	o.finished = q.popFinished(o.finished)
 }
 
 // unreachable notes why a broker cannot be dialled, and fails its batches if that will not change.

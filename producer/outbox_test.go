@@ -50,9 +50,9 @@ func (l *modelLog) append(at stamp, records []uint32) outcome {
 	return outcome{offset: offset}
 }
 
-// shipment is a batch as it was put on the wire.
-type shipment struct {
-	batch     *batch
+// parcel is a shipment as it was put on the wire.
+type parcel struct {
+	shipment  shipment
 	partition int32
 	stamp     stamp
 	records   []uint32
@@ -69,8 +69,8 @@ type simulation struct {
 	queues     []*queue
 	logs       []modelLog
 	leaders    []int32
-	wires      [2][][]shipment
-	stragglers []shipment
+	wires      [2][][]parcel
+	stragglers []parcel
 
 	sent    []uint32
 	results [][]Result
@@ -86,6 +86,9 @@ func newSimulation(seed uint64, idempotent, lossy bool) *simulation {
 		random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), lossy: lossy,
 		logs: make([]modelLog, partitions), leaders: make([]int32, partitions),
 		sent: make([]uint32, partitions), results: make([][]Result, partitions), errs: make([][]error, partitions),
+	}
+	if !idempotent {
+		s.joinedSize = 400
 	}
 	if lossy {
 		s.deliveryTimeout = 60 * time.Millisecond
@@ -109,11 +112,11 @@ func (s *simulation) request(broker int) {
 		return
 	}
 	batches, _ := s.take(int32(broker), s.now)
-	var request []shipment
-	for _, b := range batches {
-		shipped := shipment{batch: b, partition: b.queue.Partition, stamp: b.stamp}
-		for _, record := range b.records {
-			shipped.records = append(shipped.records, binary.BigEndian.Uint32(record.Value))
+	var request []parcel
+	for _, taken := range batches {
+		shipped := parcel{shipment: taken, partition: taken.queue().Partition, stamp: taken[0].stamp}
+		for record := range taken.entries {
+			shipped.records = append(shipped.records, binary.BigEndian.Uint32(record.value))
 		}
 		request = append(request, shipped)
 	}
@@ -122,14 +125,14 @@ func (s *simulation) request(broker int) {
 	}
 }
 
-func (s *simulation) handle(broker int, shipped shipment, faulty bool) outcome {
+func (s *simulation) handle(broker int, shipped parcel, faulty bool) outcome {
 	roll := s.random.IntN(20)
 	switch {
 	case s.leaders[shipped.partition] != int32(broker):
 		return failedWith(kerr.NotLeaderForPartition)
 	case faulty && roll == 0:
 		return failedWith(kerr.NotEnoughReplicas)
-	case faulty && roll == 1 && s.lossy:
+	case faulty && roll == 1 && (s.lossy || len(shipped.shipment) > 1):
 		return failedWith(kerr.MessageTooLarge)
 	}
 	result := s.logs[shipped.partition].append(shipped.stamp, shipped.records)
@@ -142,7 +145,7 @@ func (s *simulation) handle(broker int, shipped shipment, faulty bool) outcome {
 func (s *simulation) respond(broker int, faulty bool) {
 	if len(s.wires[broker]) > 0 {
 		for _, shipped := range s.wires[broker][0] {
-			s.answer(shipped.batch, s.handle(broker, shipped, faulty), s.now)
+			s.answer(shipped.shipment, s.handle(broker, shipped, faulty), s.now)
 		}
 		s.wires[broker] = s.wires[broker][1:]
 	}
@@ -157,7 +160,7 @@ func (s *simulation) disconnect(broker int) {
 			} else if !s.lossy && len(s.logs[shipped.partition].recent) > 0 {
 				s.stragglers = append(s.stragglers, shipped)
 			}
-			s.answer(shipped.batch, failedWith(wire.ErrConnection), s.now)
+			s.answer(shipped.shipment, failedWith(wire.ErrConnection), s.now)
 		}
 	}
 	s.wires[broker] = nil
@@ -246,7 +249,11 @@ func (s *simulation) check(partition int) error {
 }
 
 func TestOrderAndExactlyOnceUnderFaults(t *testing.T) {
-	for seed := range uint64(2000) {
+	seeds := uint64(2000)
+	if testing.Short() {
+		seeds = 100
+	}
+	for seed := range seeds {
 		s := newSimulation(seed, seed%4 > 0, seed/4%2 == 0)
 		for range 400 {
 			s.step()
@@ -311,6 +318,24 @@ func TestOnlyIdempotentBatchesArePipelined(t *testing.T) {
 	}
 }
 
+func TestABacklogGoesAsOneUntilTheBrokerFindsThatTooLarge(t *testing.T) {
+	o, _, add := newOutbox(limits{joinedSize: 1000})
+	add(24) // Twelve batches of 99 bytes.
+	var joined []int
+	for offset := int64(0); offset < 24; {
+		request, _ := o.take(0, start)
+		if joined = append(joined, len(request[0])); request[0].size() > 300 {
+			o.answer(request[0], failedWith(kerr.RecordListTooLarge), start)
+			continue
+		}
+		o.answer(request[0], outcome{offset: offset}, start)
+		offset += int64(2 * len(request[0]))
+	}
+	if last := o.finished[11].result(1); !slices.Equal(joined, []int{10, 5, 2, 2, 2, 2, 2, 2}) || last.Offset != 23 {
+		t.Errorf("joined %v; the last record is %+v", joined, last)
+	}
+}
+
 func TestRetriesAreCountedAndSpacedOut(t *testing.T) {
 	o, _, add := newOutbox(limits{retries: 2, backoff: time.Second})
 	add(1)
@@ -336,12 +361,12 @@ func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
 		t.Fatalf("took %d batches; needsID=%v", len(batches), o.needsID)
 	}
 	o.producerID = 8
-	if batches, _ = o.take(0, start); batches[0].stamp != (stamp{set: true, producerID: 8}) {
-		t.Errorf("resent with %+v", batches[0].stamp)
+	if batches, _ = o.take(0, start); batches[0][0].stamp != (stamp{set: true, producerID: 8}) {
+		t.Errorf("resent with %+v", batches[0][0].stamp)
 	}
 }
 
-func TestFullRequestsServeEveryPartitionInTurn(t *testing.T) {
+func TestCrowdedRequestsServeEveryPartitionInTurn(t *testing.T) {
 	o := &outbox{limits: limits{requestSize: 1}}
 	queues, record := []*queue{{}, {}, {}}, Record{Timestamp: start}
 	for range 3 {
@@ -353,7 +378,7 @@ func TestFullRequestsServeEveryPartitionInTurn(t *testing.T) {
 	for range 6 {
 		batches, _ := o.take(0, start)
 		for _, b := range batches {
-			served = append(served, slices.Index(queues, b.queue))
+			served = append(served, slices.Index(queues, b.queue()))
 			o.answer(b, outcome{}, start)
 		}
 	}

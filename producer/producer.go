@@ -65,11 +65,7 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 	p := &Producer{
 		config: config, cluster: cluster, memory: semaphore.NewWeighted(config.BufferMemory),
 		links: map[int32]*link{}, reports: newReports(),
-		outbox: outbox{limits: limits{
-			batchSize: min(config.BatchSize, config.MaxRequestSize), requestSize: config.MaxRequestSize,
-			retries: config.Retries, linger: config.Linger, backoff: config.connection.RetryBackoff,
-			deliveryTimeout: config.DeliveryTimeout, idempotent: config.Idempotent,
-		}},
+		outbox: outbox{limits: config.limits()},
 	}
 	if config.Idempotent {
 		if p.outbox.producerID, err = p.newProducerID(ctx); err != nil {

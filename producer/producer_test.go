@@ -55,7 +55,7 @@ func viaMetadata(c *testcluster.Cluster) string {
 // read fetches at least count records with an independent client.
 func read(t *testing.T, bootstrap []string, topic string, count int, options ...kgo.Opt) (records []*kgo.Record) {
 	t.Helper()
-	client, err := kgo.NewClient(slices.Concat(testenv.ImpatientClient(bootstrap...), options, []kgo.Opt{kgo.ConsumeTopics(topic)})...)
+	client, err := kgo.NewClient(slices.Concat(testenv.ImpatientClient(bootstrap...), options, []kgo.Opt{kgo.ConsumeTopics(topic), kgo.FetchMaxWait(10 * time.Millisecond)})...)
 	testenv.Must(t, err)
 	defer client.Close()
 	ctx := testenv.Context(t)
@@ -174,6 +174,8 @@ func TestResultsHaveTheBrokersTimeOrNoOffset(t *testing.T) {
 
 func TestSendCopiesTheRecord(t *testing.T) {
 	c, ctx := testcluster.Start(t, 1, nil), testenv.Context(t)
+	// The backlog would be joined into more than this topic takes.
+	c.CreateTopic("t", 1, 1, map[string]string{"max.message.bytes": "20000"})
 	p := open(t, viaZooKeeper(c))
 	var reused []byte
 	for number := range 20_000 {

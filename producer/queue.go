@@ -26,8 +26,8 @@ type stamp struct {
 
 // queue is one partition's undelivered batches, oldest first. It keeps them in order:
 //
-//   - Without idempotence, one batch at a time is on the wire.
-//   - With it, up to five are, since the broker refuses any that would leave a gap. But a broker
+//   - Without idempotence, one shipment at a time is on the wire.
+//   - With it, up to five single batches are, since the broker refuses any that would leave a gap. But a broker
 //     that does not know the producer takes any sequence number, so batches go one at a time until
 //     the present leader has acknowledged one.
 //   - A batch is resent unchanged, and leaves the queue only after all those before it.
@@ -40,6 +40,8 @@ type queue struct {
 	onWire    int
 	pipelined bool
 	next      stamp // For the next batch that has none.
+	// refusedSize is that of the last joined shipment that was too large for the broker.
+	refusedSize int
 
 	retryAt time.Time
 	// movedAt is when the queue last delivered a batch, or stopped being empty.
@@ -83,6 +85,24 @@ func (q *queue) candidate() *batch {
 	return firstDisputed
 }
 
+// withBacklog joins the candidate with the batches behind it, up to a size. With one shipment on the
+// wire, the partition's throughput would otherwise be batch.size for each round trip.
+func (q *queue) withBacklog(first *batch, limit int) shipment {
+	if q.refusedSize > 0 {
+		limit = min(limit, q.refusedSize/2)
+	}
+	backlog := q.batches[slices.Index(q.batches, first):]
+	joined, size, records := 1, first.size, len(first.records)
+	for _, b := range backlog[1:] {
+		size, records = size+b.size, records+len(b.records)
+		if b.state != waiting || size > limit || records > maxBatchRecords {
+			break
+		}
+		joined++
+	}
+	return slices.Clone(backlog[:joined])
+}
+
 // stampBatch numbers a batch that is about to be sent. It fails if that needs a new producer id.
 func (q *queue) stampBatch(b *batch, producerID int64) bool {
 	if b.state == disputed && !q.startOver(producerID) {
@@ -119,12 +139,6 @@ func (q *queue) startOver(producerID int64) bool {
 
 // answer takes a broker's answer for a batch that was on the wire.
 func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) {
-	q.onWire--
-	b.onWire = false
-	if b.state == finished { // It timed out meanwhile.
-		q.pipelined = false
-		return
-	}
 	defer q.settleDisputes()
 	if errors.Is(result.err, kerr.DuplicateSequenceNumber) {
 		result = outcome{offset: NoOffset}
@@ -144,11 +158,15 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 	case route.Retriable(result.err) && b.failures < limits.retries:
 		b.state, b.failures = waiting, b.failures+1
 		q.obstacle, q.retryAt = result.err, now.Add(limits.backoff)
-	case errors.Is(result.err, kerr.MessageTooLarge), errors.Is(result.err, kerr.RecordListTooLarge):
+	case isTooLarge(result.err):
 		q.fail(b, fmt.Errorf("%w for the broker: %w", ErrTooLarge, result.err))
 	default:
 		q.fail(b, result.err)
 	}
+}
+
+func isTooLarge(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
 }
 
 // dispute handles a sequence number that the broker did not expect. Behind a batch that must be

@@ -28,6 +28,7 @@ func wantOperations(t *testing.T, cluster *route.Cluster, topic string, timestam
 		_, err := cluster.AutoCreate(ctx, topic)
 		return err
 	}))
+	options = append(options, kgo.UnknownTopicRetries(-1))
 	writer, err := kgo.NewClient(append(testenv.ImpatientClient(cluster.Brokers()[0].Addr), options...)...)
 	testenv.Must(t, err)
 	defer writer.Close()

@@ -39,7 +39,7 @@ func (s *Store) startBackground() {
 	s.repeat(0, s.flusher, s.flushQueued)
 	s.repeat(0, s.janitor, s.emptyTrash)
 	s.repeat(s.config.RetentionCheckInterval, nil, s.enforceRetention)
-	s.repeat(s.config.CheckpointInterval, nil, s.checkpointWorkingDirs)
+	s.repeat(s.config.CheckpointInterval, nil, func() { s.spillIndexes(); s.checkpointWorkingDirs() })
 	s.repeat(0, s.healer, s.healUntilDone)
 	if s.config.CleanerEnabled {
 		s.repeat(s.config.CleanerInterval, nil, s.compact)
@@ -108,6 +108,14 @@ func (s *Store) emptyTrash() {
 	for _, d := range s.dirs {
 		if err := d.emptyTrash(); err != nil {
 			s.logger.WithError(err).Error("Cannot remove a deleted log; the next start will")
+		}
+	}
+}
+
+func (s *Store) spillIndexes() {
+	for _, d := range s.dirs {
+		for _, l := range d.all() {
+			l.report("index", l.spillIndexes())
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/record"
@@ -45,8 +46,12 @@ func BenchmarkLookup(b *testing.B) {
 			must(b, store.Close())
 			before := heapInUse()
 			_, l = openOnDisk(b, dir)
-			for name, lookUp := range map[string]func(*Log, int64) (int64, error){"offset": lookUpOffset, "time": lookUpTime} {
-				b.Run(name, func(b *testing.B) {
+			for i, lookUp := range []func(*Log, int64) (int64, error){lookUpOffset, lookUpTime} {
+				b.Run([]string{"offset", "time"}[i], func(b *testing.B) {
+					for offset := int64(500); offset < count; offset += 1000 { // opens each segment
+						_, err := lookUp(l, offset)
+						must(b, err)
+					}
 					random := rand.New(rand.NewPCG(1, 2))
 					for b.Loop() {
 						want := random.Int64N(count)
@@ -92,6 +97,26 @@ func BenchmarkAppendAndTailRead(b *testing.B) {
 		must(b, err)
 		r.Release()
 	}
+}
+
+// BenchmarkRestart stops and starts a store of 1,000 logs that were all just written to.
+func BenchmarkRestart(b *testing.B) {
+	dir, batch := b.TempDir(), buildBatch(b, record.None, entry{value: "x"})
+	store, first := openOnDisk(b, dir)
+	var closing time.Duration
+	for epoch := int32(0); b.Loop(); epoch++ {
+		for partition := range int32(1000) {
+			l, err := store.Create(kafka.TopicPartition{Topic: "haha", Partition: partition}, hahaID, first.Config())
+			must(b, err)
+			_, err = appendBatch(l, batch, epoch)
+			must(b, err)
+		}
+		start := time.Now()
+		must(b, store.Close())
+		closing += time.Since(start)
+		store, _ = openOnDisk(b, dir)
+	}
+	b.ReportMetric(closing.Seconds()/float64(b.N), "s/close")
 }
 
 func BenchmarkCreate(b *testing.B) {

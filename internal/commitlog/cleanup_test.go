@@ -158,6 +158,14 @@ func TestCompactionKeepsAProducersLastSequence(t *testing.T) {
 	equal(t, "at a new follower", follower.send(1, 0, 0), "duplicate of 0")
 }
 
+func TestCompactionSkipsSegmentsBelowTheStart(t *testing.T) {
+	f := newFixture(t, "cleanup.policy=compact", "segment.bytes=300")
+	f.fill(7)
+	must(t, f.log.AdvanceStartOffset(3))
+	f.edit(f.log.pathOf(0, format.Log), flip(batchSize-2)) // recovery does not check those
+	equal(t, "records", strings.Count(f.compacted(), "k="), 2)
+}
+
 func TestCompactionGivesWayToTruncation(t *testing.T) {
 	f := newFixture(t, "cleanup.policy=compact", "segment.bytes=300")
 	f.fill(7)

@@ -75,7 +75,7 @@ func (l *Log) dueForCompaction(config *topicconfig.Config, now time.Time) (sourc
 		return nil, nil
 	}
 	var total, dirty int64
-	err = l.lookUp(0, func(s segment, limit int64) (bool, error) {
+	err = l.lookUp(l.StartOffset(), func(s segment, limit int64) (bool, error) {
 		if limit > sealedTo || s.base >= sealedTo {
 			return true, nil
 		}

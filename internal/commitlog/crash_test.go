@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"syscall"
@@ -31,21 +32,25 @@ func (l labelled) Fatalf(format string, args ...any) {
 }
 
 // failEachOperation runs the script once for each file operation in it, with that one failing,
-// and all later ones too if the failure lasts. It calls failed after a step that meets the failure.
-func failEachOperation(t *testing.T, lasting bool, failed func(m *model, stepErr error) (goOn bool)) {
+// and all later ones too if the process was killed. It calls failed after a step that meets the failure.
+func failEachOperation(t *testing.T, fault error, failed func(m *model, stepErr error) (goOn bool)) {
 	for seed, policy := range []string{"delete", "compact"} {
 		t.Run(policy, func(t *testing.T) {
 			t.Parallel()
-			for target, reached := 1, true; reached; target++ {
+			stride := 1
+			if testing.Short() {
+				stride = 7
+			}
+			for target, reached := 1, true; reached; target += stride {
 				label, count := "no failure", 0
 				m := newModel(labelled{t, &label}, uint64(seed), policy)
 				m.disk.SetFault(func(op disktest.Op, path string) error {
 					if count++; count == target {
 						label = fmt.Sprintf("failing operation %d, %s %s", target, op, path)
-					} else if count < target || !lasting {
+					} else if count < target || !errors.Is(fault, disktest.ErrKilled) {
 						return nil
 					}
-					return syscall.EIO
+					return fault
 				})
 				reached = runScript(m, func() bool { return count >= target }, failed)
 				if !reached && target < 300 {
@@ -78,7 +83,7 @@ func runScript(m *model, reached func() bool, failed func(*model, error) bool) (
 }
 
 func TestPowerFailureAtEveryOperation(t *testing.T) {
-	failEachOperation(t, true, func(m *model, _ error) bool {
+	failEachOperation(t, disktest.ErrKilled, func(m *model, _ error) bool {
 		must(m.t, m.powerFailure())
 		m.check()
 		must(m.t, m.appendSeveral())
@@ -86,8 +91,17 @@ func TestPowerFailureAtEveryOperation(t *testing.T) {
 	})
 }
 
+func TestKillAtEveryOperation(t *testing.T) {
+	failEachOperation(t, disktest.ErrKilled, func(m *model, _ error) bool {
+		must(m.t, m.kill())
+		m.check()
+		must(m.t, m.appendSeveral())
+		return false
+	})
+}
+
 func TestEveryOperationFailsOnce(t *testing.T) {
-	failEachOperation(t, false, func(m *model, stepErr error) bool {
+	failEachOperation(t, syscall.EIO, func(m *model, stepErr error) bool {
 		if stepErr == nil {
 			m.t.Fatalf("the error was swallowed")
 		}

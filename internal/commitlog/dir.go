@@ -98,9 +98,10 @@ func (d *logDir) classify(entry disk.Entry) {
 	}
 }
 
-// markInUse removes the mark of a clean shutdown, before anything is appended.
+// markInUse removes the mark of a clean shutdown, before anything is appended. Its sync also
+// settles checkpoints that a killed broker had renamed but not yet made durable.
 func (d *logDir) markInUse() error {
-	if !d.clean {
+	if d.fresh && !d.clean {
 		return nil
 	}
 	if err := d.store.disk.Remove(filepath.Join(d.path, format.CleanShutdownFile)); err != nil {

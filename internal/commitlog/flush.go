@@ -154,6 +154,16 @@ func (l *Log) carryOut(plan flushPlan) error {
 	return d.SyncDir(l.dir.path)
 }
 
+// spillIndexes writes the active segment's newest index entries, for those who look at the files.
+func (l *Log) spillIndexes() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.active().offsets.pending) == 0 || l.writable() != nil {
+		return nil
+	}
+	return l.dir.writeFailed(l.active().spill())
+}
+
 // close leaves the files such that the next start needs to read no records.
 func (l *Log) close() error {
 	defer l.shut()

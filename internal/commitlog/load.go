@@ -32,8 +32,6 @@ func (l *Log) load(clean bool) error {
 		if clean, err = l.loadSegments(files, clean); err != nil {
 			return err
 		}
-	} else {
-		l.start.Store(0)
 	}
 	end := l.active().nextOffset
 	l.end.Store(end)

@@ -102,8 +102,8 @@ func (m *model) truncate() error {
 	offset := m.between(max(m.log.StartOffset(), m.end-25), m.end)
 	kept := slices.DeleteFunc(slices.Clone(m.records), func(r modelRecord) bool { return r.batchEnd > offset })
 	least := m.log.StartOffset()
-	if len(kept) > 0 {
-		least = max(least, kept[len(kept)-1].batchEnd)
+	if len(kept) > 0 && kept[len(kept)-1].offset >= least {
+		least = kept[len(kept)-1].batchEnd
 	}
 	m.durable, m.acknowledged = min(m.durable, least), least
 	if least == m.log.StartOffset() { // nothing readable is left, and the log may be reset
@@ -223,6 +223,14 @@ func (m *model) powerFailure() error {
 	return nil
 }
 
+// kill ends the process but not the machine, so what was not synced is still there, and still not synced.
+func (m *model) kill() error {
+	must(m.t, m.store.unlock())
+	must(m.t, m.open())
+	m.reconcile(m.entries(), m.acknowledged)
+	return nil
+}
+
 // reconcile checks that the log is one that the model allows, and makes the model that log.
 func (m *model) reconcile(entries []entry, leastEnd int64) {
 	start, end := m.log.StartOffset(), m.log.EndOffset()
@@ -326,8 +334,8 @@ func TestLogAgreesWithModel(t *testing.T) {
 			for name, operation := range map[string]func() error{
 				"append": m.appendSeveral, "append more": m.appendSeveral, "append again": m.appendSeveral, "append yet more": m.appendSeveral,
 				"flush": m.flush, "truncate": m.truncate, "reset": m.reset, "delete records": m.deleteRecords,
-				"retain": m.retain, "compact": m.compact, "reopen": m.reopen, "crash": m.powerFailure,
-				"background": func() error { m.store.flushQueued(); return m.store.Checkpoint() },
+				"retain": m.retain, "compact": m.compact, "reopen": m.reopen, "crash": m.powerFailure, "kill": m.kill,
+				"background": func() error { m.store.flushQueued(); m.store.spillIndexes(); return m.store.Checkpoint() },
 			} {
 				actions[name] = func(t *rapid.T) { must(t, operation()) }
 			}

@@ -80,6 +80,20 @@ func TestTornTailIsCut(t *testing.T) {
 	}
 }
 
+func TestOffsetsNeverFallBelowTheStart(t *testing.T) {
+	f := newFixture(t)
+	f.fill(2)
+	must(t, f.log.Flush())
+	f.fill(5)
+	must(t, f.log.AdvanceStartOffset(6))
+	must(t, f.store.Checkpoint())
+	for range 2 {
+		f.crash(nil)
+		must(t, f.open())
+		f.wantFilled(6, 6)
+	}
+}
+
 func TestDamageBeforeTheRecoveryPointIsNeverCut(t *testing.T) {
 	const magicAt = 16
 	f := closedLog(t)

@@ -82,7 +82,11 @@ func (s *segment) retire() {
 	}
 }
 
+// create makes the .log file last, so that a failure leaves nothing that counts as a segment.
 func (s *segment) create() error {
+	if err := s.spill(); err != nil {
+		return err
+	}
 	if err := s.file.Create(); err != nil {
 		return err
 	}

@@ -63,7 +63,12 @@ func TestLogsAreSpreadOverDirectories(t *testing.T) {
 func TestCreateIsOneMkdirAndIdleLogsCostNothing(t *testing.T) {
 	f := newFixture(t)
 	f.fill(1)
-	idle := func() { f.store.enforceRetention(); f.store.compact(); f.store.checkpointWorkingDirs() }
+	idle := func() {
+		f.store.enforceRetention()
+		f.store.compact()
+		f.store.spillIndexes()
+		f.store.checkpointWorkingDirs()
+	}
 	idle()
 	counts := f.count("", func() {
 		for partition := range int32(100) {
@@ -163,6 +168,15 @@ func TestBackgroundFlushesAndCheckpoints(t *testing.T) {
 		f.wantFilled(0, 3)
 		equal(t, "high watermark", f.log.HighWatermark(), 3)
 	}, "flush.ms=1000")
+}
+
+func TestIndexesOfALiveLogCanBeLookedAt(t *testing.T) {
+	running(t, func(t *testing.T, f *fixture, _ <-chan error) {
+		f.fill(3)
+		equal(t, "files", strings.ReplaceAll(fmt.Sprint(f.names(logPath)), "0", ""), "[.index .log .timeindex partition.metadata]")
+		time.Sleep(6 * time.Second)
+		equal(t, "bytes of index", len(f.file(f.log.pathOf(0, format.OffsetIndex))), 2*8)
+	}, "index.interval.bytes=0")
 }
 
 func TestBackgroundCompactsAndDeletes(t *testing.T) {

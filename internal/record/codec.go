@@ -119,7 +119,7 @@ func drain(buffer []byte, decompressor io.Reader, limit int) ([]byte, error) {
 		switch {
 		case len(buffer) > limit:
 			return nil, ErrExpandsTooFar
-		case err == io.EOF: //nolint:errorlint // A wrapped EOF is a stream cut short, not its end.
+		case err == io.EOF: // a wrapped EOF is a stream cut short, not its end
 			return buffer, nil
 		case err != nil:
 			return nil, err

@@ -166,7 +166,7 @@ func TestRecordsAllocateNothingEach(t *testing.T) {
 func TestNextTellsACutBatchFromABadOne(t *testing.T) {
 	batch := build(t, None, sample(2, 10)...)
 	for _, data := range [][]byte{batch, legacy(t, 0, batch)[:37], legacy(t, 1, batch)[:45]} {
-		for size := range len(data) {
+		for size := range data {
 			if _, _, err := Next(data[:size]); !errors.Is(err, ErrPartial) {
 				t.Fatalf("%d of %d bytes: got %v", size, len(data), err)
 			}

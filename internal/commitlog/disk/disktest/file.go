@@ -1,6 +1,7 @@
 package disktest
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"syscall"
@@ -76,7 +77,9 @@ func (f *file) Sync() error {
 				}
 			}
 		}
-		n.dirty = nil
+		if !errors.Is(fault, ErrKilled) {
+			n.dirty = nil
+		}
 		return fault
 	})
 }

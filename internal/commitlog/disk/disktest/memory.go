@@ -3,6 +3,7 @@
 package disktest
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -39,6 +40,10 @@ const (
 // A failed write writes half of its bytes. A failed sync, as on Linux, leaves the bytes
 // readable and never writes them.
 type Fault func(op Op, path string) error
+
+// ErrKilled is a fault that stands for the death of the process: the disk itself is sound, and
+// a sync that ends this way leaves its bytes to a later one.
+var ErrKilled = errors.New("killed")
 
 // Memory implements disk.Disk. Its root directory exists from the start.
 type Memory struct {

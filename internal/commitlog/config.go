@@ -34,7 +34,7 @@ func DefaultConfig() Config {
 		CleanerInterval:        15 * time.Second,
 		CleanerBufferBytes:     128 << 20,
 		ProducerExpiration:     24 * time.Hour,
-		RecoveryThreads:        8,
+		RecoveryThreads:        32,
 		MaxDecompressedBytes:   record.DefaultMaxDecompressed,
 	}
 }

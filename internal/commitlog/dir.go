@@ -31,6 +31,10 @@ type logDir struct {
 	failed   atomic.Pointer[error]
 	reported bool // OnDirChange knows of the failure; only the healer uses it
 
+	naming      sync.Mutex
+	created     atomic.Int64 // counts the logs made here
+	syncedNames int64        // guarded by naming: how many of them have a durable name
+
 	checkpointing sync.Mutex
 	stored        [checkpointFiles]format.Offsets // guarded by checkpointing: what each file holds
 	unsure        [checkpointFiles]bool           // or may not, after a failed write
@@ -224,10 +228,26 @@ func (d *logDir) create(tp kafka.TopicPartition) (*Log, error) {
 	} else if err != nil {
 		return nil, d.writeFailed(err)
 	}
+	d.created.Add(1)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.logs[tp] = l
 	return l, nil
+}
+
+// syncNames makes the names of new logs durable. One sync serves all that were made before it.
+func (d *logDir) syncNames() error {
+	d.naming.Lock()
+	defer d.naming.Unlock()
+	created := d.created.Load()
+	if created == d.syncedNames {
+		return nil
+	}
+	if err := d.store.disk.SyncDir(d.path); err != nil {
+		return err
+	}
+	d.syncedNames = created
+	return nil
 }
 
 // remove closes a log and gives its directory a name with the ending. If that fails, the log

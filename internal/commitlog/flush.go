@@ -147,11 +147,7 @@ func (l *Log) carryOut(plan flushPlan) error {
 		}
 	}
 	l.storedEpochs, l.syncedFiles = plan.epochs, plan.newFiles
-	if l.nameSynced {
-		return nil
-	}
-	l.nameSynced = true
-	return d.SyncDir(l.dir.path)
+	return l.dir.syncNames()
 }
 
 // spillIndexes writes the active segment's newest index entries, for those who look at the files.

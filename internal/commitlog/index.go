@@ -35,7 +35,7 @@ func (x *index) spill() error {
 		if err := x.file.Create(); err != nil {
 			return err
 		}
-		x.exists, x.unsynced = true, true
+		x.exists = true
 	}
 	if len(x.pending) == 0 {
 		return nil

@@ -27,7 +27,6 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	synced, promised := l.recoveryPoint.Load(), max(l.recoveryPoint.Load(), l.HighWatermark())
-	l.nameSynced = clean || synced > 0
 	if l.active().exists {
 		if clean, err = l.loadSegments(files, clean); err != nil {
 			return err

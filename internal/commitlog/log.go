@@ -63,7 +63,6 @@ type Log struct {
 	unusable error
 
 	storedEpochs epochs // guarded by syncing: what leader-epoch-checkpoint holds
-	nameSynced   bool   // guarded by syncing: the directory's own name is durable
 	syncedFiles  int    // guarded by syncing: the value of newFiles at the last sync of the directory
 	newFiles     int    // guarded by mu: counts the files made in the directory
 	nextHorizon  int64  // guarded by reshaping: when the first tombstone is due to go, or 0

@@ -129,7 +129,7 @@ func (l *Log) reload() error {
 	if err := l.dir.checkpointIfAhead(l); err != nil {
 		return err
 	}
-	l.unusable, l.nameSynced = nil, false
+	l.unusable = nil
 	return nil
 }
 

@@ -47,6 +47,9 @@ func (l *load) consumeWithGregor(ctx context.Context, group string) {
 	config := consumer.DefaultConfig()
 	config.Bootstrap, config.Group, config.Reset, config.AutoCommit = l.rig.Bootstrap(), group, consumer.Earliest, false
 	config.SessionTimeout, config.HeartbeatInterval = memberSession, memberHeartbeat
+	if group == zooKeeperGroup {
+		config.Bootstrap, config.ZooKeeper, config.ZooKeeperSessionTimeout = nil, l.rig.ZooKeeper, 2*sessionTimeout
+	}
 	member, err := consumer.New(ctx, config)
 	if err != nil {
 		l.t.Error(err)

@@ -109,7 +109,7 @@ func (h *history) committing(at groupPartition, offset int64) (succeeded func())
 	}
 }
 
-// fetchedOffset checks a committed offset, or -1 for none, that was asked for at a time. It may be
+// fetchedOffset checks a committed offset that was asked for at a time. It may be
 // below the last successful commit only if a client sent that value in a commit that can be later.
 func (h *history) fetchedOffset(at groupPartition, offset, askedAt int64) {
 	h.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 const (
@@ -21,6 +22,10 @@ const (
 	commitInterval = 100 * time.Millisecond
 	maxUnanswered  = 100 // of each producer to each partition
 )
+
+// The consumer groups, of two members each. The last is of the first era: ZooKeeper holds its
+// members and its offsets.
+const franzGroup, gregorGroup, zooKeeperGroup = "franz", "gregor", "zookeeper"
 
 // sender is a producer of either library. It calls done once for each record.
 type sender interface {
@@ -60,10 +65,11 @@ func startLoad(r *rig, acksAll bool) *load {
 	l.produce(sendCtx, "franz", newFranzSender(r, acksAll))
 	l.produce(sendCtx, "gregor", newGregorSender(r, acksAll))
 	if acksAll {
-		l.groups = []string{"franz", "gregor"}
+		l.groups = []string{franzGroup, gregorGroup, zooKeeperGroup}
 		for range 2 {
-			l.consuming.Go(func() { l.consumeWithFranz(consumeCtx, "franz") })
-			l.consuming.Go(func() { l.consumeWithGregor(consumeCtx, "gregor") })
+			l.consuming.Go(func() { l.consumeWithFranz(consumeCtx, franzGroup) })
+			l.consuming.Go(func() { l.consumeWithGregor(consumeCtx, gregorGroup) })
+			l.consuming.Go(func() { l.consumeWithGregor(consumeCtx, zooKeeperGroup) })
 		}
 	}
 	l.awaitProgress()
@@ -137,25 +143,38 @@ func (l *load) awaitFlows(beyondSent int64, chosen func(*flow) bool) {
 func (l *load) checkOffsets(atLeast [partitions]int64) {
 	l.t.Helper()
 	for _, group := range l.groups {
-		testenv.Eventually(l.t, "the offsets of group "+group, func() error {
+		l.rig.withZooKeeper("the offsets of group "+group, func(ctx context.Context, zk *zkmeta.Conn) error {
 			askedAt := l.history.now()
-			offsets, err := l.admin.FetchOffsets(l.t.Context(), group)
+			offsets, err := l.committedOffsets(ctx, zk, group)
 			if err != nil {
 				return err
 			}
-			if err := offsets.Error(); err != nil {
-				return err
-			}
-			for partition := range int32(partitions) {
-				committed, _ := offsets.Lookup(topic, partition)
-				l.history.fetchedOffset(groupPartition{group, partition}, committed.At, askedAt)
-				if committed.At < atLeast[partition] {
-					return fmt.Errorf("it is at %d of %d in partition %d", committed.At, atLeast[partition], partition)
+			for partition, offset := range offsets {
+				l.history.fetchedOffset(groupPartition{group, int32(partition)}, offset, askedAt)
+				if offset < atLeast[partition] {
+					return fmt.Errorf("it is at %d of %d in partition %d", offset, atLeast[partition], partition)
 				}
 			}
 			return nil
 		})
 	}
+}
+
+// committedOffsets gives 0 where there is none.
+func (l *load) committedOffsets(ctx context.Context, zk *zkmeta.Conn, group string) (offsets [partitions]int64, err error) {
+	if group == zooKeeperGroup {
+		stored, err := zk.GroupOffsets(ctx, group)
+		for _, offset := range stored {
+			offsets[offset.Partition] = offset.Offset
+		}
+		return offsets, err
+	}
+	fetched, err := l.admin.FetchOffsets(ctx, group)
+	if err != nil {
+		return offsets, err
+	}
+	fetched.Each(func(offset kadm.OffsetResponse) { offsets[offset.Partition] = max(0, offset.At) })
+	return offsets, fetched.Error()
 }
 
 // finish stops sending, lets the groups catch up, and returns the logs.

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/replica/role"
-	"github.com/gregor/gregor/internal/record"
 )
 
 // setback keeps one failing partition out of its fetcher's rounds for a while.
@@ -80,13 +79,14 @@ func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Tim
 		}
 		return p.truncate(offset)
 	}
-	appended, err := p.appendReplicated(answer.RecordBatches)
+	appended, err := p.log.AppendReplicated(answer.RecordBatches)
 	if err != nil {
 		return err
 	}
+	p.manager.bytesReplicated.Add(uint64(appended.Bytes))
 	p.role.Replicated(answer.HighWatermark)
 	if p.followerThrottled && p.role.CatchingUp() {
-		p.manager.followerThrottle.charge(appended, now)
+		p.manager.followerThrottle.charge(int64(appended.Bytes), now)
 	}
 	if start := min(answer.LogStartOffset, p.log.HighWatermark()); start > p.log.StartOffset() {
 		return p.log.AdvanceStartOffset(start)
@@ -97,23 +97,6 @@ func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Tim
 func isAboutRoles(err error) bool {
 	return errors.Is(err, kerr.UnknownLeaderEpoch) || errors.Is(err, kerr.FencedLeaderEpoch) ||
 		errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.UnknownTopicOrPartition)
-}
-
-func (p *partition) appendReplicated(batches []byte) (bytes int64, err error) {
-	if len(batches) == 0 {
-		return 0, nil
-	}
-	if end := p.log.EndOffset(); end == p.log.StartOffset() {
-		// DeleteRecords can leave the leader's log starting inside a batch.
-		if first, _, err := record.Next(batches); err == nil && first.Magic() >= 2 && first.BaseOffset() < end {
-			if err := p.log.ResetTo(first.BaseOffset()); err != nil {
-				return 0, err
-			}
-		}
-	}
-	appended, err := p.log.AppendReplicated(batches)
-	p.manager.bytesReplicated.Add(uint64(appended.Bytes))
-	return int64(appended.Bytes), err
 }
 
 func (p *partition) truncate(offset int64) error {

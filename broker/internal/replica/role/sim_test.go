@@ -22,8 +22,11 @@ func TestSimulation(t *testing.T) {
 		}
 		return
 	}
-	happened := map[string]int{}
-	for seed := uint64(1); seed <= *seedCount; seed++ {
+	happened, seeds := map[string]int{}, *seedCount
+	if testing.Short() {
+		seeds /= 20
+	}
+	for seed := uint64(1); seed <= seeds; seed++ {
 		w := newWorld(seed, "")
 		if err := w.run(); err != nil {
 			t.Fatalf("%v\nreplay it with -run 'TestSimulation$' -seed %d", err, seed)

@@ -84,6 +84,7 @@ func TestInteropABrokerUnderSiegeStaysSmallAndServes(t *testing.T) {
 
 	release := stallConnections(t, b.addr, 1000)
 	sendMalformed(t, b.addr, sampleRequests(r), 10_000)
+	t.Logf("peak memory before the bombs: %d MiB", b.peakMiB(t))
 	sendBombs(t, b.addr)
 	endSiege()
 	testenv.Must(t, healthy.Wait())

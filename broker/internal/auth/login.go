@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/xdg-go/scram"
 
 	"github.com/gregor/gregor/internal/security"
 )
@@ -28,22 +27,10 @@ func (p *Policy) Begin(name string) (Login, error) {
 	if mechanism == security.Plain {
 		return plainLogin{p.Accounts}, nil
 	}
-	login := &scramLogin{mechanism: mechanism}
-	server, err := mechanism.ScramHash().NewServer(func(escaped string) (scram.StoredCredentials, error) {
-		login.user = saslNames.Replace(escaped)
-		return p.Accounts.credential(account{login.user, mechanism})
-	})
-	if err != nil {
-		return nil, err
-	}
-	login.conversation = server.NewConversation()
-	return login, nil
+	return &scramLogin{accounts: p.Accounts, mechanism: mechanism}, nil
 }
 
-var (
-	errOtherIdentity = errors.New("it asked to act as another user")
-	saslNames        = strings.NewReplacer("=2C", ",", "=3D", "=")
-)
+var errOtherIdentity = errors.New("it asked to act as another user")
 
 type plainLogin struct{ accounts *Accounts }
 
@@ -60,28 +47,4 @@ func (l plainLogin) Step(message []byte) (answer []byte, user string, err error)
 		return nil, "", errOtherIdentity
 	}
 	return []byte{}, user, nil
-}
-
-type scramLogin struct {
-	mechanism    security.Mechanism
-	conversation *scram.ServerConversation
-	user         string
-}
-
-func (l *scramLogin) Step(message []byte) (answer []byte, user string, err error) {
-	text, err := l.conversation.Step(string(message))
-	switch {
-	case errors.Is(err, errMalformedCredential):
-		return nil, "", fmt.Errorf("%s, user %.60q: %w", l.mechanism, l.user, errMalformedCredential)
-	case err != nil && l.user == "":
-		return nil, "", fmt.Errorf("its %s message is malformed", l.mechanism)
-	case err != nil || l.conversation.Done() && !l.conversation.Valid():
-		return nil, "", fmt.Errorf("%s: unknown user %.60q, or wrong password", l.mechanism, l.user)
-	case !l.conversation.Done():
-		return []byte(text), "", nil
-	}
-	if actAs := saslNames.Replace(l.conversation.AuthzID()); actAs != "" && actAs != l.user {
-		return nil, "", errOtherIdentity
-	}
-	return []byte(text), l.user, nil
 }

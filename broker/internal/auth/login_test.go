@@ -1,6 +1,10 @@
 package auth
 
 import (
+	"crypto/hmac"
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"strings"
 	"testing"
@@ -70,16 +74,50 @@ func TestLogin(t *testing.T) {
 				t.Fatalf("logged in as %q, %v", user, err)
 			}
 			for name, client := range map[string]sasl.Mechanism{
-				"wrong password":    clientOf(mechanism, "", "a=l,ice", "hunter2"),
-				"unknown user":      clientOf(mechanism, "", "bob", "hunter2"),
-				"acting as another": clientOf(mechanism, "admin", "a=l,ice", "sésame"),
+				"wrong password": clientOf(mechanism, "", "a=l,ice", "hunter2"),
+				"unknown user":   clientOf(mechanism, "", "bob", "hunter2"),
 			} {
 				user, failedAt, err := logIn(t, policy, client)
 				if err == nil || failedAt != steps || strings.Contains(err.Error(), "hunter2") {
 					t.Errorf("%s: got %q, %v at step %d; want a refusal at step %d, without the password", name, user, err, failedAt, steps)
 				}
 			}
+			if _, _, err := logIn(t, policy, clientOf(mechanism, "admin", "a=l,ice", "sésame")); !errors.Is(err, errOtherIdentity) {
+				t.Errorf("acting as another user gave %v", err)
+			}
 		})
+	}
+}
+
+// proveWithNonce finishes a login as "user" by hand, with a valid proof over any nonce.
+func proveWithNonce(t *testing.T, nonceFor func(challenged string) string) error {
+	const first = "n=user,r=client"
+	login, err := newPolicy(t).Begin("SCRAM-SHA-256")
+	testenv.Must(t, err)
+	challenge, _, err := login.Step([]byte("n,," + first))
+	testenv.Must(t, err)
+	keys, err := parseCredential(rfc7677)
+	testenv.Must(t, err)
+	salted, err := pbkdf2.Key(sha256.New, "pencil", []byte(keys.Salt), keys.Iters, sha256.Size)
+	testenv.Must(t, err)
+	sign := func(key []byte, text string) []byte {
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(text))
+		return mac.Sum(nil)
+	}
+	challenged, _, _ := strings.Cut(string(challenge[len("r="):]), ",")
+	final := "c=biws,r=" + nonceFor(challenged)
+	proof := sign(salted, "Client Key")
+	subtle.XORBytes(proof, proof, sign(keys.StoredKey, first+","+string(challenge)+","+final))
+	_, _, err = login.Step([]byte(final + ",p=" + encode(proof)))
+	return err
+}
+
+func TestTheNonceMustEndWithTheServers(t *testing.T) {
+	testenv.Must(t, proveWithNonce(t, func(challenged string) string { return challenged }))
+	testenv.Must(t, proveWithNonce(t, func(challenged string) string { return "client" + challenged })) // librdkafka's way
+	if proveWithNonce(t, func(string) string { return "client-from-an-earlier-login" }) == nil {
+		t.Error("another login's nonce was accepted")
 	}
 }
 

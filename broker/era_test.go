@@ -82,13 +82,14 @@ func (r *era08Replay) replayMetadata() {
 	describe := func(topic string) kmsg.MetadataResponseTopic {
 		return ask[*kmsg.MetadataResponse](r.raw, metadataRequest(topic), 0).Topics[0]
 	}
-	testenv.Eventually(r.t, "the broker to be listed", func() error { // Kafka 0.8 listens before it registers.
-		if len(ask[*kmsg.MetadataResponse](r.raw, metadataRequest(), 0).Brokers) == 0 {
-			return kerr.BrokerNotAvailable
+	var first int16
+	testenv.Eventually(r.t, "the broker's registration", func() error { // Kafka 0.8 listens before that.
+		if first = describe("t").ErrorCode; first == kerr.UnknownServerError.Code {
+			return kerr.UnknownServerError
 		}
 		return nil
 	})
-	r.note("metadata of a new topic: error %d", describe("t").ErrorCode)
+	r.note("metadata of a new topic: error %d", first)
 	r.note("metadata of a bad name: error %d", describe("a b").ErrorCode)
 	r.create("t")
 	testenv.Eventually(r.t, "the leader", func() error { return kerr.ErrorForCode(r.listOffsets("t", -1, 0).ErrorCode) })

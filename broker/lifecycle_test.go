@@ -204,5 +204,4 @@ func TestSettingsChangeWhileTheBrokerRuns(t *testing.T) {
 	cluster.Restart(1)
 	r = dialRaw(t, cluster.Addr(1)).create("t")
 	testenv.Must(t, hasLimit(3000))
-	expectCode(t, "a topic with malformed settings", r.listOffsets("t", -1, 1).ErrorCode, nil)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -280,12 +281,17 @@ func (s *Store) Checkpoint() (err error) {
 // decompressing runs work with a limit on decompressed size. It tries a small limit first, so
 // that many requests at once cannot each take the large one.
 func (s *Store) decompressing(work func(limit int) error) error {
-	const usualLimit = 2 << 20
+	const usualLimit, rareLimit = 2 << 20, 8 << 20
 	limit := s.config.MaxDecompressedBytes
 	if err := work(min(limit, usualLimit)); limit <= usualLimit || !errors.Is(err, record.ErrExpandsTooFar) {
 		return err
 	}
 	s.largeBatch <- struct{}{}
 	defer func() { <-s.largeBatch }()
+	if err := work(min(limit, rareLimit)); limit <= rareLimit || !errors.Is(err, record.ErrExpandsTooFar) {
+		return err
+	}
+	// Left to its own pace, the collector lets a run of such batches pile up several times the limit.
+	defer debug.FreeOSMemory()
 	return work(limit)
 }

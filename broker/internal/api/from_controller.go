@@ -48,10 +48,13 @@ func (h *Handler) updateMetadata(_ *call, req *kmsg.UpdateMetadataRequest) *kmsg
 	if err := h.checkBrokerEpoch(req.BrokerEpoch); err != nil {
 		return &kmsg.UpdateMetadataResponse{ErrorCode: h.code(err)}
 	}
+	before := h.Metadata.View()
 	deleted, err := h.Metadata.Update(req, control.IsFull(req))
 	for _, topic := range deleted {
 		h.Groups.TopicDeleted(topic)
-		h.Configs.Forget(topic)
+		if known, found := before.Topic(topic); found {
+			h.Configs.Forget(topic, known.ID)
+		}
 	}
 	return &kmsg.UpdateMetadataResponse{ErrorCode: h.code(err)}
 }

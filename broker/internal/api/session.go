@@ -74,7 +74,7 @@ func (s *session) Serve(frame []byte) error {
 	if err := c.readHeader(frame, c.version >= h.firstFlexible[c.key]); err != nil {
 		return err
 	}
-	defer func() { c.body = nil }() // An idle connection must not pin a buffer.
+	defer c.shed()
 	if err := h.Config.Era.permit(c); err != nil {
 		return err
 	}
@@ -103,6 +103,14 @@ func (c *call) readHeader(frame []byte, flexible bool) error {
 	}
 	c.body = r.Src
 	return nil
+}
+
+// shed drops what would make an idle connection large.
+func (c *call) shed() {
+	const longestKeptClientID = 256
+	if c.body = nil; len(c.clientID) > longestKeptClientID {
+		c.clientID = ""
+	}
 }
 
 func (h *Handler) observe(key kmsg.Key, began time.Time) {

@@ -108,12 +108,14 @@ func (c *Cache) Prepare(ctx context.Context, zooKeeper func(context.Context) (*z
 	return nil
 }
 
-// Forget drops a deleted topic.
-func (c *Cache) Forget(topic string) {
+// Forget drops a deleted topic, unless its name has already been taken by another.
+func (c *Cache) Forget(topic string, id kafka.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.topicIDs, topic)
-	delete(c.entities, zkmeta.TopicEntity(topic))
+	if c.topicIDs[topic] == id {
+		delete(c.topicIDs, topic)
+		delete(c.entities, zkmeta.TopicEntity(topic))
+	}
 }
 
 // read stores the entities as ZooKeeper has them. The caller holds c.reading.

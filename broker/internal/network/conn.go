@@ -143,7 +143,7 @@ func (c *Conn) serveFrame(session Session) error {
 	if terms.Pipelined {
 		c.awaitReplies(maxPendingReplies)
 	} else {
-		c.shrinkInbox() // The request may wait for long.
+		c.shrinkInbox(1) // The request may wait for long.
 		c.awaitReplies(0)
 	}
 	if err := c.ctx.Err(); err != nil {

@@ -62,7 +62,7 @@ func (d *directSocket) tryRead(fd uintptr) bool {
 		case err == syscall.EINTR:
 			continue
 		case err == syscall.EAGAIN:
-			d.conn.shrinkInbox()
+			d.conn.shrinkInbox(growth)
 			return false
 		case err != nil:
 			d.readErr = os.NewSyscallError("read", err)

@@ -97,12 +97,12 @@ func (c *Conn) openInbox() {
 	c.in.moveTo(size)
 }
 
-// shrinkInbox gives back, before a wait, the room that the unread bytes do not justify.
-func (c *Conn) shrinkInbox() {
+// shrinkInbox gives back, before a wait, any room beyond so many times what the unread bytes need.
+func (c *Conn) shrinkInbox(slack int) {
 	held := len(c.in.unread())
 	if held == 0 {
 		c.in.discard()
-	} else if size := roundUp(held + 1); c.in.capacity() > size*growth || size <= freeSize && c.in.capacity() > freeSize {
+	} else if size := roundUp(held + 1); c.in.capacity() > size*slack || size <= freeSize && c.in.capacity() > freeSize {
 		c.in.charge.force(c.budget().forRequests(size), size)
 		c.in.moveTo(size)
 	}

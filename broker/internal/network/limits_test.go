@@ -164,6 +164,20 @@ func replyWithAMegabyte(c *Conn) error {
 	return nil
 }
 
+func TestAWaitingRequestIsChargedOnlyForItsSize(t *testing.T) {
+	r, waiting := newRig(t, DefaultLimits()).onLoopback(), make(chan struct{})
+	r.custom = func(c *Conn) error {
+		close(waiting)
+		<-c.Context().Done()
+		return nil
+	}
+	r.connect().send(framed(filled(custom, 6000)))
+	<-waiting
+	if held := r.server.Stats().BufferedBytes; held != 8<<10 {
+		t.Errorf("%d bytes are charged, want 8 KiB", held)
+	}
+}
+
 func TestARequestLargerThanTheBudgetIsServed(t *testing.T) {
 	limits := DefaultLimits()
 	limits.QueuedRequestBytes, limits.QueuedResponseBytes = 1<<20, 1<<20

@@ -37,9 +37,10 @@ type child struct {
 	settings     values
 }
 
-func startChild(t *testing.T) child {
+func startChild(t *testing.T, own values) child {
 	b := child{addr: testenv.FreeAddr(t), output: filepath.Join(t.TempDir(), "broker.log")}
-	b.settings = loneSettings(t, with(clientsApart, values{"listeners": "PLAINTEXT://" + b.addr + ",INSIDE://127.0.0.1:0", "zookeeper.session.timeout.ms": "4000"}))
+	b.settings = with(loneSettings(t, own), clientsApart)
+	b.settings["listeners"] = "PLAINTEXT://" + b.addr + ",INSIDE://127.0.0.1:0"
 	args := []string{"broker"}
 	for name, value := range b.settings {
 		args = append(args, "--override", name+"="+value)
@@ -68,7 +69,7 @@ func (b child) peakMiB(t *testing.T) int {
 // The broker gets no memory cap and no hint of one; its peak must stay below the cap all the same.
 func TestInteropABrokerUnderSiegeStaysSmallAndServes(t *testing.T) {
 	const capMiB = 512
-	b := startChild(t)
+	b := startChild(t, values{"zookeeper.session.timeout.ms": "4000"})
 	r := dialRaw(t, b.addr).create("healthy").create("sample").create("large")
 	for range 4 {
 		r.produce("large", 9, strings.Repeat("x", 900_000))
@@ -211,5 +212,38 @@ func sendBombs(t *testing.T, addr string) {
 		response := &kmsg.ProduceResponse{Version: 9}
 		r.receive(response)
 		expectCode(t, "a compression bomb", response.Topics[0].Partitions[0].ErrorCode, kerr.MessageTooLarge)
+	}
+}
+
+func TestInteropFiveThousandClientsFitIn300MiB(t *testing.T) {
+	const clients, partitions, rounds, mostMiB = 5000, 50, 3, 300
+	b := startChild(t, values{"num.partitions": strconv.Itoa(partitions)})
+	dialRaw(t, b.addr).create("t")
+	var producers, consumers []*raw
+	for range clients / 2 {
+		producers, consumers = append(producers, dialRaw(t, b.addr)), append(consumers, dialRaw(t, b.addr))
+	}
+	records := recordsFor(9, strings.Repeat("x", 16<<10))
+	for round := range rounds {
+		for i, consumer := range consumers {
+			request := fetchRequest("t", 1, int64(round*len(producers)/partitions), 20<<10)
+			request.Topics[0].Partitions[0].Partition, request.MinBytes, request.MaxWaitMillis = int32(i%partitions), 1, 60_000
+			consumer.send(request, 12)
+		}
+		for i, producer := range producers {
+			producer.send(produceRequest("t", int32(i%partitions), -1, records), 9)
+		}
+		for i := range producers {
+			produced, fetched := &kmsg.ProduceResponse{Version: 9}, &kmsg.FetchResponse{Version: 12}
+			producers[i].receive(produced)
+			consumers[i].receive(fetched)
+			if produced.Topics[0].Partitions[0].ErrorCode != 0 || len(fetched.Topics[0].Partitions[0].RecordBatches) < len(records) {
+				t.Fatalf("round %d, pair %d: got %+v and error %d", round, i, produced, fetched.Topics[0].Partitions[0].ErrorCode)
+			}
+		}
+	}
+	peak := b.peakMiB(t)
+	if t.Logf("peak memory %d MiB", peak); peak >= mostMiB {
+		t.Errorf("want under %d MiB", mostMiB)
 	}
 }

@@ -60,6 +60,8 @@ func sendAndLeave(addr string, stream []byte) error {
 	return nil
 }
 
+// Run it with -fuzzminimizetime 0: a running broker never covers quite the same code twice, so
+// minimising an input takes all the time that it is given.
 func FuzzRequests(f *testing.F) {
 	b := startLone(f, clientsApart)
 	healthy := dialRaw(f, b.Addr()).create("sample")

@@ -89,6 +89,7 @@ func startKeeper(t *testing.T, config keeper.Config) *keeper.Keeper {
 }
 
 func TestTheDataPathOutlivesZooKeeper(t *testing.T) {
+	t.Parallel()
 	original := keeper.Config{Listen: testenv.FreeAddr(t), Dir: t.TempDir()}
 	k := startKeeper(t, original)
 	b := startLone(t, values{"zookeeper.connect": k.Addr(), "zookeeper.session.timeout.ms": "1000"})
@@ -111,6 +112,7 @@ func TestTheDataPathOutlivesZooKeeper(t *testing.T) {
 }
 
 func TestAfterAnExpiryTheBrokerRegistersAgainUnlessItsIDWasTaken(t *testing.T) {
+	t.Parallel()
 	k := startKeeper(t, keeper.Config{Listen: "127.0.0.1:0", InMemory: true})
 	link := testenv.NewProxy(t, k.Addr())
 	b := startLone(t, values{"zookeeper.connect": link.Addr(), "zookeeper.session.timeout.ms": "1000"})

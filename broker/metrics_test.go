@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,6 +50,7 @@ func awaitSamples(t *testing.T, addr string, lines ...string) (scrape string) {
 }
 
 func TestMetricsFollowTheClusterAndAreAllDocumented(t *testing.T) {
+	t.Parallel()
 	addr := testenv.FreeAddr(t)
 	cluster := testcluster.Start(t, 0, values{"offsets.topic.num.partitions": "1"})
 	cluster.Add(values{"gregor.http.listen": addr})
@@ -74,10 +73,9 @@ func TestMetricsFollowTheClusterAndAreAllDocumented(t *testing.T) {
 		`gregor_group_lag{group="g",partition="0",topic="t"} 3`, `gregor_group_lag{group="g",partition="1",topic="t"} 2`,
 		"gregor_controller_active 1", "gregor_live_brokers 2", "gregor_under_replicated_partitions 0", "gregor_offline_partitions 0")
 
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "metrics.md"))
-	testenv.Must(t, err)
+	manual := manualPage(t, "metrics.md")
 	for _, name := range regexp.MustCompile(`# TYPE gregor_(\w+)`).FindAllStringSubmatch(scrape, -1) {
-		if !strings.Contains(string(manual), "`"+name[1]+"`") {
+		if !strings.Contains(manual, "`"+name[1]+"`") {
 			t.Errorf("docs/metrics.md lacks %s", name[1])
 		}
 	}

@@ -170,6 +170,7 @@ func TestPipelinedProducesAreReplicatedAndAnsweredInOrder(t *testing.T) {
 }
 
 func TestAProduceToManyPartitionsWaitsForThemAll(t *testing.T) {
+	t.Parallel()
 	const partitions = 140 // More than are pipelined.
 	cluster := testcluster.Start(t, 2, nil)
 	cluster.CreateTopic("t", partitions, 2, nil)

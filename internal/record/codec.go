@@ -106,7 +106,10 @@ func (s *sink) pump(dst, src []byte, compressor io.WriteCloser) ([]byte, error) 
 // tells a stream of exactly limit bytes from a longer one.
 func enlarge(capacity, limit int) int {
 	const smallest = 32 << 10
-	return min(max(4*capacity, smallest), limit+1)
+	if next := max(4*capacity, smallest); next < limit/2 {
+		return next
+	}
+	return limit + 1 // A step to just below the limit would cost as much again.
 }
 
 func drain(buffer []byte, decompressor io.Reader, limit int) ([]byte, error) {

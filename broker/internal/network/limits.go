@@ -25,7 +25,7 @@ func DefaultLimits() Limits {
 	return Limits{
 		MaxRequestBytes:       100 << 20,
 		QueuedRequestBytes:    defaultQueuedBytes,
-		QueuedResponseBytes:   defaultQueuedBytes,
+		QueuedResponseBytes:   32 << 20,
 		MaxConnections:        20_000,
 		MaxConnectionsPerHost: math.MaxInt32,
 		MaxIdle:               10 * time.Minute,

@@ -3,6 +3,8 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -39,5 +41,15 @@ func TestQuorumShowsEachVoterAndFailsWithoutALeader(t *testing.T) {
 	})
 	if status.Term == 0 || len(status.Voters) != 2 || status.Voters[status.Leader-1].Role != "leader" {
 		t.Errorf("status = %+v", status)
+	}
+}
+
+func TestUpRefusesAQuorumThatCannotWork(t *testing.T) {
+	gregor(t, "", "up", "--quorum", "4").wantFailure(t, exitUsage, "--quorum must be 0 to 3")
+	gregor(t, "", "up", "--quorum", "3", "--zookeeper", testenv.FreeAddr(t)).wantFailure(t, exitUsage, "not both")
+	for leftBehind, want := range map[string]string{"keeper": "without a quorum", "broker-1/metadata": "with a quorum of 1"} {
+		dir := t.TempDir()
+		testenv.Must(t, os.MkdirAll(filepath.Join(dir, leftBehind), 0o700))
+		gregor(t, "", "up", "--quorum", "3", "--dir", dir, "--port", "0", "--zookeeper-port", "0").wantFailure(t, exitFailed, want)
 	}
 }

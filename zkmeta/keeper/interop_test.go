@@ -4,6 +4,7 @@ package keeper_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/peers"
 	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
@@ -66,8 +68,10 @@ func TestInteropKafka08RunsOnTheKeeper(t *testing.T) {
 
 // wantKafkaToRun has a real broker register, elect itself and create a topic, all in the keeper.
 func wantKafkaToRun(t *testing.T, release peers.Release, versions *kversion.Versions) {
-	addr := start(t, keeper.Config{}).Addr()
-	broker := peers.StartKafka(t, release, map[string]string{"zookeeper.connect": addr + "/kafka", "broker.id": "5"})
+	// A voter may leave its own directory among the logs, which must not keep Kafka from starting.
+	logDir := t.TempDir()
+	addr := start(t, keeper.Config{Dir: filepath.Join(logDir, kafka.MetadataDir)}).Addr()
+	broker := peers.StartKafka(t, release, map[string]string{"zookeeper.connect": addr + "/kafka", "broker.id": "5", "log.dirs": logDir})
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr), kgo.MaxVersions(versions), kgo.AllowAutoTopicCreation(), kgo.DisableIdempotentWrite())
 	testenv.Must(t, err)
 	defer client.Close()

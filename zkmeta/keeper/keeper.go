@@ -121,10 +121,10 @@ func (k *Keeper) WaitReady(ctx context.Context) error {
 func (k *Keeper) Close() error {
 	k.closeOnce.Do(func() {
 		close(k.closing)
+		k.server.Close() // First, since it wakes the handlers that wait on the quorum.
 		if k.clients != nil {
 			k.clients.Close()
 		}
-		k.server.Close()
 		k.node.HandOver()
 		k.closeErr = k.node.Close()
 	})

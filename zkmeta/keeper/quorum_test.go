@@ -107,6 +107,26 @@ func TestFollowerThatIsCutOffStopsAnsweringLongBeforeSessionsExpire(t *testing.T
 	}
 }
 
+func TestCloseDoesNotWaitForAClientThatWaitsForTheQuorum(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, keeper.Config{InMemory: true, MaxSessionTimeout: time.Hour})
+	_, follower, _ := c.awaitSettled()
+	client := openRaw(t, c.addr(follower), protocol.Connect{TimeoutMillis: int32(time.Hour.Milliseconds())})
+	c.eachLink(follower, (*testenv.Proxy).Cut)
+	// Writes pile up until the voter stops reading them.
+	for client.send(setRequest("/", strings.Repeat("x", 500_000))) == nil {
+		testenv.Must(t, client.SetWriteDeadline(time.Now().Add(300*time.Millisecond)))
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- c.voters[follower].Close() }()
+	select {
+	case err := <-closed:
+		testenv.Must(t, err)
+	case <-time.After(testenv.Patience):
+		t.Fatal("Close is still waiting")
+	}
+}
+
 func TestVoterThatWasLongDownCatchesUpFromASnapshot(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, keeper.Config{SnapshotEvery: 16})

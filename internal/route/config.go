@@ -60,7 +60,7 @@ func (c *Config) Settings() settings.Table {
 		settings.List("metadata.broker.list", &c.Bootstrap, "Kafka 0.8's name for bootstrap.servers."),
 		settings.List("bootstrap.servers", &c.Bootstrap, "Brokers to ask for Metadata, as host:port."),
 		settings.Millis("metadata.max.age.ms", &c.MetadataMaxAge, 1, "How often Metadata is read again when nothing fails."),
-		settings.String("client.id", &c.ClientID, "This client's name in brokers' logs and metrics."),
+		settings.String("client.id", &c.ClientID, "This client's name in brokers' logs. The producer, the consumer and some commands have defaults of their own."),
 		settings.Millis("socket.connection.setup.timeout.ms", &c.ConnectTimeout, 1, "How long connecting and logging in may take."),
 		settings.Millis("request.timeout.ms", &c.RequestTimeout, 1, "How long a broker may take to answer."),
 		settings.Millis("retry.backoff.ms", &c.RetryBackoff, 0, "The pause before a failed request is tried again."),

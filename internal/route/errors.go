@@ -69,7 +69,7 @@ func (c *Cluster) Retry(ctx context.Context, try func() error) error {
 		case errors.Is(cause, ctx.Err()):
 			return cause
 		default:
-			return fmt.Errorf("%w: %w", ctx.Err(), cause)
+			return fmt.Errorf("%w (gave up: %w)", cause, ctx.Err())
 		}
 	}
 }

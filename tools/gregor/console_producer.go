@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/wire"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/tools/internal/feed"
 )
@@ -72,7 +73,7 @@ func runConsoleProducer(c *cli.Context) error {
 		return usagef(c, "%v", err)
 	}
 	if values["delivery.timeout.ms"] == "" && values["max.block.ms"] == "" {
-		job.FirstWithin = 9 * time.Second
+		job.FirstWithin = wire.DefaultTimeout + time.Second/2 // Long enough for a dial to say why it failed.
 	}
 	if input, isFile := c.App.Reader.(*os.File); isFile && term.IsTerminal(int(input.Fd())) {
 		job.Prompt = func() { fmt.Fprint(c.App.ErrWriter, ">") }

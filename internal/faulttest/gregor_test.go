@@ -4,11 +4,13 @@ package faulttest
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // gregorSender finds leaders in ZooKeeper, as the clients of the first era do.
@@ -51,6 +53,9 @@ func (l *load) consumeWithGregor(ctx context.Context, group string) {
 		config.Bootstrap, config.ZooKeeper, config.ZooKeeperSessionTimeout = nil, l.rig.ZooKeeper, 2*sessionTimeout
 	}
 	member, err := consumer.New(ctx, config)
+	for errors.Is(err, zkmeta.ErrSessionLost) { // So short a session can expire on a busy machine.
+		member, err = consumer.New(ctx, config)
+	}
 	if err != nil {
 		l.t.Error(err)
 		return

@@ -73,6 +73,7 @@ func startLoad(r *rig, acksAll bool) *load {
 		}
 	}
 	l.awaitProgress()
+	l.checkOffsets([partitions]int64{1}) // Every group is at work before the first fault.
 	return l
 }
 

@@ -38,6 +38,9 @@ func (t *trial) suffer(count int) {
 		t.awaitFullISRs()
 		t.load.awaitProgress()
 		t.load.checkOffsets([partitions]int64{})
+		if t.t.Failed() {
+			t.t.FailNow()
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(injected)) {
 		t.t.Logf("%4d x %s", injected[name], name)

@@ -2,6 +2,7 @@ package zkmeta_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/testenv/testcert"
 	"github.com/gregor/gregor/internal/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -53,6 +55,19 @@ func TestDialSaysWhyItFailed(t *testing.T) {
 	}()
 	_, err = zkmeta.Dial(ctx, zkmeta.Config{Connect: web.Addr().String(), ConnectTimeout: 2 * time.Second})
 	expectError(t, err, nil, "did not answer as ZooKeeper does", "HTTP")
+}
+
+func TestTLSNeedsATrustedServer(t *testing.T) {
+	t.Parallel()
+	authority := testcert.NewAuthority(t)
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{authority.Issue(t, "127.0.0.1").TLS()}})
+	testenv.Must(t, err)
+	config := new(answerEater).relay(t, listener, zkmeta.Config{Connect: zktest.Connect(t), TLS: &tls.Config{RootCAs: authority.Pool()}})
+	put(t, dial(t, config), "/x", "")
+
+	config.TLS, config.ConnectTimeout = &tls.Config{RootCAs: testcert.NewAuthority(t).Pool()}, time.Second
+	_, err = zkmeta.Dial(testenv.Context(t), config)
+	expectError(t, err, nil, "cannot reach")
 }
 
 func TestTheServerChoosesTheSessionTimeout(t *testing.T) {

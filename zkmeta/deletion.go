@@ -15,16 +15,15 @@ func (t *Term) DeleteTopic(ctx context.Context, topic string) error {
 	}
 	roots := []string{topicPath(topic), TopicEntity(topic).path(), child(deleteTopicsPath, topic)}
 	var created int64
-	for {
+	for first := true; ; first = false {
 		nodes, err := t.conn.GetAll(ctx, roots)
 		if err != nil {
 			return err
 		}
-		if created == 0 {
+		if first {
 			created = nodes[0].Stat.Czxid
-		}
-		if !nodes[0].Exists || nodes[0].Stat.Czxid != created {
-			return nil // An attempt whose answer was lost has done it.
+		} else if nodes[0].Exists && nodes[0].Stat.Czxid != created {
+			return nil // An attempt whose answer was lost has done it, and this is a new topic.
 		}
 		below, err := t.conn.childPaths(ctx, roots)
 		if err != nil {

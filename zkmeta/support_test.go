@@ -98,10 +98,15 @@ type answerEater struct {
 }
 
 func newAnswerEater(t testing.TB, config zkmeta.Config) (zkmeta.Config, *answerEater) {
-	target, chroot, _ := strings.Cut(config.Connect, "/")
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	eater := &answerEater{}
+	return eater.relay(t, listener, config), eater
+}
+
+// relay returns a config that reaches the same ZooKeeper through the listener.
+func (e *answerEater) relay(t testing.TB, listener net.Listener, config zkmeta.Config) zkmeta.Config {
+	target, chroot, _ := strings.Cut(config.Connect, "/")
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -109,7 +114,7 @@ func newAnswerEater(t testing.TB, config zkmeta.Config) (zkmeta.Config, *answerE
 			if err != nil {
 				return
 			}
-			running.Go(func() { eater.serve(client, target) })
+			running.Go(func() { e.serve(client, target) })
 		}
 	})
 	t.Cleanup(func() {
@@ -117,7 +122,7 @@ func newAnswerEater(t testing.TB, config zkmeta.Config) (zkmeta.Config, *answerE
 		running.Wait()
 	})
 	config.Connect = listener.Addr().String() + "/" + chroot
-	return config, eater
+	return config
 }
 
 func (e *answerEater) serve(client net.Conn, target string) {

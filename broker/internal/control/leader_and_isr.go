@@ -28,7 +28,7 @@ func (m LeaderAndISR) Request() kmsg.Request {
 		req.Type = 1
 	}
 	for i, p := range m.Partitions {
-		if i == 0 || p.Topic != m.Partitions[i-1].Topic {
+		if i == 0 || p.Topic != m.Partitions[i-1].Topic || p.TopicID != m.Partitions[i-1].TopicID {
 			req.TopicStates = append(req.TopicStates, kmsg.LeaderAndISRRequestTopicState{Topic: p.Topic, TopicID: p.TopicID})
 		}
 		state := kmsg.LeaderAndISRRequestTopicPartition{

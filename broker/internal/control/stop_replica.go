@@ -30,7 +30,7 @@ func (m StopReplica) Request() kmsg.Request {
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
 	setTag(&req.UnknownTags, tagSequence, m.Sequence)
 	for i, stop := range m.Partitions {
-		if i == 0 || stop.Topic != m.Partitions[i-1].Topic {
+		if i == 0 || stop.Topic != m.Partitions[i-1].Topic || stop.TopicID != m.Partitions[i-1].TopicID {
 			req.Topics = append(req.Topics, kmsg.StopReplicaRequestTopic{Topic: stop.Topic})
 			req.Topics[len(req.Topics)-1].UnknownTags.Set(tagTopicID, stop.TopicID[:])
 		}

@@ -3,6 +3,7 @@ package controller_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,9 +30,7 @@ type cluster struct {
 func startCluster(t *testing.T, brokers int, settings map[string]string) cluster {
 	t.Parallel()
 	all := map[string]string{"auto.create.topics.enable": "false", "auto.leader.rebalance.enable": "false"}
-	for name, value := range settings {
-		all[name] = value
-	}
+	maps.Copy(all, settings)
 	return cluster{testcluster.Start(t, brokers, all), t}
 }
 
@@ -300,12 +299,32 @@ func (c cluster) controllerEpoch() int32 {
 	return epoch
 }
 
+// addBehindProxy starts a broker whose link to ZooKeeper can be cut.
+func (c cluster) addBehindProxy(sessionTimeoutMs string) *testenv.Proxy {
+	addr, chroot, _ := strings.Cut(c.ZooKeeper, "/")
+	link := testenv.NewProxy(c.t, addr)
+	c.Add(map[string]string{"zookeeper.connect": link.Addr() + "/" + chroot, "zookeeper.session.timeout.ms": sessionTimeoutMs})
+	return link
+}
+
+func TestABrokerRestartsInsideItsSessionTimeout(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	link := c.addBehindProxy("3000")
+	c.put("/brokers/topics/t", `{"version":1,"partitions":{"0":[2,1]}}`)
+	c.produce(t0, 0, 5)
+
+	link.Cut() // So it cannot end its session, as in a crash.
+	c.Abort(2)
+	link.Heal()
+	c.Restart(2)
+	c.await(t0, "leader 1, isr [1 2], replicas [2 1]")
+	c.expectRecords(t0, 5)
+}
+
 // The controller keeps its session, but hears nothing of its successor or of what that one does.
 func TestAPausedControllersWritesTakeNoEffect(t *testing.T) {
 	c := startCluster(t, 0, nil)
-	addr, chroot, _ := strings.Cut(c.ZooKeeper, "/")
-	link := testenv.NewProxy(t, addr)
-	c.Add(map[string]string{"zookeeper.connect": link.Addr() + "/" + chroot})
+	link := c.addBehindProxy("18000")
 	c.Add(nil)
 	c.Add(nil)
 	c.put("/brokers/topics/t", `{"version":1,"partitions":{"0":[2,3]}}`)

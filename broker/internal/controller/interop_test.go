@@ -93,8 +93,8 @@ func TestInteropKafkaStartsOnOurZnodes(t *testing.T) {
 	id := c.topicID("t")
 	c.Stop(1)
 
-	real := peers.StartKafka(t, peers.Kafka39, map[string]string{"zookeeper.connect": c.ZooKeeper, "broker.id": "1", "log.dirs": c.LogDir(1)})
-	client, err := kgo.NewClient(testenv.ImpatientClient(real.Addr)...)
+	successor := peers.StartKafka(t, peers.Kafka39, map[string]string{"zookeeper.connect": c.ZooKeeper, "broker.id": "1", "log.dirs": c.LogDir(1)})
+	client, err := kgo.NewClient(testenv.ImpatientClient(successor.Addr)...)
 	testenv.Must(t, err)
 	defer client.Close()
 	testenv.Eventually(t, "Kafka to lead", func() error {
@@ -105,5 +105,5 @@ func TestInteropKafkaStartsOnOurZnodes(t *testing.T) {
 		return err
 	})
 	expect(t, "topic id", c.topicID("t"), id)
-	real.Kill()
+	successor.Kill()
 }

@@ -1,11 +1,8 @@
 package controller
 
 import (
-	"errors"
 	"maps"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/internal/kafka"
@@ -206,82 +203,4 @@ func (m *Machine) registrations() []zkmeta.Broker {
 		registrations = append(registrations, m.brokers[id].Broker)
 	}
 	return registrations
-}
-
-// Answered gives a broker's results for the message that Next last gave. An answer from an
-// earlier run of the broker is ignored.
-func (m *Machine) Answered(id int32, message control.Message, results []control.Result) {
-	b := m.brokers[id]
-	if b == nil || b.Epoch != message.Addressed().BrokerEpoch {
-		return
-	}
-	b.busy = false
-	byPartition := make(map[kafka.TopicPartition]control.Result, len(results))
-	for _, result := range results {
-		byPartition[result.TopicPartition] = result
-	}
-	switch message := message.(type) {
-	case control.LeaderAndISR:
-		for _, told := range message.Partitions {
-			result, answered := byPartition[told.TopicPartition]
-			if p := m.partition(told.TopicPartition); answered && p != nil && p.topic.id == told.TopicID && p.replicas.has(id) {
-				m.roleAnswered(p, id, told, result)
-			}
-		}
-	case control.StopReplica:
-		m.stopsAnswered(b, message, byPartition)
-	}
-}
-
-func (m *Machine) roleAnswered(p *partition, id int32, told control.Partition, result control.Result) {
-	failed := result.Err != nil
-	switch {
-	case result.Err == nil:
-		p.mayCreate = p.mayCreate.without(id)
-		if p.state.Leader == zkmeta.NoLeader && told.State.LeaderEpoch == p.state.LeaderEpoch {
-			if p.logEnds == nil {
-				p.logEnds = map[int32]logEnd{}
-			}
-			p.logEnds[id] = logEnd{result.LastEpoch, result.EndOffset}
-			m.review(p)
-		}
-	case errors.Is(result.Err, kerr.LogDirNotFound) && !told.IsNew:
-		if p.isr().has(id) {
-			m.Log.Warnf("Broker %d has lost its log of %s, and leaves the ISR", id, p)
-		}
-		failed, p.lost = false, p.lost.with(id)
-		m.review(p)
-	case !p.failed.has(id):
-		m.Log.Warnf("Broker %d cannot serve %s: %v", id, p, result.Err)
-	}
-	if failed != p.failed.has(id) {
-		if p.failed = p.failed.without(id); failed {
-			p.failed = p.failed.with(id)
-		}
-		m.review(p)
-		m.announce(p)
-	}
-}
-
-func (m *Machine) stopsAnswered(b *broker, message control.StopReplica, results map[kafka.TopicPartition]control.Result) {
-	deleted, failed := set[kafka.ID]{}, set[kafka.ID]{}
-	for _, stop := range message.Partitions {
-		err := results[stop.TopicPartition].Err
-		if err != nil {
-			m.Log.Warnf("Broker %d could not give up %s: %v", b.ID, stop.TopicPartition, err)
-			failed.add(stop.TopicID)
-		}
-		if stop.LeaderEpoch == control.EpochDeleting {
-			deleted.add(stop.TopicID)
-		} else if p := m.partition(stop.TopicPartition); p != nil && stop.Delete {
-			p.retired = p.retired.without(b.ID) // After an error, the log is set aside as a stray later.
-		}
-	}
-	for id := range deleted {
-		if r := m.remains[id]; failed.has(id) {
-			b.cannotDelete.add(id)
-		} else if r != nil {
-			r.Brokers = brokerSet(r.Brokers).without(b.ID)
-		}
-	}
 }

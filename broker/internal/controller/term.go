@@ -166,7 +166,13 @@ func (t *term) begin(ctx context.Context, cmd *command) error {
 
 func (t *term) publishStats() {
 	stats := t.machine.Stats()
-	t.stats.Store(&stats)
+	switch before := t.stats.Swap(&stats); {
+	case before == nil || before.Offline == stats.Offline:
+	case stats.Offline == 0:
+		t.Log.Info("Every partition has a leader again")
+	default:
+		t.Log.Warnf("%d of %d partitions have no leader", stats.Offline, stats.Partitions)
+	}
 }
 
 // doChores removes old notices, and looks whether what was malformed has been repaired.

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,6 +33,13 @@ func heapInUse() float64 {
 	return float64(stats.HeapAlloc)
 }
 
+// cpuTime is steadier than the clock on a busy machine.
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return usage.Utime.Nano() + usage.Stime.Nano()
+}
+
 // BenchmarkLookup finds random offsets and times in logs of 1 kB batches and 1 MB segments. The
 // heap is what the open log holds once every segment has been looked into.
 func BenchmarkLookup(b *testing.B) {
@@ -48,17 +56,19 @@ func BenchmarkLookup(b *testing.B) {
 			_, l = openOnDisk(b, dir)
 			for i, lookUp := range []func(*Log, int64) (int64, error){lookUpOffset, lookUpTime} {
 				b.Run([]string{"offset", "time"}[i], func(b *testing.B) {
-					for offset := int64(500); offset < count; offset += 1000 { // opens each segment
+					for offset := int64(0); offset < count; offset += 5 { // opens the files, and fills the page cache
 						_, err := lookUp(l, offset)
 						must(b, err)
 					}
 					random := rand.New(rand.NewPCG(1, 2))
+					spent := cpuTime(b)
 					for b.Loop() {
 						want := random.Int64N(count)
 						if got, err := lookUp(l, want); got != want || err != nil {
 							b.Fatalf("looked for %d and found %d: %v", want, got, err)
 						}
 					}
+					b.ReportMetric(float64(cpuTime(b)-spent)/float64(b.N), "cpu-ns/op")
 					b.ReportMetric((heapInUse()-before)/1024, "heap-KiB")
 				})
 			}

@@ -83,7 +83,10 @@ func TestInteropGroupWithScalaConsumers(t *testing.T) {
 	s, _ := startGregor(t, 1)
 	program := peers.Kafka08.Compile(t, "testdata/ScalaMember.java")
 	for _, strategy := range []consumer.Strategy{consumer.Range, consumer.RoundRobin} {
-		t.Run(string(strategy), func(t *testing.T) { withScala(t, s, program, strategy) })
+		t.Run(string(strategy), func(t *testing.T) {
+			t.Parallel()
+			withScala(t, s, program, strategy)
+		})
 	}
 }
 

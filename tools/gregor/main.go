@@ -21,6 +21,8 @@ func commands() []*cli.Command {
 		consoleProducerCommand(),
 		quorumCommand(),
 		consoleConsumerCommand(),
+		producerPerfCommand(),
+		consumerPerfCommand(),
 		migrateCommand(),
 		topicsCommand(),
 		configsCommand(),

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/tools/internal/perf"
+)
+
+func consumerPerfCommand() *cli.Command {
+	return &cli.Command{
+		Name: "consumer-perf-test", Category: categoryClients,
+		Usage: "read a topic as a member of a group, and print throughput",
+		Flags: withClusterFlags(
+			&cli.StringFlag{Name: "topic", Usage: "the `TOPIC` to read"},
+			&cli.Int64Flag{Name: "messages", Aliases: []string{"num-records"}, DefaultText: "none", Usage: "stop with the poll that reaches `COUNT` records"},
+			&cli.StringFlag{Name: "group", DefaultText: "a new one", Usage: "join the group `NAME`"},
+			&cli.BoolFlag{Name: "from-latest", Usage: "where there is no commit, start with the next new record and not the oldest"},
+			&cli.StringFlag{Name: "fetch-size", DefaultText: "1048576", Usage: "the most `BYTES` of one partition in a fetch (max.partition.fetch.bytes)"},
+			&cli.Int64Flag{Name: "timeout", Value: 10_000, Usage: "fail when no record comes for so many `MS`"},
+			&cli.BoolFlag{Name: "show-detailed-stats", Usage: "print progress in place of the total"},
+			reportingIntervalFlag(),
+			&cli.BoolFlag{Name: "hide-header", Usage: "leave out the names of the columns"},
+			&cli.StringSliceFlag{Name: "consumer-property", Aliases: []string{"command-property"}, Usage: "a consumer setting, as `KEY=VALUE`"},
+			&cli.StringFlag{Name: "consumer.config", Usage: "properties `FILE` with consumer settings"},
+			// Kafka takes these and ignores them.
+			&cli.IntFlag{Name: "threads", Aliases: []string{"num-fetch-threads"}, Hidden: true},
+		),
+		Action: runConsumerPerf,
+	}
+}
+
+func runConsumerPerf(c *cli.Context) error {
+	if err := requireFlags(c, "topic", "messages"); err != nil {
+		return err
+	}
+	if err := requirePositive(c, "messages", "timeout", "reporting-interval"); err != nil {
+		return err
+	}
+	job := perf.Consume{
+		Topic: c.String("topic"), Records: c.Int64("messages"), HideHeader: c.Bool("hide-header"),
+		Timeout: time.Duration(c.Int64("timeout")) * time.Millisecond,
+	}
+	if c.Bool("show-detailed-stats") {
+		job.Interval = time.Duration(c.Int64("reporting-interval")) * time.Millisecond
+	}
+	err := kafka.ValidateTopic(job.Topic)
+	if err != nil {
+		return usagef(c, "--topic: %v", err)
+	}
+	if job.Config, err = consumerPerfConfig(c); err != nil {
+		return err
+	}
+	return unlessInterrupted(c, job.Run(c.Context, c.App.Writer))
+}
+
+func consumerPerfConfig(c *cli.Context) (consumer.Config, error) {
+	config := consumer.DefaultConfig()
+	config.ClientID, config.Logger = "perf-consumer-client", newLogger(c, logrus.WarnLevel)
+	config.Group, config.Reset = fmt.Sprint("perf-consumer-", rand.Uint32()), consumer.Earliest
+	values, err := clusterSettings(c, "consumer.config")
+	if err != nil {
+		return config, err
+	}
+	properties, err := pairsFlag(c, "consumer-property")
+	if err != nil {
+		return config, err
+	}
+	maps.Copy(values, properties)
+	for flag, key := range map[string]string{"group": "group.id", "fetch-size": "max.partition.fetch.bytes"} {
+		if c.IsSet(flag) {
+			values[key] = c.String(flag)
+		}
+	}
+	if c.Bool("from-latest") {
+		values["auto.offset.reset"] = string(consumer.Latest)
+	}
+	if err := config.Apply(values); err != nil {
+		return config, usagef(c, "%v", err)
+	}
+	return config, nil
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"maps"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/tools/internal/perf"
+)
+
+func producerPerfCommand() *cli.Command {
+	return &cli.Command{
+		Name: "producer-perf-test", Category: categoryClients,
+		Usage:     "send made-up records, and print throughput and latency",
+		ArgsUsage: "[KEY=VALUE...]",
+		Description: "Arguments continue --producer-props. Under a --throughput, records go to each partition in turn.\n" +
+			"An interruption ends the run as if it were complete.",
+		Flags: withClusterFlags(
+			&cli.StringFlag{Name: "topic", Usage: "the `TOPIC` to send to"},
+			&cli.Int64Flag{Name: "num-records", DefaultText: "none", Usage: "the `COUNT` of records to send"},
+			&cli.Float64Flag{Name: "throughput", Value: -1, Usage: "the most `RECORDS` a second, or -1 for no limit"},
+			&cli.IntFlag{Name: "record-size", DefaultText: "none", Usage: "send random capital letters, so many `BYTES` a record"},
+			&cli.StringFlag{Name: "payload-file", Usage: "draw each value from the pieces of `FILE`"},
+			&cli.StringFlag{Name: "payload-delimiter", Value: `\n`, Usage: "the `TEXT` between the pieces of --payload-file"},
+			&cli.BoolFlag{Name: "payload-monotonic", Usage: "send the numbers from 0"},
+			&cli.StringSliceFlag{Name: "producer-props", Aliases: []string{"command-property"}, Usage: "a producer setting, as `KEY=VALUE`"},
+			&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
+			reportingIntervalFlag(),
+		),
+		Action: runProducerPerf,
+	}
+}
+
+func reportingIntervalFlag() cli.Flag {
+	return &cli.Int64Flag{Name: "reporting-interval", Value: 5000, Usage: "`MS` between lines of progress"}
+}
+
+// requirePositive keeps counts and milliseconds above zero, and below what would overflow.
+func requirePositive(c *cli.Context, names ...string) error {
+	const most = 1e12
+	for _, name := range names {
+		if value := c.Int64(name); value < 1 || value > most {
+			return usagef(c, "--%s %d: want 1 to %d", name, value, int64(most))
+		}
+	}
+	return nil
+}
+
+func runProducerPerf(c *cli.Context) error {
+	if err := requireFlags(c, "topic", "num-records"); err != nil {
+		return err
+	}
+	if err := requirePositive(c, "num-records", "reporting-interval"); err != nil {
+		return err
+	}
+	job := perf.Produce{
+		Topic: c.String("topic"), Records: c.Int64("num-records"), PerSecond: c.Float64("throughput"),
+		Interval: time.Duration(c.Int64("reporting-interval")) * time.Millisecond,
+	}
+	err := kafka.ValidateTopic(job.Topic)
+	if err != nil {
+		return usagef(c, "--topic: %v", err)
+	}
+	if valid := job.PerSecond > 0 || job.PerSecond == -1; !valid {
+		return usagef(c, "--throughput %v: want more than 0, or -1 for no limit", job.PerSecond)
+	}
+	if job.Config, err = producerPerfConfig(c); err != nil {
+		return err
+	}
+	if job.Payloads, err = perfPayloads(c, job.Config.MaxRequestSize); err != nil {
+		return err
+	}
+	return unlessInterrupted(c, job.Run(c.Context, c.App.Writer))
+}
+
+func producerPerfConfig(c *cli.Context) (producer.Config, error) {
+	config := producer.DefaultConfig()
+	config.ClientID, config.Logger = "perf-producer-client", newLogger(c, logrus.WarnLevel)
+	if c.Float64("throughput") > 0 {
+		config.Keyless = producer.RoundRobin // A trickle would take minutes to fill a batch and move on.
+	}
+	overrides, err := settings.ParsePairs(append(c.StringSlice("producer-props"), c.Args().Slice()...))
+	if err != nil {
+		return config, usagef(c, "--producer-props: %v", err)
+	}
+	// Kafka's tool takes its address among the properties.
+	for flag, key := range map[string]string{"zookeeper": "zookeeper.connect", "bootstrap-server": "bootstrap.servers"} {
+		if address, given := overrides[key]; given {
+			if err := c.Set(flag, address); err != nil {
+				return config, err
+			}
+		}
+	}
+	values, err := clusterSettings(c, "producer.config")
+	if err != nil {
+		return config, err
+	}
+	maps.Copy(values, overrides)
+	if err := config.Apply(values); err != nil {
+		return config, usagef(c, "%v", err)
+	}
+	return config, nil
+}
+
+func perfPayloads(c *cli.Context, largest int) (perf.Payloads, error) {
+	kind, err := exactlyOne(c, "record-size", "payload-file", "payload-monotonic")
+	if err != nil {
+		return nil, err
+	}
+	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
+	switch kind {
+	case "payload-monotonic":
+		return perf.Counting(), nil
+	case "record-size":
+		size := c.Int(kind)
+		if size < 0 || size > largest {
+			return nil, usagef(c, "--record-size %d: want 0 to %d, which is max.request.size", size, largest)
+		}
+		return perf.RandomLetters(size, random), nil
+	}
+	text, err := os.ReadFile(c.String(kind))
+	if err != nil {
+		return nil, err
+	}
+	delimiter := strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t").Replace(c.String("payload-delimiter"))
+	payloads, err := perf.DrawnFrom(text, delimiter, random)
+	if err != nil {
+		return nil, usagef(c, "--payload-file %s: %v", c.String(kind), err)
+	}
+	return payloads, nil
+}

@@ -1,0 +1,140 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/gregor/gregor/producer"
+)
+
+// stopGrace is how long a run that is cut short gets to deliver what it has sent, or to leave its group.
+const stopGrace = 5 * time.Second
+
+// Produce is one run of producer-perf-test.
+type Produce struct {
+	// Config must have a Logger.
+	Config   producer.Config
+	Topic    string
+	Records  int64
+	Payloads Payloads
+	// PerSecond, if positive, limits the rate of records.
+	PerSecond float64
+	// Interval is the time between lines of progress.
+	Interval time.Duration
+}
+
+// Run sends until all records are acknowledged, one fails, or ctx ends, which is no error.
+func (job Produce) Run(ctx context.Context, out io.Writer) error {
+	p, err := producer.New(ctx, job.Config)
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	start := time.Now()
+	acks := &acknowledgements{out: out, interval: job.Interval, stop: stop, window: tally{since: start}, total: tally{since: start}}
+	err = job.send(running, p, acks)
+	if running.Err() != nil && errors.Is(err, running.Err()) {
+		err = nil
+	}
+
+	closing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(running, func() { time.AfterFunc(stopGrace, cancel) })()
+	if closeErr := p.Close(closing); closing.Err() == nil {
+		err = errors.Join(err, closeErr)
+	}
+	acks.printTotal(time.Now())
+	if acks.failure != nil {
+		return errors.Join(err, fmt.Errorf("%w (%d delivered, %d failed)", acks.failure, acks.total.records, acks.failed))
+	}
+	if acks.abandoned > 0 {
+		job.Config.Logger.Warnf("Stopped with %d records undelivered", acks.abandoned)
+	}
+	return err
+}
+
+func (job Produce) send(ctx context.Context, p *producer.Producer, acks *acknowledgements) error {
+	pace := pacer{perSecond: job.PerSecond, start: time.Now()}
+	for n := range job.Records {
+		if wait := pace.next(time.Now()); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		record := producer.Record{Topic: job.Topic, Value: job.Payloads(n), Timestamp: time.Now()}
+		size, sent := len(record.Value), record.Timestamp
+		if err := p.Send(ctx, record, func(_ producer.Result, err error) { acks.count(size, sent, time.Now(), err) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pacer spaces records evenly. Each has its own due time, so that late wake-ups do not add up.
+type pacer struct {
+	perSecond float64
+	start     time.Time
+	sent      int64
+}
+
+// next returns how long the next record must wait.
+func (p *pacer) next(now time.Time) time.Duration {
+	if p.perSecond <= 0 {
+		return 0
+	}
+	const longestWait = 1e9 // Seconds that a Duration can hold.
+	wait := min(float64(p.sent)/p.perSecond-now.Sub(p.start).Seconds(), longestWait)
+	p.sent++
+	return time.Duration(wait * float64(time.Second))
+}
+
+// acknowledgements belongs to the producer's callbacks, which run one at a time, until it is closed.
+type acknowledgements struct {
+	out      io.Writer
+	interval time.Duration
+	stop     func()
+
+	window, total     tally
+	latencies         histogram
+	failed, abandoned int64
+	failure           error
+}
+
+func (a *acknowledgements) count(size int, sent, now time.Time, err error) {
+	switch {
+	case errors.Is(err, producer.ErrClosed):
+		a.abandoned++
+		return
+	case err != nil:
+		if a.failed++; a.failed == 1 {
+			a.failure = err
+			a.stop()
+		}
+		return
+	}
+	latency := now.Sub(sent)
+	a.window.add(size, latency)
+	a.total.add(size, latency)
+	a.latencies.add(latency)
+	if w, took := &a.window, now.Sub(a.window.since); took >= a.interval {
+		fmt.Fprintf(a.out, "%d records sent, %.1f records/sec (%.2f MB/sec), %.1f ms avg latency, %.1f ms max latency.\n",
+			w.records, perSecond(w.records, took), perSecond(w.megabytes(), took), w.meanLatency(), millis(w.slowest))
+		a.window = tally{since: now}
+	}
+}
+
+func (a *acknowledgements) printTotal(now time.Time) {
+	t, took := &a.total, now.Sub(a.total.since)
+	fmt.Fprintf(a.out, "%d records sent, %f records/sec (%.2f MB/sec), %.2f ms avg latency, %.2f ms max latency, "+
+		"%d ms 50th, %d ms 95th, %d ms 99th, %d ms 99.9th.\n",
+		t.records, perSecond(t.records, took), perSecond(t.megabytes(), took), t.meanLatency(), millis(t.slowest),
+		a.latencies.quantile(0.5), a.latencies.quantile(0.95), a.latencies.quantile(0.99), a.latencies.quantile(0.999))
+}

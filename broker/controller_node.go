@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/broker/internal/metrics"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -37,7 +38,7 @@ func (b *Broker) startControllerNode(ctx context.Context) (err error) {
 				return
 			}
 			b.log.WithError(err).Warn("cannot take part in the controller's election; trying again")
-			pause(ctx, time.Second)
+			wait.Sleep(ctx, time.Second)
 		}
 	})
 	b.onClose(func() {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -200,7 +201,7 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 		tasks.Go(func() {
 			for err := task(); ctx.Err() == nil && isLive(conn); err = task() {
 				b.log.WithError(err).Errorf("cannot %s; trying again", what)
-				pause(ctx, time.Second)
+				wait.Sleep(ctx, time.Second)
 			}
 		})
 	}
@@ -221,7 +222,7 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 func (b *Broker) rejoin(ctx context.Context) bool {
 	const shortestPause, longestPause = 50 * time.Millisecond, 2 * time.Second
 	var reported string
-	for wait := shortestPause; ; wait = min(2*wait, longestPause) {
+	for backoff := shortestPause; ; backoff = min(2*backoff, longestPause) {
 		conn, err := b.connect(ctx)
 		if err == nil {
 			err = b.join(ctx, conn)
@@ -239,13 +240,6 @@ func (b *Broker) rejoin(ctx context.Context) bool {
 			reported = err.Error()
 			b.log.WithError(err).Error("cannot register; still serving, and trying again")
 		}
-		pause(ctx, wait)
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
+		wait.Sleep(ctx, backoff)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -101,7 +102,7 @@ func (c *committer) send(request commit) error {
 		if err == nil {
 			return nil
 		}
-		if !request.retry || !transient(err) || !sleep(ctx, backoff(failures)) {
+		if !request.retry || !transient(err) || !wait.Sleep(ctx, backoff(failures)) {
 			return fmt.Errorf("commit: %w", err)
 		}
 	}
@@ -154,16 +155,4 @@ func transient(err error) bool {
 		}
 	}
 	return route.Retriable(err)
-}
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	timer := time.NewTimer(pause)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

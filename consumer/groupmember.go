@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 var errStalled = errors.New("the application did not poll within max.poll.interval.ms")
@@ -59,7 +60,7 @@ func (m *groupMember) run(ctx context.Context) {
 		if failures++; failures == failuresWorthAWarning {
 			m.log.WithError(err).Warn("Cannot join the group; still trying")
 		}
-		sleep(ctx, backoff(failures))
+		wait.Sleep(ctx, backoff(failures))
 	}
 }
 
@@ -135,7 +136,7 @@ func (m *groupMember) liveOneGeneration(ctx context.Context) error {
 // successor knows the member too.
 func (m *groupMember) keepBeating(ctx context.Context, rebalancing func()) error {
 	failures := 0
-	for pause := m.config.HeartbeatInterval; sleep(ctx, pause); {
+	for pause := m.config.HeartbeatInterval; wait.Sleep(ctx, pause); {
 		if m.held.stalled(time.Now()) {
 			return errStalled
 		}

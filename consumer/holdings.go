@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/route"
 )
 
@@ -92,7 +93,7 @@ func (h *holdings) wakeLocked() {
 func (h *holdings) partitions() []TopicPartition {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(h.cursors), TopicPartition.Compare)
+	return kafka.Sorted(h.cursors)
 }
 
 // replace makes these the partitions held, and returns the last positions of those it drops.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gregor/gregor/consumer/assign"
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // soloReader stands in for a membership when there is no group: it takes every partition of its
@@ -23,7 +24,7 @@ func (s soloReader) run(ctx context.Context) {
 			if failures++; ctx.Err() == nil && !route.Retriable(err) {
 				s.held.report(err)
 			}
-			sleep(ctx, backoff(failures))
+			wait.Sleep(ctx, backoff(failures))
 			continue
 		}
 		s.held.awaitRecall(ctx, without(owned, all))

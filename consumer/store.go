@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -185,7 +184,7 @@ func (s *offsetStore) writeKafka(ctx context.Context, id identity, offsets Offse
 	}
 	err := s.cluster.CommitOffsetsOnce(ctx, s.config.Group, id.member, commits)
 	if refused, ok := errors.AsType[route.PartitionErrors](err); ok && s.allDeleted(ctx, refused) {
-		return fmt.Errorf("%v: %w", slices.SortedFunc(maps.Keys(refused), TopicPartition.Compare), errDeleted)
+		return fmt.Errorf("%v: %w", kafka.Sorted(refused), errDeleted)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gregor/gregor/consumer/assign"
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -47,7 +48,7 @@ func (m *zkMember) run(ctx context.Context) {
 		if time.Since(started) > m.config.ZooKeeperSessionTimeout {
 			failures = 1
 		}
-		sleep(ctx, backoff(failures))
+		wait.Sleep(ctx, backoff(failures))
 	}
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/gregor/gregor/internal/kafka"
 )
@@ -31,7 +29,7 @@ func encodePartitions(partitions []TopicPartition, replicas map[TopicPartition][
 }
 
 func encodeReassignment(targets map[TopicPartition][]int32) []byte {
-	return encodePartitions(slices.SortedFunc(maps.Keys(targets), TopicPartition.Compare), targets)
+	return encodePartitions(kafka.Sorted(targets), targets)
 }
 
 // decodeEntries gives each partition that a node names, with its replicas if it has any.
@@ -62,7 +60,7 @@ func decodePartitions(from Node) ([]TopicPartition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return orEmpty(slices.SortedFunc(maps.Keys(entries), TopicPartition.Compare)), nil
+	return orEmpty(kafka.Sorted(entries)), nil
 }
 
 func decodeReassignment(from Node) (map[TopicPartition][]int32, error) {

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // Offset is one znode of a group's offsets.
@@ -90,7 +91,7 @@ func (c *Conn) CommitOffsets(ctx context.Context, group, memberID string, offset
 		fence = []Op{CheckOp(path, AnyVersion)}
 	}
 	writes := make([]Op, 0, len(offsets))
-	for _, tp := range slices.SortedFunc(maps.Keys(offsets), TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(offsets) {
 		path, err := groupPartitionPath(group, "offsets", tp)
 		if err != nil {
 			return err

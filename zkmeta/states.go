@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // NoLeader is the Leader of a partition that is offline.
@@ -118,7 +119,7 @@ func (c *Conn) writeStates(ctx context.Context, states map[TopicPartition]Partit
 		}
 	}
 	write := stateWrite{conn: c, states: states, commit: commit, results: make(map[TopicPartition]StateResult, len(states))}
-	batches := slices.Collect(slices.Chunk(slices.SortedFunc(maps.Keys(states), TopicPartition.Compare), batchSize))
+	batches := slices.Collect(slices.Chunk(kafka.Sorted(states), batchSize))
 	err := pipeline(ctx, len(batches), batchDepth, func(ctx context.Context, i int) error { return write.batch(ctx, batches[i]) })
 	return write.results, err
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // Watcher is a Reader that also watches whatever it reads, missing nodes included. The way to
@@ -166,9 +168,6 @@ func (shared *watch) notify(path string) {
 		if len(w.paths) < mostRemembered {
 			w.paths[path] = struct{}{}
 		}
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
+		wait.Wake(w.changed)
 	}
 }

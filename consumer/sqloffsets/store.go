@@ -14,10 +14,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // ErrFenced means that another consumer has taken over, and that nothing was written. Keep
@@ -120,7 +120,7 @@ func (s *Store) transact(ctx context.Context, next consumer.Offsets, work func(*
 	}
 	defer tx.Rollback() //nolint:errcheck // A transaction that is not committed ends with its connection.
 	// Offsets go first, so that a former owner does no work, and in order, so that two cannot deadlock.
-	for _, tp := range slices.SortedFunc(maps.Keys(next), consumer.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(next) {
 		if err := s.table.advance(ctx, tx, tp, s.claims[tp], next[tp]); err != nil {
 			return fmt.Errorf("save the offset of %s: %w", tp, err)
 		}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // healInterval is how often a failed directory is tried again.
@@ -13,10 +15,7 @@ const healInterval = time.Second
 type alarm chan struct{}
 
 func (a alarm) wake() {
-	select {
-	case a <- struct{}{}:
-	default:
-	}
+	wait.Wake(a)
 }
 
 // background is the state of a store's goroutines.

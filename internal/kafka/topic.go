@@ -8,6 +8,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -37,6 +39,11 @@ func (tp TopicPartition) String() string {
 // Compare orders by topic, then by partition.
 func (tp TopicPartition) Compare(other TopicPartition) int {
 	return cmp.Or(cmp.Compare(tp.Topic, other.Topic), cmp.Compare(tp.Partition, other.Partition))
+}
+
+// Sorted lists the partitions that a map has entries for, in order.
+func Sorted[Map ~map[TopicPartition]Value, Value any](entries Map) []TopicPartition {
+	return slices.SortedFunc(maps.Keys(entries), TopicPartition.Compare)
 }
 
 // ValidateTopic applies Kafka's naming rule, which also keeps a name from escaping a

@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"errors"
 	"maps"
 	"net"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/gregor/gregor/internal/process"
 	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/testenv/fakebroker"
 )
 
 // Kafka is one real broker.
@@ -81,7 +83,7 @@ func (k *Kafka) defaults() map[string]string {
 	return defaults
 }
 
-// Start runs the broker, and waits until it answers a request.
+// Start runs the broker, and waits until it has joined its cluster.
 func (k *Kafka) Start() {
 	k.t.Helper()
 	cmd := Program{release: k.release, classPath: k.release.jars(k.t)}.command(k.t, k.JVMFlags, "kafka.Kafka", k.properties)
@@ -96,7 +98,8 @@ func (k *Kafka) Start() {
 	})
 }
 
-// answering sends Metadata at a version that the release has. Kafka listens before it serves.
+// answering sends Metadata at a version that the release has. Kafka listens before it serves,
+// and 0.8 serves before it has registered.
 func (k *Kafka) answering() error {
 	conn, err := net.Dial("tcp", k.Addr)
 	if err != nil {
@@ -114,8 +117,16 @@ func (k *Kafka) answering() error {
 	if _, err := conn.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
 		return err
 	}
-	_, err = conn.Read(make([]byte, 1))
-	return err
+	frame, err := fakebroker.ReadFrame(conn)
+	if err != nil {
+		return err
+	}
+	const correlationIDBytes = 4
+	response := kmsg.MetadataResponse{Version: request.Version}
+	if err := response.ReadFrom(frame[min(len(frame), correlationIDBytes):]); err != nil || len(response.Brokers) > 0 {
+		return err
+	}
+	return errors.New("it knows no broker yet")
 }
 
 // PID is the broker's process id.

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/internal/kafka"
@@ -13,7 +12,7 @@ import (
 // replicas as far as racks allow, and then preferred leaders. Unlike a fresh placement, it leaves
 // a replica where it is unless there is a reason to copy it.
 func Reassign(current map[kafka.TopicPartition][]int32, brokers []Broker) (map[kafka.TopicPartition][]int32, error) {
-	partitions := slices.SortedFunc(maps.Keys(current), kafka.TopicPartition.Compare)
+	partitions := kafka.Sorted(current)
 	l := layout{brokers: alternateRacks(brokers), racks: countRacks(brokers), load: map[int32]int{}}
 	for _, tp := range partitions {
 		if err := checkFactor(len(current[tp]), brokers); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/internal/wire"
 )
 
@@ -107,10 +108,7 @@ func (c *Cluster) Changed() <-chan struct{} { return c.table.snapshot().changed 
 
 // Invalidate reports that a broker contradicted the routes. It never blocks.
 func (c *Cluster) Invalidate() {
-	select {
-	case c.stale <- struct{}{}:
-	default:
-	}
+	wait.Wake(c.stale)
 }
 
 // Refresh reads everything known again, and waits for it.

@@ -3,7 +3,6 @@ package topicadmin
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,23 +11,12 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// Status is how far one partition's reassignment has come.
-type Status int
-
-// The values of Status.
-const (
-	Done Status = iota
-	InProgress
-	// Differs means that the partition is not moving, and is not on the expected replicas.
-	Differs
-)
-
 // Reassign asks the controller to move partitions to the given replicas.
 func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) error {
 	if len(targets) == 0 {
 		return Refuse(kerr.InvalidRequest, "no partitions are given to reassign")
 	}
-	partitions := sortedKeys(targets)
+	partitions := kafka.Sorted(targets)
 	topics, err := readTopicsOf(ctx, conn, partitions)
 	if err != nil {
 		return err
@@ -52,32 +40,6 @@ func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPar
 		return Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
 	}
 	return err
-}
-
-// Progress compares the partitions' replicas with the targets of a reassignment.
-func Progress(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) (map[kafka.TopicPartition]Status, error) {
-	// The request goes after the topic changes, so reading it first never shows a gap between the two.
-	requested, _, err := conn.ReassignRequest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	topics, err := readTopicsOf(ctx, conn, sortedKeys(targets))
-	if err != nil {
-		return nil, err
-	}
-	statuses := make(map[kafka.TopicPartition]Status, len(targets))
-	for tp, target := range targets {
-		topic := topics[tp.Topic]
-		switch {
-		case len(requested[tp])+len(topic.Adding[tp.Partition])+len(topic.Removing[tp.Partition]) > 0:
-			statuses[tp] = InProgress
-		case slices.Equal(topic.Replicas[tp.Partition], target):
-			statuses[tp] = Done
-		default:
-			statuses[tp] = Differs
-		}
-	}
-	return statuses, nil
 }
 
 // ElectPreferred asks the controller to give partitions, or with nil all of them, to their
@@ -144,8 +106,4 @@ func readTopicsOf(ctx context.Context, conn *zkmeta.Conn, partitions []kafka.Top
 		}
 	}
 	return topics, nil
-}
-
-func sortedKeys(targets map[kafka.TopicPartition][]int32) []kafka.TopicPartition {
-	return slices.SortedFunc(maps.Keys(targets), kafka.TopicPartition.Compare)
 }

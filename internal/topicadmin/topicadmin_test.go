@@ -72,10 +72,9 @@ func TestReassignIsCheckedAndFollowed(t *testing.T) {
 	testenv.Must(t, topicadmin.Reassign(ctx, conn, targets{tp(2): {9, 3}})) // It may stay where it is already.
 	expectError(t, "a second request", topicadmin.Reassign(ctx, conn, targets{tp(0): {3}}), kerr.ReassignmentInProgress)
 
-	statuses, err := topicadmin.Progress(ctx, conn, targets{tp(0): {1}, tp(1): {3}, tp(2): {9, 3}})
+	requested, _, err := conn.ReassignRequest(ctx)
 	testenv.Must(t, err)
-	want := map[kafka.TopicPartition]topicadmin.Status{tp(0): topicadmin.Done, tp(1): topicadmin.Differs, tp(2): topicadmin.InProgress}
-	if diff := cmp.Diff(want, statuses); diff != "" {
+	if diff := cmp.Diff(targets{tp(2): {9, 3}}, requested); diff != "" {
 		t.Error(diff)
 	}
 }

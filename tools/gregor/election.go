@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -40,7 +39,7 @@ func electPreferred(c *cli.Context, client admin.Client) error {
 		return err
 	}
 	maps.DeleteFunc(before, func(_ kafka.TopicPartition, p admin.Partition) bool { return p.LedByPreferred() })
-	partitions := slices.SortedFunc(maps.Keys(before), kafka.TopicPartition.Compare)
+	partitions := kafka.Sorted(before)
 	if len(partitions) == 0 {
 		return printResult(c, []election{}, func(w io.Writer) { fmt.Fprintln(w, "Every partition is led by its preferred replica.") })
 	}

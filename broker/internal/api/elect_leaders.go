@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,7 +32,7 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 		outcomes, err = h.Controller.ElectLeaders(ctx, partitions, req.ElectionType == unclean)
 	}
 	if err == nil {
-		partitions = slices.SortedFunc(maps.Keys(outcomes), kafka.TopicPartition.Compare)
+		partitions = kafka.Sorted(outcomes)
 	}
 
 	resp := kmsg.NewPtrElectLeadersResponse()

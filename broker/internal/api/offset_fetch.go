@@ -2,8 +2,6 @@ package api
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -64,7 +62,7 @@ func (h *Handler) groupOffsets(ctx context.Context, version int16, asked kmsg.Of
 		fetched.offsets, fetched.err = h.Groups.Offsets(ctx, asked.Group, partitions)
 	}
 	if partitions == nil {
-		partitions = slices.SortedFunc(maps.Keys(fetched.offsets), kafka.TopicPartition.Compare)
+		partitions = kafka.Sorted(fetched.offsets)
 	}
 
 	group := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: h.code(fetched.err)}

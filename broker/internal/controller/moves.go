@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -150,7 +149,7 @@ func (m *Machine) aim(p *partition, target brokerSet) {
 func (m *Machine) SetReassignRequest(targets map[kafka.TopicPartition][]int32, version int32) {
 	before := m.reassignRequest.asks
 	m.reassignRequest.exists, m.reassignRequest.version, m.reassignRequest.asks = version != zkmeta.NotWritten, version, targets
-	for _, tp := range slices.SortedFunc(maps.Keys(targets), kafka.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(targets) {
 		switch p := m.partition(tp); {
 		case slices.Equal(before[tp], targets[tp]):
 		case p == nil || m.unreadable.has(tp.Topic):

@@ -202,7 +202,7 @@ func (w *world) settle() {
 }
 
 func (w *world) write(writes controller.Writes) {
-	for _, tp := range slices.SortedFunc(maps.Keys(writes.States), kafka.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(writes.States) {
 		if w.burn() {
 			w.machine.StateWritten(tp, w.writeState(tp, writes.States[tp]))
 		}

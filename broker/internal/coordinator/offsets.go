@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,7 +24,7 @@ func (c *Coordinator) CheckMetadata(metadata string) error {
 // Commits wait for that side by side. After a timeout they may still take effect.
 func (c *Coordinator) Commit(ctx context.Context, groupID string, caller Caller, offsets map[kafka.TopicPartition]offsetlog.Offset) error {
 	entries := make([]offsetlog.Entry, 0, len(offsets))
-	for _, partition := range slices.SortedFunc(maps.Keys(offsets), kafka.TopicPartition.Compare) {
+	for _, partition := range kafka.Sorted(offsets) {
 		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, new(offsets[partition])))
 	}
 	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, now time.Time) (appended, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 const (
@@ -66,10 +67,7 @@ func (f *fetcher) touch(partitions []kafka.TopicPartition, hurry bool) {
 		f.interrupted = true
 		f.watchdog.Reset(interruptGrace)
 	}
-	select {
-	case f.nudged <- struct{}{}:
-	default:
-	}
+	wait.Wake(f.nudged)
 }
 
 func (f *fetcher) run(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -32,10 +33,7 @@ func (o *outbox) add(item func()) {
 	o.mu.Lock()
 	item()
 	o.mu.Unlock()
-	select {
-	case o.filled <- struct{}{}:
-	default:
-	}
+	wait.Wake(o.filled)
 }
 
 func (o *outbox) take() (isrChanges map[*partition]struct{}, diskNotice bool) {

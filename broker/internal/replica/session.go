@@ -11,6 +11,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // session is the set of partitions that one client fetches. Partitions put themselves on its
@@ -124,10 +125,7 @@ func (s *session) notify(e *entry, bytes int64) {
 	}
 	s.mu.Unlock()
 	if wake {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		wait.Wake(s.wake)
 	}
 }
 

@@ -3,8 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -36,7 +34,7 @@ type Offsets map[kafka.TopicPartition]int64
 // Encode gives lines of topic, partition and offset.
 func (o Offsets) Encode() []byte {
 	data := checkpointHeader(len(o))
-	for _, tp := range slices.SortedFunc(maps.Keys(o), kafka.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(o) {
 		data = fmt.Appendf(data, "%s %d %d\n", tp.Topic, tp.Partition, o[tp])
 	}
 	return data

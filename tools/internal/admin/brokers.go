@@ -184,7 +184,7 @@ func (b viaBrokers) AwaitDeleted(ctx context.Context, topic string) error {
 
 func (b viaBrokers) Reassign(ctx context.Context, targets Assignment) error {
 	request := &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: controllerTimeoutMillis}
-	for name, partitions := range byTopic(sortedPartitions(targets)) {
+	for name, partitions := range byTopic(kafka.Sorted(targets)) {
 		topic := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: name}
 		for _, partition := range partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{

@@ -27,7 +27,7 @@ type planEntry struct {
 // NewPlanFile gives an assignment the form of --reassignment-json-file.
 func NewPlanFile(assignment Assignment) PlanFile {
 	file := PlanFile{Version: 1}
-	for _, tp := range sortedPartitions(assignment) {
+	for _, tp := range kafka.Sorted(assignment) {
 		file.Partitions = append(file.Partitions, planEntry{tp.Topic, &tp.Partition, assignment[tp]})
 	}
 	return file

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +47,7 @@ func Propose(ctx context.Context, client Client, topics []string, ids []int32, i
 
 // Current returns where the partitions of an assignment are now.
 func Current(ctx context.Context, client Client, targets Assignment) (Assignment, error) {
-	states, err := DescribePartitions(ctx, client, sortedPartitions(targets))
+	states, err := DescribePartitions(ctx, client, kafka.Sorted(targets))
 	return replicasOf(states), err
 }
 
@@ -91,7 +90,7 @@ func Progress(ctx context.Context, client Client, targets Assignment) ([]Move, e
 		return nil, err
 	}
 	var moves []Move
-	for _, tp := range sortedPartitions(targets) {
+	for _, tp := range kafka.Sorted(targets) {
 		move := Move{TopicPartition: tp, Status: MoveDiffers, Replicas: current[tp], Target: targets[tp]}
 		if slices.Contains(moving, tp) {
 			move.Status = MoveInProgress
@@ -106,7 +105,7 @@ func Progress(ctx context.Context, client Client, targets Assignment) ([]Move, e
 // Throttle limits the copying that a reassignment is about to cause, on each broker that sends or receives.
 func Throttle(ctx context.Context, client Client, current, targets Assignment, bytesPerSecond int64) error {
 	senders, receivers := map[string][]string{}, map[string][]string{}
-	for _, tp := range sortedPartitions(targets) {
+	for _, tp := range kafka.Sorted(targets) {
 		for _, id := range current[tp] {
 			senders[tp.Topic] = append(senders[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id))
 		}
@@ -129,7 +128,7 @@ func Throttle(ctx context.Context, client Client, current, targets Assignment, b
 // Unthrottle undoes Throttle, and reports whether there was anything to undo. The brokers'
 // limits stay while any other partition is moving.
 func Unthrottle(ctx context.Context, client Client, targets Assignment) (bool, error) {
-	topics, err := client.Describe(ctx, topicsOf(sortedPartitions(targets)))
+	topics, err := client.Describe(ctx, topicsOf(kafka.Sorted(targets)))
 	if err != nil {
 		return false, err
 	}
@@ -164,8 +163,4 @@ func alterBrokers(ctx context.Context, client Client, set map[string]string, rem
 		}
 	}
 	return nil
-}
-
-func sortedPartitions(assignment Assignment) []kafka.TopicPartition {
-	return slices.SortedFunc(maps.Keys(assignment), kafka.TopicPartition.Compare)
 }

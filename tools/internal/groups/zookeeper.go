@@ -124,7 +124,7 @@ func membersOwning(ids []string, owners map[kafka.TopicPartition]string) []Membe
 	for _, id := range ids {
 		claims[id] = []Claim{}
 	}
-	for _, tp := range slices.SortedFunc(maps.Keys(owners), kafka.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(owners) {
 		id := owners[tp]
 		if dash := strings.LastIndex(id, "-"); dash >= 0 && claims[id[:dash]] != nil {
 			id = id[:dash]

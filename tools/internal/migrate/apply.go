@@ -8,6 +8,7 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -49,8 +50,8 @@ func (m *Migration) awaitQuietPeriod(ctx context.Context) error {
 	if m.options.QuietPeriod > 0 && m.options.Announce != nil {
 		m.options.Announce(fmt.Sprintf("Watching for %s (--quiet-period) that no offset moves.", m.options.QuietPeriod))
 	}
-	if err := pause(ctx, m.options.QuietPeriod); err != nil {
-		return err
+	if !wait.Sleep(ctx, m.options.QuietPeriod) {
+		return ctx.Err()
 	}
 	return m.cluster.Refresh(ctx)
 }

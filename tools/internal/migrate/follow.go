@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // Pass is the state of things at one round of Follow.
@@ -42,8 +43,8 @@ func (m *Migration) Follow(ctx context.Context, interval time.Duration, onPass f
 				return report, err
 			}
 		}
-		if err := pause(ctx, interval); err != nil {
-			return Report{}, fmt.Errorf("stopped before the old consumers had left; run it again to go on: %w", err)
+		if !wait.Sleep(ctx, interval) {
+			return Report{}, fmt.Errorf("stopped before the old consumers had left; run it again to go on: %w", ctx.Err())
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/gregor/gregor/internal/peers"
 	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/wait"
 )
 
 func TestFullMigrateOnGregor(t *testing.T)   { gregorSite(t).thereAndBack() }
@@ -79,7 +80,7 @@ func (s *site) produceSteadily() (stop func() int) {
 	go func() {
 		sent := 0
 		defer func() { total <- sent; close(total) }()
-		for ; pause(running, 10*time.Millisecond) == nil; sent++ {
+		for ; wait.Sleep(running, 10*time.Millisecond); sent++ {
 			record := &kgo.Record{Topic: "t", Partition: int32(sent % 2), Value: []byte(strconv.Itoa(sent))}
 			if err := s.client.ProduceSync(s.ctx, record).FirstErr(); err != nil {
 				s.t.Errorf("produce: %v", err)

@@ -182,12 +182,3 @@ func (m *Migration) forEach(ctx context.Context, phase string, all []*Group, wor
 	}
 	return working.Wait()
 }
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(length):
-		return nil
-	}
-}

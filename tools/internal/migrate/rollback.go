@@ -60,7 +60,7 @@ func (m *Migration) rollBackGroup(ctx context.Context, group *Group, histories m
 	}
 	restored := positions{}
 	var removed []kafka.TopicPartition
-	for _, tp := range slices.SortedFunc(maps.Keys(histories), kafka.TopicPartition.Compare) {
+	for _, tp := range kafka.Sorted(histories) {
 		if !m.options.selectsTopic(tp) {
 			continue
 		}

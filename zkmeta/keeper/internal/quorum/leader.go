@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // view is who leads, as far as this voter knows. Its context ends when that changes.
@@ -60,7 +62,7 @@ func (n *Node) watchLeader() {
 func (n *Node) lead(v *view) {
 	// The barrier is refused during a handover, which may come to nothing.
 	for n.raft.Barrier(0).Error() != nil {
-		if !sleep(v.ctx, n.retryPause()) {
+		if !wait.Sleep(v.ctx, n.retryPause()) {
 			return
 		}
 	}

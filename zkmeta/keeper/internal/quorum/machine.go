@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // snapshotEveryBytes bounds the log when its entries are large.
@@ -52,7 +54,7 @@ func (m *machineAdapter) Apply(entry *raft.Log) any {
 	m.bytes += len(entry.Data)
 	if m.entries >= m.snapshotEvery || m.bytes >= snapshotEveryBytes {
 		m.entries, m.bytes = 0, 0
-		signal(m.snapshotDue)
+		wait.Wake(m.snapshotDue)
 	}
 	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // member is a voter as Raft knows it, both as id and as address: "<voter id>/<directory>".
@@ -80,7 +82,7 @@ func (n *Node) awaitFounders() []raft.Server {
 		if len(founders) == len(n.config.Voters) {
 			return founders
 		}
-		if !sleep(n.ctx, n.retryPause()) {
+		if !wait.Sleep(n.ctx, n.retryPause()) {
 			return nil
 		}
 	}
@@ -103,13 +105,13 @@ func (n *Node) admitStrangers(ctx context.Context) {
 				n.config.Logger.WithError(err).Warnf("Voter %d is not taking part in the quorum", p.id)
 			}
 			reported[p.id] = true
-			signal(n.dialFailed)
+			wait.Wake(n.dialFailed)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-n.dialFailed:
-			if !sleep(ctx, n.config.ElectionTimeout) {
+			if !wait.Sleep(ctx, n.config.ElectionTimeout) {
 				return
 			}
 		}

@@ -180,23 +180,6 @@ func (n *Node) Close() error {
 	return errors.Join(transportErr, n.raft.Shutdown().Error(), n.store.close())
 }
 
-// sleep waits for the duration and tells whether ctx is still live.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // raftLogger shows the library's lines at debug level: most repeat, many times a second, that a
 // voter is down. Failures of the disk are the exception.
 func raftLogger(log logrus.FieldLogger) hclog.Logger {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/gregor/gregor/internal/wait"
 )
 
 // stream gives the library its connections, each already checked to be with the right member.
@@ -24,7 +26,7 @@ var errUnreachable = errors.New("voter is unreachable")
 func (s *stream) Dial(address raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	conn, _, err := s.node.dial(s.node.ctx, member(address), forRaft)
 	if err != nil {
-		signal(s.node.dialFailed)
+		wait.Wake(s.node.dialFailed)
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
 	return conn, nil
@@ -76,7 +78,7 @@ func newTransport(n *Node, logger hclog.Logger) *transport {
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	for {
 		err := t.NetworkTransport.AppendEntries(id, target, request, response)
-		if !errors.Is(err, errUnreachable) || !sleep(t.node.ctx, t.node.retryPause()) {
+		if !errors.Is(err, errUnreachable) || !wait.Sleep(t.node.ctx, t.node.retryPause()) {
 			return err
 		}
 		r := t.raft.Load()

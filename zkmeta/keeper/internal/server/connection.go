@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
@@ -58,7 +59,7 @@ type output struct {
 
 func (c *connection) send(out output) {
 	c.output = append(c.output, out)
-	signal(c.hasOutput)
+	wait.Wake(c.hasOutput)
 }
 
 // ServeConn serves a client until either side hangs up. The caller closes the socket.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
 
@@ -66,7 +67,7 @@ func (s *Server) timeSessions() {
 		var heard map[int64]struct{}
 		timeouts, heard = s.tick(term != 0)
 		if term == 0 {
-			signal(s.reportDue)
+			wait.Wake(s.reportDue)
 		} else if expired := silent.advance(tick, timeouts, heard); len(expired) > 0 {
 			s.expire(term, expired)
 		}

@@ -1,6 +1,10 @@
 package server
 
-import "time"
+import (
+	"time"
+
+	"github.com/gregor/gregor/internal/wait"
+)
 
 // A client takes any answer as proof that its session is safe for another timeout. Only the leader
 // can promise that, so any other voter answers only while the leader has heard of the session lately.
@@ -12,7 +16,7 @@ func (s *Server) hear(c *connection) error {
 	s.heard[c.caller.Session] = struct{}{}
 	s.mu.Unlock()
 	for s.node.Leading() == 0 && s.isOverdue(c) {
-		signal(s.reportDue)
+		wait.Wake(s.reportDue)
 		select {
 		case <-c.wasConfirmed:
 		case <-c.ctx.Done():
@@ -30,7 +34,7 @@ func (s *Server) isOverdue(c *connection) bool {
 
 func (c *connection) confirm(upTo time.Time) {
 	c.confirmed = upTo
-	signal(c.wasConfirmed)
+	wait.Wake(c.wasConfirmed)
 }
 
 // reviewUnconfirmed hangs up on clients whose words have long failed to reach the leader, while they

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
@@ -60,7 +61,7 @@ func (p *proposals) add(ctx context.Context, commands ...tree.Command) (tree.Ori
 	b := p.waiting[len(p.waiting)-1]
 	b.commands = append(b.commands, commands...)
 	b.bytes += size
-	signal(p.ready)
+	wait.Wake(p.ready)
 	return b.origin, nil
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
@@ -101,7 +102,7 @@ func (s *Server) Apply(data []byte) error {
 func (s *Server) applied(command tree.Command, outcome tree.Outcome) {
 	if command.Kind != tree.Submit && !outcome.Refused {
 		s.heard[command.Session] = struct{}{}
-		signal(s.sessionsChanged)
+		wait.Wake(s.sessionsChanged)
 	}
 	if displaced := s.connections[outcome.Displaced]; displaced != nil {
 		s.drop(displaced)
@@ -141,7 +142,7 @@ func (s *Server) Restore(snapshot []byte) error {
 	for _, c := range s.connections {
 		s.drop(c)
 	}
-	signal(s.sessionsChanged)
+	wait.Wake(s.sessionsChanged)
 	s.wakeWaiters()
 	return nil
 }
@@ -213,11 +214,4 @@ func randomBytes(count int) []byte {
 	b := make([]byte, count)
 	_, _ = rand.Read(b) // It never fails.
 	return b
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

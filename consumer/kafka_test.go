@@ -11,7 +11,6 @@ import (
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
 )
 
 func startKafka(t *testing.T, release peers.Release) site {
@@ -22,10 +21,6 @@ func startKafka(t *testing.T, release peers.Release) site {
 	}
 	s.bootstrap = []string{peers.StartKafka(t, release, settings).Addr}
 	if release == peers.Kafka08 {
-		testenv.Eventually(t, "the broker, which answers before it registers", func() error {
-			_, err := s.zk.Broker(t.Context(), 1)
-			return err
-		})
 		return s.writing(t, kgo.MaxVersions(kversion.V0_8_2()), kgo.DisableIdempotentWrite(), kgo.ProducerBatchCompression(kgo.GzipCompression()))
 	}
 	return s.writing(t)

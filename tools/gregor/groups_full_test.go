@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -20,12 +19,6 @@ func startKafkaForGroups(t *testing.T, release peers.Release) (broker *peers.Kaf
 	}
 	broker = peers.StartKafka(t, release, settings)
 	if release == peers.Kafka08 {
-		testenv.Eventually(t, "the broker, which serves before it registers", func() error {
-			if got := gregor(t, "", "zk", "get", "/brokers/ids/1", "--zookeeper", settings["zookeeper.connect"]); got.code != exitDone {
-				return errors.New(got.stderr)
-			}
-			return nil
-		})
 		for _, partition := range []string{"0", "1"} {
 			kcat := peers.Kcat(t, "-P", "-b", broker.Addr, "-t", "haha", "-p", partition, "-X", "api.version.request=false", "-X", "broker.version.fallback=0.8.2")
 			kcat.Stdin = strings.NewReader(strings.Repeat("record\n", 10))

@@ -9,7 +9,6 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/tools/internal/groups"
 )
 
 // Apply copies the offsets of groups that are not live. It never changes the source. If it
@@ -61,8 +60,8 @@ func (m *Migration) applyGroup(ctx context.Context, group *Group, written *journ
 	if err == nil {
 		err = checkStill(ctx, m.target, group.TargetName, group.target)
 	}
-	if errors.Is(err, groups.ErrActive) {
-		group.refuse(err.Error())
+	if live, isLive := errors.AsType[liveError](err); isLive {
+		group.refuse(string(live))
 		return nil
 	}
 	if err != nil {

@@ -52,8 +52,8 @@ func (m *Migration) Cleanup(ctx context.Context, path string, format Format) (Re
 		return Report{}, err
 	}
 	for _, group := range all {
-		if group.source.members != nil && group.Error == "" {
-			group.refuse(group.source.members.Error())
+		if group.source.members != "" && group.Error == "" {
+			group.refuse(group.source.members)
 		}
 	}
 	verified := slices.DeleteFunc(slices.Clone(all), func(group *Group) bool { return !group.complete() })

@@ -98,8 +98,10 @@ func (f *follower) look(ctx context.Context, judge rule) (all []*Group, active b
 	}
 	for _, group := range all {
 		before, seen := f.previous[group.Name]
-		intruder := group.target.members
-		if intruder == nil && seen {
+		var intruder error
+		if group.target.members != "" {
+			intruder = liveError(group.target.members)
+		} else if seen {
 			intruder = group.target.movedSince(before.target)
 		}
 		switch {
@@ -107,7 +109,7 @@ func (f *follower) look(ctx context.Context, judge rule) (all []*Group, active b
 			return nil, false, errors.New(group.Error)
 		case intruder != nil:
 			return nil, false, fmt.Errorf("stopped, because a new consumer of group %q has appeared in %s: %w", group.TargetName, f.target.name(), intruder)
-		case !seen || group.source.members != nil || group.source.movedSince(before.source) != nil:
+		case !seen || group.source.members != "" || group.source.movedSince(before.source) != nil:
 			active, f.lastActive = true, time.Now()
 		}
 		f.previous[group.Name] = group
@@ -117,7 +119,7 @@ func (f *follower) look(ctx context.Context, judge rule) (all []*Group, active b
 
 func measure(all []*Group) (pass Pass) {
 	for _, group := range all {
-		if group.source.members != nil {
+		if group.source.members != "" {
 			pass.LiveGroups++
 		}
 		for _, row := range group.Rows {

@@ -48,7 +48,7 @@ func (s *kafkaStore) read(ctx context.Context, group string) (r reading, err err
 			return r, fmt.Errorf("read the offsets of group %q in kafka: %w", group, err)
 		}
 	}
-	if r.members == nil && len(r.offsets) == 0 {
+	if r.members == "" && len(r.offsets) == 0 {
 		r.absent = fmt.Errorf("%w in kafka: %q", groups.ErrNotFound, group)
 	}
 	return r, nil

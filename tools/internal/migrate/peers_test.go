@@ -41,10 +41,8 @@ func kafkaSite(t *testing.T, release peers.Release) *site {
 		testenv.Must(t, err)
 		return s
 	}
-	testenv.Eventually(t, "the broker to register", func() error {
-		_, err := topicadmin.Create(s.ctx, s.conn, topicadmin.Spec{Name: "t", Partitions: 2, ReplicationFactor: 1})
-		return err
-	})
+	_, err := topicadmin.Create(s.ctx, s.conn, topicadmin.Spec{Name: "t", Partitions: 2, ReplicationFactor: 1})
+	testenv.Must(t, err)
 	testenv.Must(t, topicadmin.AwaitLeaders(s.ctx, s.conn, "t"))
 	return s
 }

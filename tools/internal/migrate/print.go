@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/gregor/gregor/tools/internal/znodes"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // Print writes the report as a table, followed by what concerns whole groups and a summary.
@@ -39,9 +39,9 @@ func (r Report) Print(to io.Writer) error {
 
 func (g *Group) label() string {
 	if g.TargetName != g.Name {
-		return znodes.Printable([]byte(g.Name + " -> " + g.TargetName))
+		return kafka.Printable(g.Name + " -> " + g.TargetName)
 	}
-	return znodes.Printable([]byte(g.Name))
+	return kafka.Printable(g.Name)
 }
 
 func (g *Group) printRows(w io.Writer) {
@@ -51,7 +51,7 @@ func (g *Group) printRows(w io.Writer) {
 		if row.Action.writes() && row.New != row.Source {
 			action += " " + row.New.String()
 		}
-		topic := znodes.Printable([]byte(cmp.Or(row.Topic, "-")))
+		topic := kafka.Printable(cmp.Or(row.Topic, "-"))
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
 			label, topic, Offset(row.Partition), row.Source, row.Target, row.LogStart, row.LogEnd, action, row.Reason)
 	}

@@ -77,8 +77,8 @@ func (m *Migration) rollBackGroup(ctx context.Context, group *Group, histories m
 	switch {
 	case !group.hasWrites():
 		return nil
-	case now.members != nil:
-		group.refuse(now.members.Error())
+	case now.members != "":
+		group.refuse(now.members)
 		return nil
 	}
 	return m.writeAndReadBack(ctx, group, restored, removed)

@@ -34,8 +34,8 @@ type positions = map[kafka.TopicPartition]route.Committed
 type reading struct {
 	// absent is nil if the source knows the group, and otherwise says that it does not.
 	absent error
-	// members is nil if the group has none, and otherwise names them.
-	members error
+	// members names the group's members, if it has any.
+	members string
 	offsets positions
 	faults  []fault
 	// versions lets ZooKeeper confirm the reading cheaply.
@@ -70,25 +70,30 @@ func (r reading) movedSince(earlier reading) error {
 	return nil
 }
 
-// checkStill gives groups.ErrActive if a group has members, or offsets other than it had.
+// liveError says who or what shows that a group is live.
+type liveError string
+
+func (e liveError) Error() string { return string(e) }
+
+// checkStill gives a liveError if a group has members, or offsets other than it had.
 func checkStill(ctx context.Context, in source, group string, earlier reading) error {
 	now, err := in.reread(ctx, group, earlier)
 	if err != nil {
 		return err
 	}
-	if now.members != nil {
-		return now.members
+	if now.members != "" {
+		return liveError(now.members)
 	}
 	if moved := now.movedSince(earlier); moved != nil {
-		return fmt.Errorf("something commits for group %q in %s (%w): %w", group, in.name(), moved, groups.ErrActive)
+		return liveError(fmt.Sprintf("something commits for group %q in %s (%v): %v", group, in.name(), moved, groups.ErrActive))
 	}
 	return nil
 }
 
 // membersOf tells a group's members from a failure to ask for them.
-func membersOf(ctx context.Context, in groups.Store, group string) (members, err error) {
+func membersOf(ctx context.Context, in groups.Store, group string) (members string, err error) {
 	if err = in.CheckInactive(ctx, group); errors.Is(err, groups.ErrActive) {
-		return err, nil
+		return err.Error(), nil
 	}
-	return nil, err
+	return "", err
 }

@@ -48,9 +48,7 @@ func (m *Migration) survey(ctx context.Context, judge rule, written *journal) ([
 	}
 	all, err := m.readGroups(ctx, func(group *Group) (err error) {
 		group.target, err = m.target.read(ctx, group.TargetName)
-		if live := cmp.Or(group.source.members, group.target.members); live != nil {
-			group.Live = live.Error()
-		}
+		group.Live = cmp.Or(group.source.members, group.target.members)
 		return err
 	})
 	if err != nil {
@@ -98,7 +96,7 @@ func (m *Migration) readGroups(ctx context.Context, more func(*Group) error) ([]
 func (m *Migration) checkTopicsMatch(all []*Group) error {
 	unmatched := slices.Clone(m.options.Topics)
 	for _, group := range all {
-		if group.Error != "" || group.source.members != nil || len(unmatched) == 0 {
+		if group.Error != "" || group.source.members != "" || len(unmatched) == 0 {
 			return nil // It may have offsets of those topics that were not seen, or have them soon.
 		}
 		for tp := range group.source.offsets {

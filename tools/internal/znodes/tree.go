@@ -7,11 +7,9 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -76,20 +74,12 @@ func PrintTree(ctx context.Context, w io.Writer, reader zkmeta.Reader, root stri
 
 // Line shows a node under the given name, with its data and whether it is ephemeral.
 func Line(name string, node zkmeta.Node) string {
+	name = kafka.Printable(name)
 	if len(node.Data) > 0 {
-		name += " = " + Printable(node.Data)
+		name += " = " + kafka.Printable(string(node.Data))
 	}
 	if node.Stat.EphemeralOwner != 0 {
 		name += "  (ephemeral)"
 	}
 	return name
-}
-
-// Printable is data as one line that is safe for a terminal: as it is, or else quoted.
-func Printable(data []byte) string {
-	text := string(data)
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl) {
-		return text
-	}
-	return strconv.Quote(text)
 }

@@ -81,16 +81,24 @@ func (t Table) Lookup(name string) (Setting, bool) {
 	return Setting{}, false
 }
 
-// nearest returns the name that a misspelling most likely meant, or "" if none is close.
 func (t Table) nearest(name string) string {
+	names := make([]string, len(t))
+	for i, setting := range t {
+		names[i] = setting.Name
+	}
+	return Nearest(name, names)
+}
+
+// Nearest returns the candidate that a misspelt name most likely meant, or "" if none is close.
+func Nearest(name string, candidates []string) string {
 	const longestPlausibleName = 100
 	if len(name) > longestPlausibleName {
 		return ""
 	}
 	best, bestDistance := "", len(name)/3+1
-	for _, setting := range t {
-		if distance := smetrics.WagnerFischer(name, setting.Name, 1, 1, 1); distance < bestDistance {
-			best, bestDistance = setting.Name, distance
+	for _, candidate := range candidates {
+		if distance := smetrics.WagnerFischer(name, candidate, 1, 1, 1); distance < bestDistance {
+			best, bestDistance = candidate, distance
 		}
 	}
 	return best

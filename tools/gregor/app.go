@@ -35,7 +35,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	results := &checkedWriter{to: stdout}
 	app := newApp()
 	app.Reader, app.Writer, app.ErrWriter = stdin, results, stderr
-	err := app.RunContext(ctx, append([]string{app.Name}, flagsFirst(app.Commands, args)...))
+	args, err := tidyArguments(app.Name, app.Commands, args)
+	if err == nil {
+		err = app.RunContext(ctx, append([]string{app.Name}, args...))
+	}
 	if err == nil {
 		err = results.Err()
 	}
@@ -76,6 +79,11 @@ func applyConventions(commands []*cli.Command) {
 			applyConventions(command.Subcommands)
 		default:
 			command.Flags = append(command.Flags, choiceFlag("log-level", "", "the least `LEVEL` to log", "debug", "info", "warn", "error"))
+			for _, flag := range command.Flags {
+				if repeated, ok := flag.(*cli.StringSliceFlag); ok {
+					repeated.KeepSpace = true // A space is a fine key.separator.
+				}
+			}
 			if command.ArgsUsage == "" {
 				command.Before = refuseArguments
 			}

@@ -37,9 +37,13 @@ func consoleConsumerCommand() *cli.Command {
 			&cli.StringFlag{Name: "offset", Usage: "start --partition at `OFFSET`: a number, earliest or latest"},
 			&cli.Int64Flag{Name: "max-messages", DefaultText: "no limit", Usage: "stop after `COUNT` records"},
 			&cli.Int64Flag{Name: "timeout-ms", DefaultText: "never", Usage: "stop when no record comes for so many `MILLISECONDS`"},
-			&cli.StringSliceFlag{Name: "property", Aliases: []string{"formatter-property"}, KeepSpace: true, Usage: "layout, as `KEY=VALUE`: " +
+			&cli.StringSliceFlag{Name: "property", Aliases: []string{"formatter-property"}, Usage: "layout, as `KEY=VALUE`: " +
 				"print.key, print.offset, print.partition, print.timestamp, print.topic, print.headers, print.value, " +
-				"key.separator, line.separator, headers.separator, null.literal"},
+				"key.separator, line.separator, headers.separator, null.literal, key.deserializer, value.deserializer"},
+			&cli.StringFlag{Name: "formatter", Usage: "Kafka's `CLASS`: OffsetsMessageFormatter or GroupMetadataMessageFormatter decodes __consumer_offsets"},
+			&cli.StringFlag{Name: "key-deserializer", Usage: "short for --property key.deserializer=`CLASS`"},
+			&cli.StringFlag{Name: "value-deserializer", Usage: "short for --property value.deserializer=`CLASS`"},
+			&cli.StringFlag{Name: "isolation-level", Hidden: true}, // The consumer says which level it lacks.
 			&cli.StringSliceFlag{Name: "consumer-property", Aliases: []string{"command-property"}, Usage: "a consumer setting, as `KEY=VALUE`"},
 			&cli.StringFlag{Name: "consumer.config", Usage: "properties `FILE` with consumer settings"},
 			&cli.BoolFlag{Name: "new-consumer", Hidden: true}, // Kafka 0.9 to 1.1 took it; the address says the same.
@@ -93,6 +97,8 @@ func consoleSource(c *cli.Context) (tail.Source, error) {
 	}
 	partition := c.Int("partition")
 	switch {
+	case c.IsSet("group") && c.String("group") == "":
+		return source, usagef(c, "--group is empty; leave it out to read without committing")
 	case c.IsSet("offset") && !c.IsSet("partition"):
 		return source, usagef(c, "--offset needs --partition")
 	case c.IsSet("offset") && c.Bool("from-beginning"):
@@ -132,8 +138,13 @@ func consoleOutput(c *cli.Context) (format tail.Format, limits tail.Limits, err 
 	if err != nil {
 		return format, limits, err
 	}
-	if format, err = tail.ParseFormat(properties); err != nil {
-		return format, limits, usagef(c, "--property: %v", err)
+	for _, part := range []string{"key", "value"} {
+		if c.IsSet(part + "-deserializer") {
+			properties[part+".deserializer"] = c.String(part + "-deserializer")
+		}
+	}
+	if format, err = tail.ParseFormat(c.String("formatter"), properties); err != nil {
+		return format, limits, usagef(c, "%v", err)
 	}
 	return format, limits, nil
 }
@@ -152,6 +163,9 @@ func consoleConsumerConfig(c *cli.Context) (consumer.Config, error) {
 	maps.Copy(values, properties)
 	if c.IsSet("group") {
 		values["group.id"] = c.String("group")
+	}
+	if c.IsSet("isolation-level") {
+		values["isolation.level"] = c.String("isolation-level")
 	}
 	if c.Bool("from-beginning") {
 		values["auto.offset.reset"] = string(consumer.Earliest)

@@ -33,9 +33,9 @@ var producerShorthands = []struct{ flag, setting, usage string }{
 func consoleProducerCommand() *cli.Command {
 	flags := withClusterFlags(
 		&cli.StringFlag{Name: "topic", Usage: "the `TOPIC` to send to"},
-		&cli.StringSliceFlag{Name: "property", Usage: "how to read lines, as `KEY=VALUE`: parse.key, key.separator, parse.headers, " +
+		&cli.StringSliceFlag{Name: "property", Aliases: []string{"reader-property"}, Usage: "how to read lines, as `KEY=VALUE`: parse.key, key.separator, parse.headers, " +
 			"headers.delimiter, headers.separator, headers.key.separator, null.marker, ignore.error"},
-		&cli.StringSliceFlag{Name: "producer-property", Usage: "a producer setting, as `KEY=VALUE`"},
+		&cli.StringSliceFlag{Name: "producer-property", Aliases: []string{"command-property"}, Usage: "a producer setting, as `KEY=VALUE`"},
 		&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
 		&cli.BoolFlag{Name: "sync", Usage: "wait for each line to be delivered before reading the next"},
 	)

@@ -25,7 +25,10 @@ type groupsTool struct {
 
 func (g groupsTool) run(args string) outcome {
 	g.t.Helper()
-	return gregor(g.t, "", slices.Concat([]string{"consumer-groups", "--timeout", "60000"}, g.address, strings.Fields(args))...)
+	if !strings.Contains(args, "--timeout") {
+		args += " --timeout 60000"
+	}
+	return gregor(g.t, "", slices.Concat([]string{"consumer-groups"}, g.address, strings.Fields(args))...)
 }
 
 // want requires exit 0, and that each row is a whole line of the output, however it is aligned.

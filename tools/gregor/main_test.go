@@ -55,22 +55,30 @@ func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 		"--frobnicate":                     "-frobnicate",
 		"completion":                       "name a shell",
 		"completion bash --frobnicate":     "`gregor completion --help`",
-		"completion bash --log-level":      "needs an argument",
+		"completion bash --log-level":      "needs a value",
 		"completion bash --log-level loud": `"loud"`,
 		"topics --list":                    "--zookeeper or --bootstrap-server",
 		"topics --list --describe":         "exactly one",
 		"topics --list haha":               `unexpected argument "haha"`,
 		"topics --create":                  "needs --topic",
-		"topics --create --topic t --partitions 0": "--partitions",
-		"topics --create --topic t --config x":     "key=value",
-		"configs --alter --broker one":             "not a broker id",
-		"reassign-partitions --execute":            "--reassignment-json-file",
-		"zk get brokers":                           "one path",
-		"up --brokers 0":                           "--brokers",
-		"migrate":                                  "plan, apply",
-		"migrate plan":                             "--all-groups",
-		"migrate apply --all-groups --to disk":     "kafka, zookeeper",
-		"migrate rollback":                         "--journal",
+		"topics --create --topic t --partitions 0":   "--partitions",
+		"topics --create --topic t --config x":       "key=value",
+		"configs --alter --broker one":               "not a broker id",
+		"reassign-partitions --execute":              "--reassignment-json-file",
+		"zk get brokers":                             "one path",
+		"up --brokers 0":                             "--brokers",
+		"kafka-topics.sh --list":                     "`gregor topics`",
+		"topics --delete --topic a --topic b":        "--topic is given twice",
+		"topics --list --bootstrap-servers x":        "did you mean --bootstrap-server?",
+		"topics --create --replica 1":                "--replication-factor or --replica-assignment",
+		"topics --create --partitions 0x10":          "not a whole number",
+		"consume --topic t --group --from-beginning": "--group needs a value",
+		"consume --topic t --group=":                 "--group is empty",
+		"consume --topic t --formatter my.Own":       "OffsetsMessageFormatter",
+		"migrate":                                    "plan, apply",
+		"migrate plan":                               "--all-groups",
+		"migrate apply --all-groups --to disk":       "kafka, zookeeper",
+		"migrate rollback":                           "--journal",
 	} {
 		got := gregor(t, "", strings.Fields(args)...)
 		got.wantFailure(t, exitUsage, want)
@@ -80,19 +88,24 @@ func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 	}
 }
 
-func TestFlagsMayFollowArguments(t *testing.T) {
+func TestArgumentsReadAsInKafkasScripts(t *testing.T) {
 	commands := []*cli.Command{{Name: "zk", Subcommands: []*cli.Command{{
-		Name:  "get",
-		Flags: []cli.Flag{&cli.StringFlag{Name: "from"}, &cli.BoolFlag{Name: "all"}},
+		Name: "get",
+		Flags: []cli.Flag{
+			&cli.StringSliceFlag{Name: "from"}, &cli.BoolFlag{Name: "all"},
+			&cli.IntFlag{Name: "partitions"}, &cli.StringFlag{Name: "compression-codec"},
+		},
 	}}}}
 	for args, want := range map[string]string{
-		"zk get /a --from x --all /b": "zk get --from x --all -- /a /b",
-		"zk get /a --from=x -from -1": "zk get --from=x -from -1 -- /a",
-		"zk get /a -- --all":          "zk get -- /a --all",
-		"zk put /a --all":             "zk put /a --all",
+		"zk get /a --from x --all /b":      "zk get --from=x --all -- /a /b",
+		"zk get /a --from=x -from -1":      "zk get --from=x --from=-1 -- /a",
+		"zk get /a -- --all":               "zk get -- /a --all",
+		"zk put /a --all":                  "zk put /a --all",
+		"zk get --partition 010":           "zk get --partitions=10 --",
+		"zk get --compression-codec --all": "zk get --compression-codec=gzip --all --",
 	} {
-		if got := flagsFirst(commands, strings.Fields(args)); !slices.Equal(got, strings.Fields(want)) {
-			t.Errorf("%s became %q, want %s", args, got, want)
+		if got, err := tidyArguments("gregor", commands, strings.Fields(args)); err != nil || !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s became %q, %v; want %s", args, got, err, want)
 		}
 	}
 }

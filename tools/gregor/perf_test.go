@@ -27,8 +27,8 @@ func TestPerfTestsCountWhatWasSentAndRead(t *testing.T) {
 	}
 	read += "--zookeeper " + c.ZooKeeper
 	testenv.WantPhrases(t, mustGregor(t, strings.Fields(read+" --show-detailed-stats")...), "threadId", ", 0, 1.0000, ")
-	gregor(t, "", strings.Fields(read+" --from-latest --timeout 50")...).wantFailure(t, exitFailed, "read 0 of 2048 records")
-	gregor(t, "", strings.Fields(read+" --topic absent")...).wantFailure(t, exitFailed, "absent")
+	gregor(t, "", strings.Fields(strings.Replace(read, "60000", "50 --from-latest", 1))...).wantFailure(t, exitFailed, "read 0 of 2048 records")
+	gregor(t, "", strings.Fields(strings.Replace(read, "--topic t", "--topic absent", 1))...).wantFailure(t, exitFailed, "absent")
 	gregor(t, "", strings.Fields(send+" --record-size 30000")...).wantFailure(t, exitFailed, "too large", "0 delivered")
 }
 

@@ -38,7 +38,7 @@ func topicsCommand() *cli.Command {
 			&cli.IntFlag{Name: "replication-factor", Usage: "how many replicas of each, `N`", DefaultText: "the brokers' default, or up to 3 through ZooKeeper"},
 			&cli.StringFlag{Name: "replica-assignment", Usage: "each partition's brokers, as a `LIST` like 1:2,2:3"},
 			&cli.StringSliceFlag{Name: "config", Usage: "a setting of the topic, as `KEY=VALUE`"},
-			&cli.StringSliceFlag{Name: "delete-config", Usage: "with --alter, a `KEY` to return to its default"},
+			&cli.StringSliceFlag{Name: "delete-config", Aliases: []string{"deleteConfig"}, Usage: "with --alter, a `KEY` to return to its default"},
 			&cli.BoolFlag{Name: "disable-rack-aware", Usage: "ignore racks when placing replicas through ZooKeeper"},
 			&cli.BoolFlag{Name: "if-not-exists", Usage: "with --create, accept a topic that exists"},
 			&cli.BoolFlag{Name: "if-exists", Usage: "accept that no topic matches"},
@@ -46,6 +46,7 @@ func topicsCommand() *cli.Command {
 			&cli.BoolFlag{Name: "under-replicated-partitions", Usage: "describe only partitions with a replica out of sync"},
 			&cli.BoolFlag{Name: "unavailable-partitions", Usage: "describe only partitions without a leader"},
 			&cli.BoolFlag{Name: "topics-with-overrides", Usage: "describe only topics with settings of their own"},
+			&cli.BoolFlag{Name: "force", Hidden: true}, // It silenced a question that Gregor does not ask.
 			outputFlag(),
 		),
 		Action: runTopics,

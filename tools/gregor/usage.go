@@ -40,6 +40,9 @@ func refuseMissingCommand(c *cli.Context) error {
 	if !c.Args().Present() {
 		return usagef(c, "give a command: %s", strings.Join(names, ", "))
 	}
+	if script := strings.TrimSuffix(strings.TrimPrefix(c.Args().First(), "kafka-"), ".sh"); slices.Contains(names, script) {
+		return usagef(c, "Kafka's %s is `gregor %s` here", c.Args().First(), script)
+	}
 	return usagef(c, "unknown command %q; choose from %s", c.Args().First(), strings.Join(names, ", "))
 }
 
@@ -73,43 +76,4 @@ func choiceFlag(name, usual, usage string, choices ...string) cli.Flag {
 			return nil
 		},
 	}
-}
-
-// flagsFirst moves a command's flags ahead of its arguments, since the library stops
-// reading flags at the first argument, and people write `broker server.properties --override k=v`.
-func flagsFirst(commands []*cli.Command, args []string) []string {
-	if len(args) == 0 {
-		return nil
-	}
-	i := slices.IndexFunc(commands, func(command *cli.Command) bool { return command.HasName(args[0]) })
-	if i < 0 {
-		return args
-	}
-	command := commands[i]
-	if len(command.Subcommands) > 0 {
-		return append([]string{args[0]}, flagsFirst(command.Subcommands, args[1:])...)
-	}
-	flags, arguments := []string{args[0]}, []string{"--"}
-	for rest := args[1:]; len(rest) > 0; rest = rest[1:] {
-		switch word := rest[0]; {
-		case word == "--":
-			return slices.Concat(flags, arguments, rest[1:])
-		case !strings.HasPrefix(word, "-") || word == "-":
-			arguments = append(arguments, word)
-		case !takesValue(command, strings.TrimLeft(word, "-")):
-			flags = append(flags, word)
-		case len(rest) == 1:
-			return append(flags, word) // The library reports the missing value.
-		default:
-			flags, rest = append(flags, word, rest[1]), rest[1:]
-		}
-	}
-	return append(flags, arguments...)
-}
-
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
-		documented, ok := flag.(cli.DocGenerationFlag)
-		return ok && documented.TakesValue() && slices.Contains(flag.Names(), name)
-	})
 }

@@ -2,9 +2,11 @@ package tail
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/offsetlog"
 	"github.com/gregor/gregor/internal/settings"
 )
 
@@ -13,11 +15,24 @@ type Format struct {
 	timestamp, topic, partition, offset, headers, key, value bool
 
 	fieldSeparator, lineSeparator, headerSeparator, null string
+
+	decodeKey, decodeValue deserializer
+	// entries, if set, picks the records of __consumer_offsets to print decoded.
+	entries *offsetlog.Kind
 }
 
-// ParseFormat reads the values of --property.
-func ParseFormat(properties map[string]string) (Format, error) {
+// ParseFormat reads --formatter and the values of --property.
+func ParseFormat(formatter string, properties map[string]string) (Format, error) {
 	f := Format{value: true, fieldSeparator: "\t", lineSeparator: "\n", headerSeparator: ",", null: "null"}
+	switch className(formatter) {
+	case "", "DefaultMessageFormatter":
+	case "OffsetsMessageFormatter":
+		f.entries = new(offsetlog.KindOffset)
+	case "GroupMetadataMessageFormatter":
+		f.entries = new(offsetlog.KindGroup)
+	default:
+		return f, fmt.Errorf("--formatter %q is not DefaultMessageFormatter, OffsetsMessageFormatter or GroupMetadataMessageFormatter", formatter)
+	}
 	texts := map[string]*string{
 		"key.separator": &f.fieldSeparator, "line.separator": &f.lineSeparator,
 		"headers.separator": &f.headerSeparator, "null.literal": &f.null,
@@ -30,6 +45,8 @@ func ParseFormat(properties map[string]string) (Format, error) {
 		settings.Bool("print.headers", &f.headers, ""),
 		settings.Bool("print.key", &f.key, ""),
 		settings.Bool("print.value", &f.value, ""),
+		deserializerSetting("key.deserializer", &f.decodeKey),
+		deserializerSetting("value.deserializer", &f.decodeValue),
 	}
 	for name, field := range texts {
 		// The table trims what it is given, and a separator may well be a space.
@@ -41,11 +58,17 @@ func ParseFormat(properties map[string]string) (Format, error) {
 	if len(unknown) > 0 {
 		err = errors.New(unknown[0].String())
 	}
-	return f, err
+	if err != nil {
+		return f, fmt.Errorf("--property: %w", err)
+	}
+	return f, nil
 }
 
 // Append adds one record's line to text.
 func (f Format) Append(text []byte, record consumer.Record) []byte {
+	if f.entries != nil {
+		return f.appendEntry(text, record)
+	}
 	first := true
 	field := func(label string) {
 		if !first {
@@ -76,13 +99,23 @@ func (f Format) Append(text []byte, record consumer.Record) []byte {
 	}
 	if f.key {
 		field("")
-		text = f.appendBytes(text, record.Key)
+		text = f.appendBytes(text, f.decodeKey.apply(record.Key))
 	}
 	if f.value {
 		field("")
-		text = f.appendBytes(text, record.Value)
+		text = f.appendBytes(text, f.decodeValue.apply(record.Value))
 	}
 	return append(text, f.lineSeparator...)
+}
+
+func (f Format) appendEntry(text []byte, record consumer.Record) []byte {
+	switch entry, err := offsetlog.Decode(record.Key, record.Value); {
+	case err != nil:
+		return fmt.Appendf(text, "<%s at %d: %v>%s", record.TopicPartition(), record.Offset, err, f.lineSeparator)
+	case entry.Key.Kind == *f.entries:
+		return append(text, entry.String()+f.lineSeparator...)
+	}
+	return text
 }
 
 func (f Format) appendHeaders(text []byte, headers []consumer.Header) []byte {

@@ -32,6 +32,7 @@ func commands() []*cli.Command {
 		zkCommand(),
 		groupsCommand(),
 		dumpLogCommand(),
+		consoleCommand(),
 		completionCommand(),
 	}
 }

@@ -73,7 +73,7 @@ func TestUpKeepsItsDataForTheNextRun(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	up := func() (operator, func()) {
-		server, stop := startServer(t, exec.Command(testenv.Binary(t), "up", "--dir", dir, "--port", "0", "--zookeeper-port", "0"))
+		server, stop := startServer(t, exec.Command(testenv.Binary(t), "up", "--http", "127.0.0.1:0", "--dir", dir, "--port", "0", "--zookeeper-port", "0"))
 		return operator{t, []string{"--zookeeper", awaitMatch(t, server, `ZooKeeper +(\S+)\n`)}}, stop
 	}
 	o, stop := up()
@@ -95,7 +95,7 @@ func TestUpSaysWhichPortIsTaken(t *testing.T) {
 	testenv.Must(t, err)
 	defer taken.Close()
 	_, port, _ := strings.Cut(taken.Addr().String(), ":")
-	output, err := exec.Command(testenv.Binary(t), "up", "--dir", t.TempDir(), "--brokers", "1", "--port", port, "--zookeeper-port", "0").CombinedOutput()
+	output, err := exec.Command(testenv.Binary(t), "up", "--http", "127.0.0.1:0", "--dir", t.TempDir(), "--brokers", "1", "--port", port, "--zookeeper-port", "0").CombinedOutput()
 	testenv.WantError(t, err, "exit status 1")
 	testenv.WantPhrases(t, string(output), "broker 1", port, "in use")
 }

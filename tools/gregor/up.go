@@ -1,15 +1,19 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"strings"
+	"syscall"
 
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/tools/internal/console"
 )
 
 const maxLocalBrokers = 32
@@ -18,8 +22,8 @@ func upCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "up",
 		Category: categoryRun,
-		Usage:    "run a cluster on this machine until Ctrl-C",
-		Flags: []cli.Flag{
+		Usage:    "run a cluster and its console on this machine until Ctrl-C",
+		Flags: append([]cli.Flag{
 			&cli.IntFlag{Name: "brokers", Value: 3, Usage: "run `N` brokers"},
 			&cli.StringFlag{Name: "dir", Value: "gregor-data", Usage: "keep the data in `DIR`, for the next run too"},
 			&cli.IntFlag{Name: "port", Value: 9092, Usage: "the first broker's `PORT`; the next count up. 0 picks free ones"},
@@ -28,7 +32,7 @@ func upCommand() *cli.Command {
 			&cli.IntFlag{Name: "quorum", Usage: "make the first `N` brokers the keeper's voters; their ports count up from --zookeeper-port"},
 			choiceFlag("era", "", "treat clients as this `RELEASE` of Kafka did", "0.8"),
 			&cli.StringSliceFlag{Name: "override", Usage: "a setting for every broker, as `KEY=VALUE`"},
-		},
+		}, consoleFlags()...),
 		Action: runUp,
 	}
 }
@@ -38,14 +42,36 @@ func runUp(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	server, err := listenForUp(c)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
 	cluster, err := localcluster.Start(c.Context, config)
 	if err != nil {
 		return unlessInterrupted(c, err)
 	}
-	printCluster(c.App.Writer, cluster)
-	<-c.Done()
+	printCluster(c.App.Writer, cluster, server.URL())
+	watched := route.DefaultConfig()
+	watched.ZooKeeper, watched.Logger = cluster.ZooKeeper, config.Logger
+	err = server.Serve(c.Context, watched, cluster)
 	fmt.Fprintln(c.App.ErrWriter, "Stopping.")
-	return cluster.Close()
+	return errors.Join(err, cluster.Close())
+}
+
+// listenForUp takes a free port if the usual one is busy: a cluster is of use without it.
+func listenForUp(c *cli.Context) (*console.Server, error) {
+	access, err := consoleAccess(c)
+	if err != nil {
+		return nil, err
+	}
+	server, err := console.Listen(access)
+	if errors.Is(err, syscall.EADDRINUSE) && !c.IsSet("http") {
+		fmt.Fprintf(c.App.ErrWriter, "warning: %s is in use, so the console takes another port\n", access.Addr)
+		access.Addr = "127.0.0.1:0"
+		return console.Listen(access)
+	}
+	return server, err
 }
 
 func upConfig(c *cli.Context) (localcluster.Config, error) {
@@ -83,9 +109,10 @@ func upConfig(c *cli.Context) (localcluster.Config, error) {
 	return config, err
 }
 
-func printCluster(w io.Writer, cluster *localcluster.Cluster) {
+func printCluster(w io.Writer, cluster *localcluster.Cluster, consoleURL string) {
 	fmt.Fprintf(w, "ZooKeeper  %s\n", cluster.ZooKeeper)
 	fmt.Fprintf(w, "Brokers    %s\n", strings.Join(cluster.Bootstrap(), ","))
+	fmt.Fprintf(w, "Console    %s\n", consoleURL)
 	fmt.Fprintf(w, "Data       %s\n", cluster.Dir)
 	fmt.Fprintf(w, `
 The cluster is ready; Ctrl-C stops it. In another terminal, try:

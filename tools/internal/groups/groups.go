@@ -43,8 +43,9 @@ type Store interface {
 
 // Test for these with errors.Is.
 var (
-	ErrNotFound = errors.New("no such group")
-	ErrActive   = errors.New("the group is active; stop its consumers first")
+	ErrNotFound   = errors.New("no such group")
+	ErrActive     = errors.New("the group is active; stop its consumers first")
+	ErrCannotList = errors.New("brokers before Kafka 0.9 cannot list their groups; name each with --group")
 )
 
 // The states that both stores have. A coordinator has more, for the steps of a rebalance.

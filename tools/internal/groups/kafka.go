@@ -60,7 +60,7 @@ func (s KafkaStore) List(ctx context.Context) (summaries []Summary, err error) {
 		return err
 	})
 	if errors.Is(err, kerr.UnsupportedVersion) {
-		return nil, errors.New("brokers before Kafka 0.9 cannot list their groups; name each with --group")
+		return nil, ErrCannotList
 	}
 	slices.SortFunc(summaries, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(summaries, func(a, b Summary) bool { return a.Name == b.Name }), err

@@ -1,0 +1,144 @@
+package console
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/gregor/gregor/tools/internal/migrate"
+)
+
+//go:embed web
+var web embed.FS
+
+const (
+	// How many requests may be reading from the cluster, and changing it, at once.
+	maxReads, maxChanges = 8, 8
+	readPatience         = 15 * time.Second
+	actionPatience       = time.Minute
+	maxActionBytes       = 16 << 10
+)
+
+// errBadRequest marks the errors that are the asker's fault.
+var errBadRequest = errors.New("bad request")
+
+func badRequest(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errBadRequest, fmt.Sprintf(format, args...))
+}
+
+// api answers the page. The shapes of its answers are described in web/types.js.
+type api struct {
+	link           *link
+	board          *board
+	playground     *playground // Nil unless the cluster is local.
+	reads, changes slots
+}
+
+func (a *api) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
+	mux.Handle("GET /web/{file}", http.FileServerFS(web))
+	mux.Handle("GET /api/cluster", answer(a.overview))
+	mux.Handle("GET /api/group", answer(func(r *http.Request) (groupDetail, error) {
+		return a.board.group(r.FormValue("name"))
+	}))
+	mux.Handle("GET /api/plan", a.reads.limit(readPatience, answer(func(r *http.Request) (migrate.Report, error) {
+		return planMigration(r.Context(), a.link, r.FormValue("group"))
+	})))
+	mux.Handle("GET /api/znodes", a.reads.limit(patience, answer(func(r *http.Request) (*znode, error) {
+		return readTree(r.Context(), a.link, r.FormValue("root"), r.URL.Query()["open"])
+	})))
+	mux.Handle("GET /api/records", a.reads.limit(readPatience, answer(a.records)))
+	if a.playground != nil {
+		mux.Handle("POST /api/actions", a.changes.limit(actionPatience, answer(a.act)))
+	}
+	return mux
+}
+
+// overview is what every view needs.
+type overview struct {
+	Source string `json:"source"`
+	boardView
+	Local *localView `json:"local,omitempty"`
+}
+
+func (a *api) overview(*http.Request) (overview, error) {
+	view := overview{Source: a.link.source(), boardView: a.board.view()}
+	if a.playground != nil {
+		view.Local = a.playground.view()
+	}
+	return view, nil
+}
+
+func (a *api) records(r *http.Request) (recordPage, error) {
+	query, err := parseRecordQuery(r.URL.Query())
+	if err != nil {
+		return recordPage{}, err
+	}
+	page, err := readPage(r.Context(), a.link, query)
+	if err == nil && a.playground != nil {
+		a.playground.measure(query.TopicPartition, page.Leader, page.Segments)
+	}
+	return page, err
+}
+
+func (a *api) act(r *http.Request) (struct{}, error) {
+	// No form can send this type, and another site's script must ask first.
+	if r.Header.Get("Content-Type") != "application/json" {
+		return struct{}{}, badRequest("an action is sent as application/json")
+	}
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxActionBytes))
+	decoder.DisallowUnknownFields()
+	var asked action
+	if err := decoder.Decode(&asked); err != nil {
+		return struct{}{}, badRequest("%v", err)
+	}
+	return struct{}{}, a.playground.do(r.Context(), asked)
+}
+
+// answer sends a result as JSON, or an error as text.
+func answer[Result any](find func(*http.Request) (Result, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		result, err := find(r)
+		switch {
+		case errors.Is(err, errBadRequest):
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		case err != nil:
+			http.Error(w, explain(err), http.StatusBadGateway)
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(result) // It fails only when the viewer has gone.
+		}
+	}
+}
+
+// slots bounds how many requests of a kind run at once. The rest wait, each on one of a bounded
+// number of connections.
+type slots chan struct{}
+
+func newSlots(count int) slots { return make(slots, count) }
+
+func (s slots) limit(timeout time.Duration, next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		defer cancel()
+		select {
+		case s <- struct{}{}:
+			defer func() { <-s }()
+			next.ServeHTTP(w, r.WithContext(ctx))
+		case <-ctx.Done():
+			http.Error(w, "the console is busy", http.StatusServiceUnavailable)
+		}
+	}
+}
+
+// drain waits for the requests under way, and lets no other begin.
+func (s slots) drain() {
+	for range cap(s) {
+		s <- struct{}{}
+	}
+}

@@ -1,0 +1,245 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/route"
+)
+
+const (
+	pageRecords = 50
+	maxHeaders  = 10
+	maxSegments = 200
+	// fetchBytes holds the largest record of a stock broker: before 0.10.1 a larger one is cut off.
+	fetchBytes = 2 << 20
+)
+
+// recordQuery picks the newest record of a page: by Time in Unix milliseconds unless that is
+// negative, and otherwise by Offset.
+type recordQuery struct {
+	kafka.TopicPartition
+	Offset, Time int64
+}
+
+type recordPage struct {
+	Leader        int32 `json:"leader"`
+	Start         int64 `json:"start"`
+	HighWatermark int64 `json:"highWatermark"`
+	// Records and Segments are newest first. Kafka 4 does not list its segments.
+	Records  []shownRecord `json:"records"`
+	Segments []segment     `json:"segments"`
+}
+
+type shownRecord struct {
+	Offset  int64     `json:"offset"`
+	Time    time.Time `json:"time,omitzero"`
+	Key     *string   `json:"key"`
+	Value   *string   `json:"value"`
+	Headers []string  `json:"headers,omitempty"`
+}
+
+type segment struct {
+	Base int64  `json:"base"`
+	File string `json:"file"`
+	// Bytes is known for a local cluster.
+	Bytes *int64 `json:"bytes,omitempty"`
+}
+
+func parseRecordQuery(values url.Values) (recordQuery, error) {
+	var problem error
+	number := func(name string, bits int, absent int64) int64 {
+		if values.Get(name) == "" {
+			return absent
+		}
+		n, err := strconv.ParseUint(values.Get(name), 10, bits-1)
+		if err != nil {
+			problem = badRequest("%s %q is not a whole number from 0 up", name, values.Get(name))
+		}
+		return int64(n)
+	}
+	query := recordQuery{Offset: number("offset", 64, math.MaxInt64), Time: number("time", 64, -1)}
+	query.Topic, query.Partition = values.Get("topic"), int32(number("partition", 32, 0))
+	if err := kafka.ValidateTopic(query.Topic); err != nil {
+		problem = badRequest("%v", err)
+	}
+	return query, problem
+}
+
+func readPage(ctx context.Context, link *link, query recordQuery) (page recordPage, err error) {
+	cluster, err := link.cluster()
+	if err != nil {
+		return page, err
+	}
+	// The routes would follow every name that they were asked about, for ever.
+	if names, err := cluster.Topics(ctx); err == nil && !slices.Contains(names, query.Topic) {
+		return page, badRequest("no topic is called %s", query.Topic)
+	}
+	leader, err := cluster.Leader(ctx, query.TopicPartition)
+	if err != nil {
+		return page, err
+	}
+	page.Leader = leader.ID
+	end, err := page.locate(ctx, cluster, query)
+	if err != nil {
+		return page, err
+	}
+	err = cluster.OnBroker(ctx, leader, func(conn *route.Conn) (err error) {
+		if page.Records, err = readBackwards(ctx, conn, query.TopicPartition, page.Start, end); err == nil {
+			page.Segments, err = listSegments(ctx, conn, query.TopicPartition)
+		}
+		return err
+	})
+	return page, err
+}
+
+// locate finds the log's bounds, and returns the offset before which the page lies.
+func (p *recordPage) locate(ctx context.Context, cluster *route.Cluster, query recordQuery) (end int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	lookUp := func(at int64) int64 {
+		var offsets map[kafka.TopicPartition]int64
+		if err == nil {
+			offsets, err = cluster.ListOffsets(ctx, []kafka.TopicPartition{query.TopicPartition}, at)
+		}
+		return offsets[query.TopicPartition]
+	}
+	p.Start, p.HighWatermark = lookUp(route.Earliest), lookUp(route.Latest)
+	newest := query.Offset
+	if query.Time >= 0 {
+		if newest = lookUp(query.Time); newest == route.NoOffset {
+			newest = p.HighWatermark
+		}
+	}
+	return min(newest, p.HighWatermark-1) + 1, err
+}
+
+// readBackwards fills a page from end downwards. A log can only be read forwards, and compaction
+// leaves gaps, so it reads ever longer stretches until it has enough.
+func readBackwards(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, start, end int64) ([]shownRecord, error) {
+	page := []shownRecord{}
+	for span := int64(pageRecords); end > start && len(page) < pageRecords; span = 4 * min(span, math.MaxInt64/4) {
+		from := max(start, end-span)
+		stretch, err := readStretch(ctx, conn, tp, from, end)
+		if err != nil {
+			return nil, fmt.Errorf("read %s from offset %d: %w", tp, from, err)
+		}
+		slices.Reverse(stretch)
+		page, end = append(page, stretch...), from
+	}
+	return page[:min(len(page), pageRecords)], nil
+}
+
+// readStretch gives the last pageRecords of the records from one offset up to another.
+func readStretch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, from, end int64) (shown []shownRecord, err error) {
+	for next := from; next < end; {
+		data, err := fetch(ctx, conn, tp, next)
+		if err != nil || len(data) == 0 {
+			return shown, err
+		}
+		asked := next
+		for batch, err := range record.Batches(data) {
+			if errors.Is(err, record.ErrPartial) || next >= end {
+				break
+			}
+			var records []record.Record
+			if err == nil && !batch.Control() {
+				records, err = batch.Decode(record.DefaultMaxDecompressed)
+			}
+			if err != nil {
+				return nil, err
+			}
+			records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Offset < next || r.Offset >= end })
+			for _, r := range last(records, pageRecords) {
+				shown = last(append(shown, showRecord(tp.Topic, r)), pageRecords)
+			}
+			next = max(next, batch.LastOffset()+1)
+		}
+		if next == asked {
+			return nil, fmt.Errorf("no whole record fits in %d bytes", fetchBytes)
+		}
+	}
+	return shown, nil
+}
+
+// fetch waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
+func fetch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64) ([]byte, error) {
+	const newestFetch = 10 // The first with zstd.
+	asked := kmsg.NewFetchRequestTopicPartition()
+	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = tp.Partition, offset, fetchBytes
+	request := kmsg.NewPtrFetchRequest()
+	request.ReplicaID, request.MaxBytes = asConsumer, fetchBytes
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
+	response, err := route.Ask[*kmsg.FetchResponse](ctx, conn, request, newestFetch)
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return nil, errors.Join(errors.New("the broker's answer left the partition out"), kerr.ErrorForCode(response.ErrorCode))
+	}
+	answer := response.Topics[0].Partitions[0]
+	return answer.RecordBatches, kerr.ErrorForCode(answer.ErrorCode)
+}
+
+func showRecord(topic string, r record.Record) shownRecord {
+	shown := shownRecord{Offset: r.Offset, Key: show(r.Key), Value: show(r.Value)}
+	// A producer may send any number, but JSON's years have four digits.
+	if at := time.UnixMilli(r.Timestamp).UTC(); r.Timestamp >= 0 && at.Year() <= 9999 {
+		shown.Time = at
+	}
+	for _, header := range r.Headers[:min(len(r.Headers), maxHeaders)] {
+		shown.Headers = append(shown.Headers, *show(slices.Concat(header.Key, []byte("="), header.Value)))
+	}
+	if topic != kafka.OffsetsTopic {
+		return shown
+	}
+	if entry, err := offsetlog.Decode(r.Key, r.Value); err == nil {
+		shown.Key = new(clip(entry.Key.String()))
+		if !entry.IsTombstone() {
+			shown.Value = new(clip(describeEntry(entry)))
+		}
+	}
+	return shown
+}
+
+func describeEntry(entry offsetlog.Entry) string {
+	if offset := entry.Offset; offset != nil {
+		if offset.Metadata != "" {
+			return fmt.Sprintf("committed offset %d, with metadata %q", offset.Offset, offset.Metadata)
+		}
+		return fmt.Sprintf("committed offset %d", offset.Offset)
+	}
+	text := fmt.Sprintf("generation %d, %s", entry.Group.Generation, count(len(entry.Group.Members), "member"))
+	if len(entry.Group.Members) > 0 {
+		text += fmt.Sprintf(", assigned by %s, led by %s", entry.Group.Protocol, entry.Group.Leader)
+	}
+	return text
+}
+
+// listSegments uses the first version of ListOffsets, which answers with where segments start.
+func listSegments(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition) ([]segment, error) {
+	segments := []segment{}
+	offsets, err := listLatest(ctx, conn, 0, asDebugger, []kafka.TopicPartition{tp}, maxSegments+1)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		return segments, nil
+	}
+	// The first is the log's end, which starts a segment only if that is empty. One that is alone does.
+	bases := offsets[tp]
+	for _, base := range last(bases, max(1, len(bases)-1)) {
+		segments = append(segments, segment{Base: base, File: format.FileName(base, format.Log)})
+	}
+	return segments, err
+}

@@ -1,0 +1,48 @@
+package console
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/gregor/gregor/internal/kafka"
+)
+
+// maxShownBytes is how much of a key, a value or a znode goes to the page.
+const maxShownBytes = 2048
+
+// show gives data as text, quoted if it is binary, or nil for null.
+func show(data []byte) *string {
+	if data == nil {
+		return nil
+	}
+	kept, remark := shorten(data)
+	return new(kafka.Printable(string(kept)) + remark)
+}
+
+func clip(text string) string {
+	kept, remark := shorten(text)
+	return kept + remark
+}
+
+// shorten cuts between characters, so that text does not turn into binary.
+func shorten[Text string | []byte](text Text) (kept Text, remark string) {
+	if len(text) <= maxShownBytes {
+		return text, ""
+	}
+	end := maxShownBytes
+	for end > maxShownBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end], fmt.Sprintf("… (%d bytes in all)", len(text))
+}
+
+// count gives "1 record" or "2 records".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// last keeps the end of a list.
+func last[Item any](items []Item, n int) []Item { return items[max(0, len(items)-n):] }

@@ -1,0 +1,84 @@
+// The znode tree. A change shows for a few seconds, and so does a node that was deleted.
+
+import {el} from './dom.js';
+import {address, badge, card, clock, field, form, hint, number, problem} from './parts.js';
+import {get, redraw} from './server.js';
+
+/** @import {Content} from './dom.js' */
+/** @import {Broker, View, Znode} from './types.js' */
+/** @typedef {{node: Znode, change: string, until: number, children?: Seen[]}} Seen */
+
+const highlightMs = 5000;
+const maxOpen = 100;
+
+const open = new Set(['/brokers', '/brokers/ids', '/brokers/topics', '/consumers']);
+
+/** @type {Seen | undefined} */
+let seen;
+
+/**
+ * Marks how a node and those below it differ from what was seen of them.
+ * @type {(node: Znode, before: Seen | undefined, isNews: boolean) => Seen}
+ */
+function compare(node, before, isNews) {
+  const now = Date.now();
+  const isNew = !before || before.change === 'deleted';
+  /** @type {Seen} */
+  const result = {node, change: '', until: now + highlightMs};
+  if (isNew) result.change = isNews ? 'created' : '';
+  else if (before.node.stamp !== node.stamp) result.change = 'changed';
+  else if (before.until > now) Object.assign(result, {change: before.change, until: before.until});
+  if (!node.children && (node.childCount > 0 || !open.has(node.path))) return result;
+
+  // In a listing that is cut short, nodes come and go without being created or deleted.
+  const children = node.children ?? [];
+  const comparable = Boolean(before?.children) && children.length >= node.childCount;
+  const old = new Map(before?.children?.map(child => [child.node.path, child]));
+  result.children = children.map(child => compare(child, old.get(child.path), comparable));
+  children.forEach(child => old.delete(child.path));
+  for (const gone of comparable ? old.values() : []) {
+    if (gone.change !== 'deleted') result.children.push({node: gone.node, change: 'deleted', until: now + highlightMs});
+    else if (gone.until > now) result.children.push(gone);
+  }
+  return result;
+}
+
+/** @type {View} */
+export async function znodesView({picture}, params) {
+  const root = params.get('root') || '/';
+  const tree = /** @type {Znode | Error} */ (await get('znodes', [['root', root], ...[...open].slice(-maxOpen).map(path => ['open', path])]));
+  const goTo = form(root, values => (location.hash = address('znodes', values)),
+    field('Path', {name: 'root', value: root, class: 'wide code'}), el('button', {}, 'Go'));
+  if (tree instanceof Error) return card('Znodes', goTo, problem(tree.message));
+  seen = compare(tree, seen?.node.path === root ? seen : undefined, false);
+  return card('Znodes', goTo,
+    el('ul.tree', {}, branch(seen, true, picture?.brokers ?? [])),
+    hint('An ephemeral znode lasts as long as the session that owns it. That is how a crash is noticed.'));
+}
+
+/** @type {(path: string) => void} */
+function toggle(path) {
+  if (!open.delete(path)) open.add(path);
+  redraw();
+}
+
+/** @type {(seen: Seen, isRoot: boolean, brokers: Broker[]) => Content} */
+function branch({node, change, children}, isRoot, brokers) {
+  const name = isRoot ? node.path : node.path.slice(node.path.lastIndexOf('/') + 1);
+  const owner = brokers.find(broker => broker.session === node.owner);
+  const unlisted = node.childCount - (node.children?.length ?? 0);
+  const isOpen = isRoot || open.has(node.path);
+  return el('li', {'data-key': node.path},
+    el(`div.znode.${change}`, {},
+      node.childCount > 0 && !isRoot
+        ? el('button.name', {'aria-expanded': String(isOpen), onclick: () => toggle(node.path)}, name)
+        : el('span.name', {}, name),
+      node.childCount > 0 && el('span.quiet', {}, number(node.childCount)),
+      el('code', {}, node.data),
+      change && badge({created: 'good', deleted: 'bad'}[change] ?? 'warn', change),
+      node.owner && el('span', {title: `session ${node.owner}`}, badge('action', `ephemeral · ${owner ? `broker ${owner.id}` : node.owner}`)),
+      node.stamp && el('span.version', {title: `written at ${clock(node.modified)}`}, `v${node.version}`)),
+    isOpen && change !== 'deleted' && el('ul', {},
+      children?.map(child => branch(child, false, brokers)),
+      unlisted > 0 && el('li', {}, hint(`and ${number(unlisted)} more; type a path above to see one`))));
+}

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [interop, full]
+  build-tags: [interop, full, bench]
   allow-parallel-runners: true
 linters:
   default: standard

@@ -1,0 +1,117 @@
+//go:build bench && linux
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+var (
+	runs       = flag.Int("runs", 5, "measured runs of each workload")
+	warmUp     = flag.Duration("warm-up", 12*time.Second, "how long Kafka runs each workload, for each broker, before it is measured")
+	chartPath  = flag.String("chart", "", "write the chart of failover and memory to this SVG `file`")
+	profileDir = flag.String("profiles", "", "save a CPU profile of Gregor's first broker for each workload in this `directory`")
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+type workload struct {
+	name string
+	run  func(*trial)
+}
+
+// scenes are clusters, each with the workloads that it runs in order.
+var scenes = []struct {
+	name      string
+	brokers   int
+	workloads []workload
+}{
+	{"lone", 1, []workload{
+		{"produce-100B", produceSmall}, {"produce-1kB", produceLarge}, {"fetch", fetchLarge},
+		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad},
+		{"crowd", crowd}, {"libraries", libraries}, {"start", restart},
+	}},
+	{"replicated", 3, []workload{
+		{"produce", produceReplicated}, {"commits", commits}, {"latency", latency}, {"idle", latencyBesideIdle},
+	}},
+	{"scale", 3, []workload{{"failover", failoverBySize}}},
+}
+
+// TestSideBySide fails only if a cluster misbehaves, never for being slow.
+// Choose parts with -run SideBySide/scene/system/workload.
+func TestSideBySide(t *testing.T) {
+	debug.SetGCPercent(400) // The load shares the cores with what it measures.
+	testenv.Binary(t)
+	zooKeeper := peers.StartFastZooKeeper(t)
+	var results Results
+	for _, scene := range scenes {
+		t.Run(scene.name, func(t *testing.T) {
+			for side, system := range []string{Gregor: "gregor", Peer: "kafka"} {
+				t.Run(system, func(t *testing.T) {
+					c := startCluster(t, Side(side), zooKeeper.Addr+"/"+scene.name+"-"+system, scene.brokers)
+					for _, w := range scene.workloads {
+						t.Run(w.name, func(t *testing.T) { w.run(&trial{T: t, cluster: c, results: &results}) })
+					}
+				})
+			}
+		})
+	}
+	fmt.Println()
+	results.PrintTable(os.Stdout)
+	fmt.Println()
+	if *chartPath != "" {
+		testenv.Must(t, os.WriteFile(*chartPath, []byte(scaleChart(t, &results)), 0o600))
+	}
+}
+
+// trial is one workload on one cluster.
+type trial struct {
+	*testing.T
+	*cluster
+	results *Results
+	warming bool
+}
+
+func (t *trial) must(err error) {
+	t.Helper()
+	testenv.Must(t, err)
+}
+
+func (t *trial) record(figure Figure, sample float64) {
+	if !t.warming {
+		t.results.Add(figure, t.side, sample)
+	}
+}
+
+// repeat warms the cluster up with a run, and then measures it. Only a JVM needs more than one.
+func (t *trial) repeat(run func()) {
+	until := time.Now().Add(*warmUp * time.Duration(len(t.brokers)))
+	t.warming = true
+	for run(); t.side == Peer && time.Now().Before(until); {
+		run()
+	}
+	t.warming = false
+	t.measure(run)
+}
+
+// measure is repeat for a cluster that is warm already.
+func (t *trial) measure(run func()) {
+	if *profileDir != "" && t.side == Gregor {
+		defer t.profile(*profileDir, strings.Join(slices.Delete(strings.Split(t.Name(), "/"), 0, 1), "-"))()
+	}
+	for range *runs {
+		run()
+	}
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

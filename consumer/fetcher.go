@@ -117,7 +117,11 @@ func (f *fetcher) launch(ctx context.Context, broker route.Broker, reads []read,
 	f.flights[broker] = flight{offsets: offsets, abort: abort}
 	f.workers.Go(func() {
 		defer abort()
+		silence := time.AfterFunc(f.config.FetchMaxWait+f.config.route.Overdue(), func() {
+			f.log.Warnf("The broker at %s is not answering; still waiting", broker.Addr)
+		})
 		outcomes := work(flightCtx, reads)
+		silence.Stop()
 		if flightCtx.Err() != nil {
 			outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return o.err != nil })
 		}

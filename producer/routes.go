@@ -152,10 +152,13 @@ func (p *Producer) expire(now time.Time) error {
 		return nil
 	}
 	p.cluster.Invalidate() // A frozen leader sends no error that would.
-	if stuck.obstacle == nil {
-		return nil
+	switch {
+	case stuck.obstacle != nil:
+		return fmt.Errorf("%s: %w", stuck.TopicPartition, stuck.obstacle)
+	case now.Sub(stuck.movedAt)-p.outbox.linger > p.config.connection.Overdue():
+		return fmt.Errorf("%s: broker %d is not answering", stuck.TopicPartition, stuck.leader)
 	}
-	return fmt.Errorf("%s: %w", stuck.TopicPartition, stuck.obstacle)
+	return nil
 }
 
 // followRoutes keeps one link to each live broker and a leader on each queue. The channel closes when that is due again.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,6 +77,12 @@ func (b *Broker) launch() (*process.Process, error) {
 	if b.child != nil && b.child.Running() {
 		return nil, errors.New("it is running already")
 	}
+	// Another cluster's broker on the port would answer in this one's name.
+	if probe, err := net.Listen("tcp", b.Addr); err != nil {
+		return nil, fmt.Errorf("%w; stop what has the port, or choose another", err)
+	} else if err := probe.Close(); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(b.dir, 0o750); err != nil {
 		return nil, err
 	}
@@ -144,6 +151,9 @@ func (b *Broker) Running() bool {
 	child := b.latest()
 	return child != nil && child.Running()
 }
+
+// Exited closes when the broker's latest process has ended.
+func (b *Broker) Exited() <-chan struct{} { return b.latest().Exited() }
 
 // PID is the id of the broker's latest process.
 func (b *Broker) PID() int { return b.latest().PID() }

@@ -66,7 +66,8 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	c := &Cluster{ZooKeeper: config.ZooKeeper, Dir: config.Dir, config: config}
 	if err := c.start(ctx); err != nil {
-		return nil, errors.Join(err, c.Close())
+		_ = c.Close() // The other brokers would only repeat the cause.
+		return nil, err
 	}
 	return c, nil
 }

@@ -76,6 +76,9 @@ func (c Config) ZooKeeperConfig() zkmeta.Config {
 	}
 }
 
+// Overdue is how long a broker may be silent before the user is told, well ahead of the request's timeout.
+func (c Config) Overdue() time.Duration { return c.RequestTimeout / 4 }
+
 // clientIDs is sarama's rule, and Kafka 0.8's.
 var clientIDs = regexp.MustCompile(`^[A-Za-z0-9._-]{1,255}$`)
 

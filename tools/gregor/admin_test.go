@@ -132,6 +132,7 @@ func TestReassigningToANewBroker(t *testing.T) {
 func TestBadPlanFilesChangeNothing(t *testing.T) {
 	for content, phrase := range map[string]string{
 		"{\n\"partitions\": [,]}":                                        "line 2",
+		`{"partitions":[{"topic":"t","partition":"0"}]}`:                 "partitions.partition cannot be a JSON string",
 		`{"partitions":[]}`:                                              "no partitions",
 		`{"partitions":[{"topic":"t","replicas":[1]}]}`:                  `no "partition"`,
 		`{"partitions":[{"topic":"t","partition":0}]}`:                   "no replicas",

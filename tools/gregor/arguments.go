@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -68,7 +69,7 @@ func flagsFirst(known []cli.Flag, words []string) ([]string, error) {
 				return nil, fmt.Errorf("--%s needs a value", name)
 			}
 		}
-		if value, err = asDecimal(flag, value); err != nil {
+		if value, err = checkValue(flag, value); err != nil {
 			return nil, err
 		}
 		// The library would keep the last, and so do half of `--delete --topic a --topic b`.
@@ -129,8 +130,8 @@ func mayRepeat(flag cli.Flag) bool {
 	return ok && slice.IsSliceFlag()
 }
 
-// asDecimal keeps the library from taking 010 for octal.
-func asDecimal(flag cli.Flag, value string) (string, error) {
+// checkValue says more than the library's "parse error", and keeps it from taking 010 for octal.
+func checkValue(flag cli.Flag, value string) (string, error) {
 	switch flag.(type) {
 	case *cli.IntFlag, *cli.Int64Flag:
 		number, err := strconv.ParseInt(value, 10, 64)
@@ -138,6 +139,10 @@ func asDecimal(flag cli.Flag, value string) (string, error) {
 			return "", fmt.Errorf("--%s %q is not a whole number", flag.Names()[0], value)
 		}
 		return strconv.FormatInt(number, 10), nil
+	case *cli.DurationFlag:
+		if _, err := time.ParseDuration(value); err != nil {
+			return "", fmt.Errorf("--%s %q is not a time with its unit, such as 500ms, 30s or 5m", flag.Names()[0], value)
+		}
 	}
 	return value, nil
 }

@@ -62,10 +62,13 @@ func clusterSettings(c *cli.Context, fileFlags ...string) (map[string]string, er
 	return values, nil
 }
 
+// toolSessionTimeout has a ZooKeeper that falls silent reported after two thirds of it, within 10 s.
+const toolSessionTimeout = 12 * time.Second
+
 // clusterConfig is clusterSettings for a tool that is neither a producer nor a consumer.
 func clusterConfig(c *cli.Context) (route.Config, error) {
 	config := route.DefaultConfig()
-	config.Logger = newLogger(c, logrus.ErrorLevel)
+	config.Logger, config.ZooKeeperSessionTimeout = newLogger(c, logrus.WarnLevel), toolSessionTimeout
 	values, err := clusterSettings(c)
 	if err != nil {
 		return config, err

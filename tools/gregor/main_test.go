@@ -78,6 +78,7 @@ func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 		"migrate":                                    "plan, apply",
 		"migrate plan":                               "--all-groups",
 		"migrate apply --all-groups --to disk":       "kafka, zookeeper",
+		"migrate apply --quiet-period 30":            "30s",
 		"migrate rollback":                           "--journal",
 	} {
 		got := gregor(t, "", strings.Fields(args)...)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/internal/process"
+	"github.com/gregor/gregor/internal/testcluster"
 	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/internal/testenv/zktest"
 )
@@ -98,6 +99,15 @@ func TestUpSaysWhichPortIsTaken(t *testing.T) {
 	output, err := exec.Command(testenv.Binary(t), "up", "--http", "127.0.0.1:0", "--dir", t.TempDir(), "--brokers", "1", "--port", port, "--zookeeper-port", "0").CombinedOutput()
 	testenv.WantError(t, err, "exit status 1")
 	testenv.WantPhrases(t, string(output), "broker 1", port, "in use")
+}
+
+func TestUpDoesNotTakeAnotherClustersBrokerForItsOwn(t *testing.T) {
+	t.Parallel()
+	_, port, _ := strings.Cut(testcluster.Start(t, 1, nil).Addr(1), ":")
+	up := exec.CommandContext(testenv.Context(t), testenv.Binary(t), "up", "--dir", t.TempDir(), "--brokers", "1", "--port", port, "--zookeeper-port", "0")
+	output, err := up.CombinedOutput()
+	testenv.WantError(t, err, "exit status 1")
+	testenv.WantPhrases(t, string(output), port, "in use")
 }
 
 func TestKeeperAndBrokerAsCommands(t *testing.T) {

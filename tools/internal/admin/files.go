@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -54,6 +55,10 @@ func readPlan[T any](path string, extract func(PlanFile) (T, error)) (T, error) 
 	if err := json.Unmarshal([]byte(text), &file); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return none, fmt.Errorf("%s line %d: %w", path, 1+strings.Count(text[:syntax.Offset], "\n"), err)
+		}
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return none, fmt.Errorf(`%s line %d: %s cannot be a JSON %s; want the form {"topic":"NAME","partition":0,"replicas":[1,2]}`,
+				path, 1+strings.Count(text[:mistyped.Offset], "\n"), cmp.Or(mistyped.Field, "the file"), mistyped.Value)
 		}
 		return none, fmt.Errorf("%s: %w", path, err)
 	}

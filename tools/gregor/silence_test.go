@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func TestABrokerThatFallsSilentIsReported(t *testing.T) {
+	t.Parallel()
+	cluster, err := localcluster.Start(testenv.Context(t), localcluster.Config{Brokers: 1, Binary: testenv.Binary(t)})
+	testenv.Must(t, err)
+	mustGregor(t, "topics", "--create", "--topic", "t", "--zookeeper", cluster.ZooKeeper)
+
+	ctx, interrupt := context.WithCancel(t.Context())
+	input, typing := io.Pipe()
+	var printed, consumerLog, producerLog testenv.Buffer
+	var commands sync.WaitGroup
+	defer func() {
+		interrupt()
+		typing.Close()
+		commands.Wait()
+		testenv.Must(t, cluster.Close())
+	}()
+	common := " --topic t --command-property request.timeout.ms=8000 --zookeeper " + cluster.ZooKeeper
+	commands.Go(func() { run(ctx, strings.Fields("consume --from-beginning"+common), nil, &printed, &consumerLog) })
+	commands.Go(func() { run(ctx, strings.Fields("produce"+common), input, io.Discard, &producerLog) })
+	send := func(line string) {
+		_, err := io.WriteString(typing, line)
+		testenv.Must(t, err)
+	}
+	await := func(output *testenv.Buffer, phrase string) {
+		testenv.Eventually(t, phrase, func() error {
+			if text := output.String(); !strings.Contains(text, phrase) {
+				return errors.New(text)
+			}
+			return nil
+		})
+	}
+
+	send("one\n")
+	await(&printed, "one")
+	testenv.Must(t, cluster.Broker(1).Pause())
+	send("two\n")
+	await(&consumerLog, "is not answering")
+	await(&producerLog, "is not answering")
+	testenv.Must(t, cluster.Broker(1).Resume())
+	await(&printed, "two")
+}

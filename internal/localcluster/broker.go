@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/loopback"
 	"github.com/gregor/gregor/internal/process"
 	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/internal/wire"
@@ -78,10 +78,8 @@ func (b *Broker) launch() (*process.Process, error) {
 		return nil, errors.New("it is running already")
 	}
 	// Another cluster's broker on the port would answer in this one's name.
-	if probe, err := net.Listen("tcp", b.Addr); err != nil {
+	if err := loopback.CheckFree(b.Addr); err != nil {
 		return nil, fmt.Errorf("%w; stop what has the port, or choose another", err)
-	} else if err := probe.Close(); err != nil {
-		return nil, err
 	}
 	if err := os.MkdirAll(b.dir, 0o750); err != nil {
 		return nil, err

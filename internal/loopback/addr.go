@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"strconv"
 	"sync"
+	"syscall"
 )
 
 // Ports come from below the kernel's range for outgoing connections. A port from that range
@@ -43,10 +45,30 @@ func reserve(addr string) (release func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	probe, err := net.Listen("tcp", addr)
-	if err != nil {
+	if err := CheckFree(addr); err != nil {
 		return nil, errors.Join(err, marker.Close())
 	}
-	probe.Close()
 	return marker.Close, nil
+}
+
+// CheckFree fails if something listens on an IPv4 address. It binds without listening: a process that
+// is forked meanwhile inherits the socket until its exec, and a listener would keep the port taken.
+func CheckFree(addr string) error {
+	at, err := netip.ParseAddrPort(addr)
+	if err != nil || !at.Addr().Is4() {
+		return fmt.Errorf("%q is not an IPv4 address and port", addr)
+	}
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	syscall.CloseOnExec(socket)
+	err = syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+	if err == nil {
+		err = syscall.Bind(socket, &syscall.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())})
+	}
+	if err = errors.Join(err, syscall.Close(socket)); err != nil {
+		return fmt.Errorf("%s: %w", addr, err)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,6 +127,41 @@ func TestReassigningToANewBroker(t *testing.T) {
 		o.await("configs --describe --topic haha", "are \n")
 		o.await("configs --describe --broker 3", "are \n")
 		o.do("consume --topic haha --from-beginning --max-messages 2", "a\n", "b\n")
+	})
+}
+
+func TestBrokersWithoutAdminRequestsPointToZooKeeper(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, map[string]string{"gregor.era": "0.8"})
+	gregor(t, "", "topics", "--create", "--topic", "t", "--bootstrap-server", cluster.Addr(1)).wantFailure(t, exitFailed, "with --zookeeper")
+}
+
+func TestScramUsersAreManagedWithoutKafkasTools(t *testing.T) {
+	t.Parallel()
+	secured := testenv.FreeAddr(t)
+	cluster := testcluster.Start(t, 0, nil)
+	cluster.Add(map[string]string{
+		"listeners": "PLAINTEXT://" + testenv.FreeAddr(t) + ",SASL_PLAINTEXT://" + secured, "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+	})
+	login := testenv.WriteFile(t, "client.properties", `security.protocol=SASL_PLAINTEXT
+sasl.mechanism=SCRAM-SHA-512
+sasl.jaas.config=ScramLoginModule required username="bob 1@example.org" password="a,b=c";`)
+	bob := operator{t, []string{"--bootstrap-server", secured, "--command-config", login}}
+	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper, "--entity-type", "users", "--entity-name", "bob 1@example.org"}}
+
+	o.try("configs --alter --add-config SCRAM-SHA-512=secret").wantFailure(t, exitFailed, "[password=")
+	o.try("configs --alter --add-config producer_byte_rate=1").wantFailure(t, exitFailed, "SCRAM-SHA-256")
+	o.do("configs --alter --add-config SCRAM-SHA-512=[iterations=8192,password=a,b=c]")
+	bob.await("configs --describe --all --broker 1", "num.partitions=1")
+	if got := mustGregor(t, "configs", "--describe", "--entity-type", "users", "--zookeeper", cluster.ZooKeeper); got != "Configs for user 'bob 1@example.org' are SCRAM-SHA-512=iterations=8192\n" {
+		t.Errorf("described as %q", got)
+	}
+	o.do("configs --alter --delete-config SCRAM-SHA-512")
+	testenv.Eventually(t, "the login to be refused", func() error {
+		if bob.try("topics --list").code == exitDone {
+			return errors.New("it was accepted")
+		}
+		return nil
 	})
 }
 

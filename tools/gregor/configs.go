@@ -18,12 +18,13 @@ func configsCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "configs",
 		Category: categoryManage,
-		Usage:    "show or change the settings of running topics and brokers",
+		Usage:    "show or change the settings of running topics and brokers, and SCRAM users",
 		Flags: withClusterFlags(
 			&cli.BoolFlag{Name: "describe", Usage: "show the settings that are overridden"},
+			&cli.BoolFlag{Name: "all", Usage: "with --describe and --bootstrap-server, show the defaults too"},
 			&cli.BoolFlag{Name: "alter", Usage: "change settings"},
-			&cli.StringFlag{Name: "entity-type", Usage: "the `TYPE`: topics or brokers"},
-			&cli.StringFlag{Name: "entity-name", Usage: "a topic's `NAME` or a broker's id; without it, --describe shows all"},
+			&cli.StringFlag{Name: "entity-type", Usage: "the `TYPE`: topics, brokers, or with --zookeeper, users"},
+			&cli.StringFlag{Name: "entity-name", Usage: "a topic's or user's `NAME`, or a broker's id; without it, --describe shows all"},
 			&cli.BoolFlag{Name: "entity-default", Usage: "the settings that all brokers share"},
 			&cli.StringFlag{Name: "topic", Usage: "short for --entity-type topics --entity-name `NAME`"},
 			&cli.StringFlag{Name: "broker", Usage: "short for --entity-type brokers --entity-name `ID`"},
@@ -44,12 +45,19 @@ func runConfigs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if action == "describe" {
+	if c.Bool("all") && (action != "describe" || !c.IsSet("bootstrap-server")) {
+		return usagef(c, "--all goes with --describe and --bootstrap-server: only brokers know their defaults")
+	}
+	if action == "describe" && entity.Type == admin.EntityUsers {
+		return withZooKeeper(c, func(conn *zkmeta.Conn) error { return describeUsers(c, conn, entity.Name) })
+	} else if action == "describe" {
 		return withAdmin(c, func(client admin.Client) error { return describeConfigs(c, client, entity) })
 	}
 	set, err := settings.ParsePairs(splitOutsideBrackets(c.String("add-config")))
 	remove := settings.SplitList(c.String("delete-config"))
 	switch {
+	case err != nil && entity.Type == admin.EntityUsers: // The error would quote a part of the password.
+		return usagef(c, "--add-config: want SCRAM-SHA-512=[password=TEXT], with no brackets in the text")
 	case err != nil:
 		return usagef(c, "--add-config: %v; put a value that has commas in [brackets]", err)
 	case entity.Name == "":
@@ -57,13 +65,15 @@ func runConfigs(c *cli.Context) error {
 	case len(set)+len(remove) == 0:
 		return usagef(c, "--alter needs --add-config or --delete-config")
 	}
-	return withAdmin(c, func(client admin.Client) error {
-		if err := client.AlterConfig(c.Context, entity, set, remove); err != nil {
-			return err
-		}
+	if entity.Type == admin.EntityUsers {
+		err = withZooKeeper(c, func(conn *zkmeta.Conn) error { return admin.AlterUser(c.Context, conn, entity.Name, set, remove) })
+	} else {
+		err = withAdmin(c, func(client admin.Client) error { return client.AlterConfig(c.Context, entity, set, remove) })
+	}
+	if err == nil {
 		fmt.Fprintf(c.App.Writer, "Completed updating config for %s %s.\n", strings.TrimSuffix(entity.Type, "s"), entity.Name)
-		return nil
-	})
+	}
+	return err
 }
 
 // configEntity reads which entity is meant. Its name is empty for all of a type.
@@ -81,8 +91,10 @@ func configEntity(c *cli.Context) (zkmeta.Entity, error) {
 		return admin.DefaultBroker, nil
 	case c.Bool("entity-default"):
 		return entity, usagef(c, "--entity-default goes with --entity-type brokers, and no name")
+	case entity.Type == admin.EntityUsers:
+		return entity, nil
 	case entity.Type != zkmeta.EntityTopics && entity.Type != zkmeta.EntityBrokers:
-		return entity, usagef(c, "--entity-type %q is not topics or brokers", entity.Type)
+		return entity, usagef(c, "--entity-type %q is not topics, brokers or users", entity.Type)
 	case entity.Type == zkmeta.EntityTopics || entity.Name == "":
 		return entity, nil
 	case notNumber != nil:
@@ -124,9 +136,34 @@ func describeConfigs(c *cli.Context, client admin.Client, wanted zkmeta.Entity) 
 	if err != nil {
 		return err
 	}
+	return printConfigs(c, entities, func(entity zkmeta.Entity) (map[string]string, error) {
+		if c.Bool("all") {
+			return admin.AllConfig(c.Context, client, entity)
+		}
+		return client.Config(c.Context, entity)
+	})
+}
+
+func describeUsers(c *cli.Context, conn *zkmeta.Conn, wanted string) (err error) {
+	names := []string{wanted}
+	if wanted == "" {
+		if names, err = admin.UserNames(c.Context, conn); err != nil {
+			return err
+		}
+	}
+	var users []zkmeta.Entity
+	for _, name := range names {
+		users = append(users, zkmeta.Entity{Type: admin.EntityUsers, Name: name})
+	}
+	return printConfigs(c, users, func(user zkmeta.Entity) (map[string]string, error) {
+		return admin.UserConfig(c.Context, conn, user.Name)
+	})
+}
+
+func printConfigs(c *cli.Context, entities []zkmeta.Entity, read func(zkmeta.Entity) (map[string]string, error)) error {
 	configs := []entityConfig{}
 	failed := forEach(entities, func(entity zkmeta.Entity) error {
-		config, err := client.Config(c.Context, entity)
+		config, err := read(entity)
 		if err == nil {
 			configs = append(configs, entityConfig{entity.Type, entity.Name, config})
 		}

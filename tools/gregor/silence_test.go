@@ -14,7 +14,9 @@ import (
 
 func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 	t.Parallel()
-	cluster, err := localcluster.Start(testenv.Context(t), localcluster.Config{Brokers: 1, Binary: testenv.Binary(t)})
+	cluster, err := localcluster.Start(testenv.Context(t), localcluster.Config{
+		Brokers: 1, Binary: testenv.Binary(t), Settings: map[string]string{"zookeeper.session.timeout.ms": "60000"},
+	})
 	testenv.Must(t, err)
 	mustGregor(t, "topics", "--create", "--topic", "t", "--zookeeper", cluster.ZooKeeper)
 
@@ -36,6 +38,7 @@ func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	await := func(output *testenv.Buffer, phrase string) {
+		t.Helper()
 		testenv.Eventually(t, phrase, func() error {
 			if text := output.String(); !strings.Contains(text, phrase) {
 				return errors.New(text)
@@ -47,8 +50,8 @@ func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 	send("one\n")
 	await(&printed, "one")
 	testenv.Must(t, cluster.Broker(1).Pause())
-	send("two\n")
 	await(&consumerLog, "is not answering")
+	send("two\n")
 	await(&producerLog, "is not answering")
 	testenv.Must(t, cluster.Broker(1).Resume())
 	await(&printed, "two")

@@ -28,14 +28,28 @@ func (b viaBrokers) Close() { b.cluster.Close() }
 // ask is route.Ask, with a way out for a broker that lacks the request.
 func ask[Response kmsg.Response](ctx context.Context, conn *route.Conn, request kmsg.Request, newest int16) (Response, error) {
 	response, err := route.Ask[Response](ctx, conn, request, newest)
+	return response, explainAge(err)
+}
+
+func explainAge(err error) error {
 	if errors.Is(err, kerr.UnsupportedVersion) {
-		err = fmt.Errorf("%w; manage a cluster this old with --zookeeper", err)
+		return fmt.Errorf("%w; manage a cluster this old with --zookeeper", err)
 	}
-	return response, err
+	return err
 }
 
 // askController sends a request to the controller, wherever that moves, and has check judge the answer.
 func askController[Response kmsg.Response](ctx context.Context, b viaBrokers, request kmsg.Request, newest int16, check func(Response) error) error {
+	if _, err := b.cluster.Controller(); err != nil {
+		// Brokers before 0.10 never name one, so waiting is of no use.
+		err := b.cluster.OnAnyBroker(ctx, func(conn *route.Conn) error {
+			_, err := conn.Version(kmsg.Key(request.Key()), 0, newest)
+			return err
+		})
+		if errors.Is(err, kerr.UnsupportedVersion) {
+			return explainAge(err)
+		}
+	}
 	var verdict error
 	err := b.cluster.Retry(ctx, func() error {
 		return b.cluster.OnController(ctx, func(conn *route.Conn) error {

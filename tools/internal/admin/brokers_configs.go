@@ -47,8 +47,23 @@ func (b viaBrokers) Config(ctx context.Context, entity zkmeta.Entity) (map[strin
 	return configs[name], err
 }
 
+// AllConfig returns every setting in force for an entity, but for secrets.
+func AllConfig(ctx context.Context, client Client, entity zkmeta.Entity) (map[string]string, error) {
+	brokers, ok := client.(viaBrokers)
+	if !ok {
+		return nil, errors.New("only brokers know their defaults")
+	}
+	configs, err := brokers.describeConfigs(ctx, []zkmeta.Entity{entity}, true)
+	_, name, _ := resource(entity)
+	return configs[name], err
+}
+
 // configs returns the overrides of any number of topics or of one broker, by resource name.
 func (b viaBrokers) configs(ctx context.Context, entities []zkmeta.Entity) (map[string]map[string]string, error) {
+	return b.describeConfigs(ctx, entities, false)
+}
+
+func (b viaBrokers) describeConfigs(ctx context.Context, entities []zkmeta.Entity, withDefaults bool) (map[string]map[string]string, error) {
 	if len(entities) == 0 {
 		return nil, nil
 	}
@@ -69,7 +84,7 @@ func (b viaBrokers) configs(ctx context.Context, entities []zkmeta.Entity) (map[
 			overrides := map[string]string{}
 			for _, entry := range result.Configs {
 				overridden := entry.Source == own || response.Version == 0 && !entry.IsDefault
-				if overridden && entry.Value != nil {
+				if (overridden || withDefaults) && entry.Value != nil {
 					overrides[entry.Name] = *entry.Value
 				}
 			}

@@ -113,6 +113,9 @@ func LoadConfig(file string, environment []string, overrides map[string]string) 
 	return NewConfig(values)
 }
 
+// Warnings lists what is doubtful in the settings, such as unknown keys. A starting broker logs them.
+func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
+
 func (c *Config) applyEra(values map[string]string) {
 	era := c.api.Era
 	c.replica.TruncateToHighWatermark = era.TruncatesToHighWatermark()

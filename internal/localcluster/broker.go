@@ -39,6 +39,8 @@ type Broker struct {
 
 	mu    sync.Mutex
 	child *process.Process // The latest, which may have ended.
+	// told is the latest child that was stopped or killed on purpose.
+	told *process.Process
 }
 
 // OutputPath is the file that the broker logs to.
@@ -59,6 +61,7 @@ func (b *Broker) start(ctx context.Context, wantBrokers int) error {
 		err := b.joined(probe, wantBrokers)
 		cancel()
 		if err == nil {
+			go b.reportSurpriseExit(child)
 			return nil
 		}
 		select {
@@ -69,6 +72,21 @@ func (b *Broker) start(ctx context.Context, wantBrokers int) error {
 			return fmt.Errorf("broker %d is not ready (%w): %w", b.ID, err, ctx.Err())
 		}
 	}
+}
+
+func (b *Broker) reportSurpriseExit(child *process.Process) {
+	<-child.Exited()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if log := b.cluster.config.Logger; log != nil && b.told != child {
+		log.Warnf("Broker %d has ended; its log is %s", b.ID, b.OutputPath())
+	}
+}
+
+func (b *Broker) expectExit() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.told = b.child
 }
 
 func (b *Broker) launch() (*process.Process, error) {
@@ -150,19 +168,20 @@ func (b *Broker) Running() bool {
 	return child != nil && child.Running()
 }
 
-// Exited closes when the broker's latest process has ended.
-func (b *Broker) Exited() <-chan struct{} { return b.latest().Exited() }
-
 // PID is the id of the broker's latest process.
 func (b *Broker) PID() int { return b.latest().PID() }
 
 // Stop shuts the broker down cleanly, which hands its partitions over first.
 func (b *Broker) Stop() error {
+	b.expectExit()
 	return b.control("stop", func(child *process.Process) error { return child.Stop(stopPatience) })
 }
 
 // Kill crashes the broker, as kill -9 does.
-func (b *Broker) Kill() error { return b.control("kill", (*process.Process).Kill) }
+func (b *Broker) Kill() error {
+	b.expectExit()
+	return b.control("kill", (*process.Process).Kill)
+}
 
 // Pause freezes the broker until Resume.
 func (b *Broker) Pause() error { return b.control("pause", (*process.Process).Pause) }

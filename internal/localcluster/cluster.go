@@ -79,6 +79,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.checkSameMode(); err != nil {
 		return err
 	}
+	if _, err := os.Stat(c.brokerDir(c.config.Brokers + 1)); err == nil && c.config.Logger != nil {
+		c.config.Logger.Warnf("%s holds more than %d brokers; partitions that only the others have will be offline", c.Dir, c.config.Brokers)
+	}
 	if c.config.Quorum != 0 {
 		if err := c.planQuorum(); err != nil {
 			return err
@@ -134,6 +137,8 @@ func (c *Cluster) startKeeper() (err error) {
 	return nil
 }
 
+func (c *Cluster) brokerDir(id int) string { return filepath.Join(c.Dir, fmt.Sprintf("broker-%d", id)) }
+
 // newBroker adds a broker that is not running yet.
 func (c *Cluster) newBroker() (*Broker, error) {
 	c.mu.Lock()
@@ -146,7 +151,7 @@ func (c *Cluster) newBroker() (*Broker, error) {
 			return nil, err
 		}
 	}
-	dir := filepath.Join(c.Dir, fmt.Sprintf("broker-%d", id))
+	dir := c.brokerDir(int(id))
 	broker := &Broker{ID: id, Addr: addr, LogDir: filepath.Join(dir, "logs"), dir: dir, cluster: c}
 	c.brokers = append(c.brokers, broker)
 	if c.throwaway() {

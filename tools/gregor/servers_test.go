@@ -110,6 +110,15 @@ func TestUpDoesNotTakeAnotherClustersBrokerForItsOwn(t *testing.T) {
 	testenv.WantPhrases(t, string(output), port, "in use")
 }
 
+func TestUpWarnsOfWhatOnlyItsBrokersWouldShow(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testenv.Must(t, os.Mkdir(filepath.Join(dir, "broker-2"), 0o750))
+	server, _ := startServer(t, exec.Command(testenv.Binary(t), "up", "--dir", dir, "--brokers", "1", "--port", "0", "--zookeeper-port", "0",
+		"--http", "127.0.0.1:0", "--override", "num.partitons=3"))
+	awaitMatch(t, server, `(?s)(holds more than 1 brokers).*did you mean num.partitions.*is ready`)
+}
+
 func TestKeeperAndBrokerAsCommands(t *testing.T) {
 	t.Parallel()
 	zooKeeper, addr := testenv.FreeAddr(t), testenv.FreeAddr(t)

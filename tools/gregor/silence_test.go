@@ -6,11 +6,39 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/internal/testenv"
 )
+
+func TestABrokerThatEndsUnaskedIsReported(t *testing.T) {
+	t.Parallel()
+	var log testenv.Buffer
+	logger := logrus.New()
+	logger.SetOutput(&log)
+	cluster, err := localcluster.Start(testenv.Context(t), localcluster.Config{Brokers: 2, Binary: testenv.Binary(t), Logger: logger})
+	testenv.Must(t, err)
+	defer cluster.Close()
+	testenv.Must(t, errors.Join(cluster.Broker(1).Kill(), syscall.Kill(cluster.Broker(2).PID(), syscall.SIGKILL)))
+	awaitPhrase(t, &log, "Broker 2 has ended")
+	if strings.Contains(log.String(), "Broker 1 has ended") {
+		t.Errorf("a kill that was asked for is reported:\n%s", log.String())
+	}
+}
+
+func awaitPhrase(t *testing.T, output *testenv.Buffer, phrase string) {
+	t.Helper()
+	testenv.Eventually(t, phrase, func() error {
+		if text := output.String(); !strings.Contains(text, phrase) {
+			return errors.New(text)
+		}
+		return nil
+	})
+}
 
 func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 	t.Parallel()
@@ -37,22 +65,13 @@ func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 		_, err := io.WriteString(typing, line)
 		testenv.Must(t, err)
 	}
-	await := func(output *testenv.Buffer, phrase string) {
-		t.Helper()
-		testenv.Eventually(t, phrase, func() error {
-			if text := output.String(); !strings.Contains(text, phrase) {
-				return errors.New(text)
-			}
-			return nil
-		})
-	}
 
 	send("one\n")
-	await(&printed, "one")
+	awaitPhrase(t, &printed, "one")
 	testenv.Must(t, cluster.Broker(1).Pause())
-	await(&consumerLog, "is not answering")
+	awaitPhrase(t, &consumerLog, "is not answering")
 	send("two\n")
-	await(&producerLog, "is not answering")
+	awaitPhrase(t, &producerLog, "is not answering")
 	testenv.Must(t, cluster.Broker(1).Resume())
-	await(&printed, "two")
+	awaitPhrase(t, &printed, "two")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"strings"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/broker"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/tools/internal/console"
@@ -51,6 +53,7 @@ func runUp(c *cli.Context) error {
 	if err != nil {
 		return unlessInterrupted(c, err)
 	}
+	repeatWarnings(config)
 	printCluster(c.App.Writer, cluster, server.URL())
 	watched := route.DefaultConfig()
 	watched.ZooKeeper, watched.Logger = cluster.ZooKeeper, config.Logger
@@ -72,6 +75,18 @@ func listenForUp(c *cli.Context) (*console.Server, error) {
 		return console.Listen(access)
 	}
 	return server, err
+}
+
+// repeatWarnings shows what the brokers say of their settings only in their own log files.
+func repeatWarnings(config localcluster.Config) {
+	values := map[string]string{"zookeeper.connect": "127.0.0.1"} // Required, but never dialled.
+	maps.Copy(values, config.Settings)
+	// The brokers have accepted the settings, so an error means only that they need the brokers' own.
+	if checked, err := broker.NewConfig(values); err == nil {
+		for _, warning := range checked.Warnings() {
+			config.Logger.Warn(warning)
+		}
+	}
 }
 
 func upConfig(c *cli.Context) (localcluster.Config, error) {

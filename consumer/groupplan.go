@@ -34,6 +34,7 @@ func (m *groupMember) lead(ctx context.Context, joined []kmsg.JoinGroupResponseM
 	if err != nil {
 		return nil, nil, err
 	}
+	m.log.Debugf("Planning for %d members, as their leader", len(members))
 	var shares []kmsg.SyncGroupRequestGroupAssignment
 	for id, partitions := range strategies[m.config.Strategy](members, counts) {
 		shares = append(shares, kmsg.SyncGroupRequestGroupAssignment{MemberID: id, MemberAssignment: encodeAssignment(partitions)})

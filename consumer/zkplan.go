@@ -61,6 +61,7 @@ func (m *zkMember) readPlan(ctx context.Context, watcher *zkmeta.Watcher, self s
 	for _, topic := range topics {
 		counts[topic.Name] = int32(len(topic.Replicas))
 	}
+	m.log.Debugf("Planning for %d members", len(members))
 	if m.config.Strategy == RoundRobin {
 		return assign.ScalaRoundRobin(threads, counts), nil
 	}

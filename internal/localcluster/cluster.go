@@ -186,6 +186,9 @@ func (c *Cluster) Broker(id int32) *Broker {
 	return nil
 }
 
+// Binary is the gregor binary that the brokers run.
+func (c *Cluster) Binary() string { return c.config.Binary }
+
 // Bootstrap lists every broker's address.
 func (c *Cluster) Bootstrap() []string {
 	var addrs []string

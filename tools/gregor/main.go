@@ -31,6 +31,7 @@ func commands() []*cli.Command {
 		rebuildCommand(),
 		zkCommand(),
 		groupsCommand(),
+		labCommand(),
 		dumpLogCommand(),
 		consoleCommand(),
 		completionCommand(),

@@ -76,6 +76,10 @@ func (m *Manager) assign(assigned control.Partition, configOf func(string) topic
 		result.LastEpoch, result.EndOffset = p.role.LastEpoch(), p.log.EndOffset()
 		return newTerm
 	})
+	if m.config.TruncateToHighWatermark {
+		// Planning cuts the log. Kafka 0.8 did so on becoming a follower, whether or not the leader could be reached.
+		p.planFetch(assigned.State.Leader, time.Now())
+	}
 	if failure := failures[p.log.Dir()]; failure != nil && result.Err == nil {
 		result.Err = fmt.Errorf("%w: %w", kerr.KafkaStorageError, failure)
 	}

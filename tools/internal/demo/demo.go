@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/tools/internal/narrate"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -30,7 +30,7 @@ const (
 
 // story is what the chapters share.
 type story struct {
-	out     io.Writer
+	narrate.Page
 	cluster *localcluster.Cluster
 	conn    *zkmeta.Conn
 
@@ -51,7 +51,7 @@ func Run(ctx context.Context, out io.Writer, config localcluster.Config) (err er
 		defer func() { err = errors.Join(err, release()) }()
 	}
 	config.Brokers = brokers
-	s := &story{out: out}
+	s := &story{Page: narrate.Page{Out: out}}
 	if s.cluster, err = localcluster.Start(ctx, config); err != nil {
 		return err
 	}
@@ -79,27 +79,11 @@ func (s *story) tell(ctx context.Context) error {
 		{"Was any record lost or repeated?", s.check},
 	}
 	for i, chapter := range chapters {
-		fmt.Fprintf(s.out, "%d. %s\n\n", i+1, chapter.title)
+		s.Step(chapter.title)
 		if err := chapter.tell(ctx); err != nil {
 			return fmt.Errorf("step %d of the demo: %w", i+1, err)
 		}
-		fmt.Fprintln(s.out)
 	}
-	fmt.Fprintln(s.out, "Next: `gregor up` runs a cluster that stays, and `gregor lab list` has experiments.")
+	fmt.Fprintln(s.Out, "\nNext: `gregor up` runs a cluster that stays, and `gregor lab list` has experiments.")
 	return nil
-}
-
-func (s *story) say(format string, args ...any) { fmt.Fprintf(s.out, "   "+format+"\n", args...) }
-
-// show indents what print writes.
-func (s *story) show(print func(io.Writer) error) error {
-	var text strings.Builder
-	err := print(&text)
-	for line := range strings.Lines(text.String()) {
-		if line != "\n" {
-			fmt.Fprint(s.out, "   ")
-		}
-		fmt.Fprint(s.out, line)
-	}
-	return err
 }

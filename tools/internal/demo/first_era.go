@@ -12,11 +12,12 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/tools/internal/narrate"
 	"github.com/gregor/gregor/tools/internal/znodes"
 )
 
 func (s *story) showZnodes(ctx context.Context, roots ...string) error {
-	return s.show(func(w io.Writer) (err error) {
+	return s.Show(func(w io.Writer) (err error) {
 		for _, root := range roots {
 			err = errors.Join(err, znodes.PrintTree(ctx, w, s.conn.Reader, root))
 		}
@@ -25,7 +26,7 @@ func (s *story) showZnodes(ctx context.Context, roots ...string) error {
 }
 
 func (s *story) showBrokers(ctx context.Context) error {
-	s.say("ZooKeeper is at %s.", s.cluster.ZooKeeper)
+	s.Say("ZooKeeper is at %s.", s.cluster.ZooKeeper)
 	return s.showZnodes(ctx, "/brokers/ids", "/controller")
 }
 
@@ -60,7 +61,7 @@ func (s *story) produce(ctx context.Context) error {
 	for _, result := range results {
 		counts[result.Partition]++
 	}
-	s.say("It sent %d records with acks=all. Their keys spread them over the partitions as %v.", records, counts)
+	s.Say("It sent %d records with acks=all. Their keys spread them over the partitions as %v.", records, counts)
 	return nil
 }
 
@@ -70,13 +71,13 @@ func (s *story) showSegments(context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.say("%s", dir)
+	s.Say("%s", dir)
 	for _, file := range files {
 		info, err := file.Info()
 		if err != nil {
 			return err
 		}
-		s.say("  %-32s %5d bytes", file.Name(), info.Size())
+		s.Say("  %-32s %5d bytes", file.Name(), info.Size())
 	}
 	return nil
 }
@@ -94,28 +95,12 @@ func (s *story) consumeInZooKeeper(ctx context.Context) (err error) {
 		return err
 	}
 	early := func(record consumer.Record) bool { return record.Offset < readEarly }
-	if s.before, err = poll(ctx, member, partitions*readEarly, early); err != nil {
+	if s.before, err = narrate.Poll(ctx, member, partitions*readEarly, early); err != nil {
 		return err
 	}
 	if err := member.CommitSync(ctx, consumer.After(s.before)); err != nil {
 		return err
 	}
-	s.say("It worked through the first %d records of each partition.", readEarly)
+	s.Say("It worked through the first %d records of each partition.", readEarly)
 	return s.showZnodes(ctx, "/consumers/"+group)
-}
-
-// poll reads until it has count records that are wanted.
-func poll(ctx context.Context, from *consumer.Consumer, count int, wanted func(consumer.Record) bool) (kept []consumer.Record, err error) {
-	for len(kept) < count {
-		polled, err := from.Poll(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("after %d of %d records: %w", len(kept), count, err)
-		}
-		for _, record := range polled {
-			if wanted(record) {
-				kept = append(kept, record)
-			}
-		}
-	}
-	return kept, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gregor/gregor/internal/offsetlog"
 	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/tools/internal/migrate"
+	"github.com/gregor/gregor/tools/internal/narrate"
 )
 
 func (s *story) migrate(ctx context.Context) error {
@@ -25,21 +26,21 @@ func (s *story) migrate(ctx context.Context) error {
 	}
 	defer migration.Close()
 
-	s.say("$ gregor migrate apply --zookeeper %s --group %s", s.cluster.ZooKeeper, group)
+	s.Say("$ gregor migrate apply --zookeeper %s --group %s", s.cluster.ZooKeeper, group)
 	applied, err := migration.Apply(ctx)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.show(applied.Print), applied.Err()); err != nil {
+	if err := errors.Join(s.Show(applied.Print), applied.Err()); err != nil {
 		return err
 	}
 	verified, err := migration.Verify(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(s.out)
-	s.say("$ gregor migrate verify --zookeeper %s --group %s", s.cluster.ZooKeeper, group)
-	s.say("%s.", verified.Summary)
+	s.Quote("\n")
+	s.Say("$ gregor migrate verify --zookeeper %s --group %s", s.cluster.ZooKeeper, group)
+	s.Say("%s.", verified.Summary)
 	return verified.Err()
 }
 
@@ -51,7 +52,7 @@ func (s *story) readThroughBrokers(ctx context.Context, config consumer.Config, 
 		return nil, err
 	}
 	if err = begin(reader); err == nil {
-		read, err = poll(ctx, reader, count, func(consumer.Record) bool { return true })
+		read, err = narrate.Poll(ctx, reader, count, nil)
 	}
 	return read, errors.Join(err, reader.Close(ctx))
 }
@@ -63,7 +64,7 @@ func (s *story) showOffsetRecords(ctx context.Context) error {
 	}
 	count := int32(len(offsetsTopic.Replicas))
 	home := kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: kafka.PartitionByHashCode(group, count)}
-	s.say("abs(%q.hashCode()) %% %d = %d, so in %s:", group, count, home.Partition, home)
+	s.Say("abs(%q.hashCode()) %% %d = %d, so in %s:", group, count, home.Partition, home)
 
 	config := consumer.DefaultConfig()
 	config.Reset = consumer.Earliest
@@ -73,7 +74,7 @@ func (s *story) showOffsetRecords(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.say("  %d  %s", commit.Offset, entry)
+		s.Quote(fmt.Sprintf("  %d  %s", commit.Offset, entry))
 	}
 	return err
 }
@@ -89,7 +90,7 @@ func (s *story) consumeInKafka(ctx context.Context) (err error) {
 	}
 	for partition := range int32(partitions) {
 		if i := slices.IndexFunc(s.after, func(record consumer.Record) bool { return record.Partition == partition }); i >= 0 {
-			s.say("%s resumed at offset %d, with %q.", s.after[i].TopicPartition(), s.after[i].Offset, s.after[i].Value)
+			s.Say("%s resumed at offset %d, with %q.", s.after[i].TopicPartition(), s.after[i].Offset, s.after[i].Value)
 		}
 	}
 	return nil
@@ -105,7 +106,7 @@ func (s *story) check(context.Context) error {
 		lost += max(0, 1-timesRead[value])
 		repeated += max(0, timesRead[value]-1)
 	}
-	s.say("%d sent; %d read before the migration and %d after it; %d lost, %d repeated.", len(s.sent), len(s.before), len(s.after), lost, repeated)
+	s.Say("%d sent; %d read before the migration and %d after it; %d lost, %d repeated.", len(s.sent), len(s.before), len(s.after), lost, repeated)
 	if lost+repeated > 0 {
 		return fmt.Errorf("%d records were lost and %d repeated", lost, repeated)
 	}

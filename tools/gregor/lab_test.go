@@ -1,0 +1,60 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/internal/testenv"
+)
+
+func TestLabListAndUsage(t *testing.T) {
+	if list := mustGregor(t, "lab", "list"); !strings.HasPrefix(list, "write-path ") || !strings.Contains(list, "\nquorum ") {
+		t.Errorf("want a line for each lab, its name first:\n%s", list)
+	}
+	for args, want := range map[string]string{
+		"lab run":              "name one lab",
+		"lab run acks isr":     "name one lab",
+		"lab run acks --all":   "name one lab",
+		"lab run --all --keep": "--keep",
+		"lab run akcs":         "gregor lab list",
+	} {
+		gregor(t, "", strings.Fields(args)...).wantFailure(t, exitUsage, want)
+	}
+}
+
+// labProcess has no other program to call, and must leave no file behind.
+func labProcess(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	scratch := t.TempDir()
+	cmd := exec.Command(testenv.Binary(t), append([]string{"lab", "run"}, args...)...)
+	cmd.Dir, cmd.Env = scratch, []string{"TMPDIR=" + scratch, "PATH="}
+	t.Cleanup(func() {
+		if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
+			t.Errorf("it left %v, %v", left, err)
+		}
+	})
+	return cmd
+}
+
+func TestLabStepsAndKeepsItsCluster(t *testing.T) {
+	t.Parallel()
+	cmd := labProcess(t, "retention", "--step", "--keep")
+	keyboard, err := cmd.StdinPipe()
+	testenv.Must(t, err)
+	server, _ := startServer(t, cmd)
+	connect := awaitMatch(t, server, `(?s)export ZK=(\S+).*Press Enter`)
+	oldest := func() string {
+		return mustGregor(t, "consume", "--zookeeper", connect, "--topic", "haha", "--from-beginning", "--max-messages", "1")
+	}
+	if got := oldest(); got != "order-0000\n" {
+		t.Errorf("before the step that deletes, the oldest record is %q", got)
+	}
+	_, err = keyboard.Write([]byte("\n\n"))
+	testenv.Must(t, err)
+	awaitMatch(t, server, `(The cluster stays up)`)
+	if got := oldest(); got != "order-0030\n" {
+		t.Errorf("at the end, the oldest record is %q", got)
+	}
+}

@@ -80,8 +80,8 @@ func (a *api) records(r *http.Request) (recordPage, error) {
 		return recordPage{}, err
 	}
 	page, err := readPage(r.Context(), a.link, query)
-	if err == nil && a.playground != nil {
-		a.playground.measure(query.TopicPartition, page.Leader, page.Segments)
+	if err == nil && a.playground != nil && a.playground.cluster.Broker(page.Leader) != nil {
+		page.Segments, err = a.playground.segments(page.Leader, query.TopicPartition)
 	}
 	return page, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -60,10 +61,17 @@ type position struct {
 	Owners []string `json:"owners"`
 }
 
-func (g group) memberIDs() (ids []string) {
+// memberID prints without most of the UUID that a coordinator adds to a client's name.
+type memberID string
+
+var uuidTail = regexp.MustCompile(`(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+func (id memberID) String() string { return uuidTail.ReplaceAllString(string(id), "…") }
+
+func (g group) memberIDs() (ids []memberID) {
 	for _, store := range g.Stores {
 		for _, member := range store.Members {
-			ids = append(ids, member.ID)
+			ids = append(ids, memberID(member.ID))
 		}
 	}
 	return ids
@@ -108,10 +116,13 @@ type storeView map[string]groups.Group
 
 func watchGroups(ctx context.Context, link *link, board *board) {
 	var inZooKeeper, inKafka storeView
+	for board.latestPicture() == nil && ctx.Err() == nil {
+		sleep(ctx, lookInterval/10)
+	}
 	repeat(ctx, groupsInterval, func() <-chan struct{} {
 		cluster, err := link.cluster()
-		if err != nil || board.latestPicture() == nil {
-			return alreadyClosed()
+		if err != nil {
+			return nil
 		}
 		var zooKeeperErr, kafkaErr error
 		if conn, err := link.zooKeeper(); err == nil {
@@ -125,12 +136,6 @@ func watchGroups(ctx context.Context, link *link, board *board) {
 		board.setGroups(joinGroups(board.latestPicture().index(), inZooKeeper, inKafka))
 		return nil
 	})
-}
-
-func alreadyClosed() <-chan struct{} {
-	closed := make(chan struct{})
-	close(closed)
-	return closed
 }
 
 func joinGroups(logs map[kafka.TopicPartition]*partition, views ...storeView) []group {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/internal/topicadmin"
@@ -63,15 +65,20 @@ func (p *playground) view() *localView {
 	return view
 }
 
-// measure adds the sizes of a broker's segments. One that retention has just taken gets none.
-func (p *playground) measure(tp kafka.TopicPartition, id int32, segments []segment) {
-	if b := p.cluster.Broker(id); b != nil {
-		for i, s := range segments {
-			if info, err := os.Stat(filepath.Join(b.LogDir, tp.String(), s.File)); err == nil {
-				segments[i].Bytes = new(info.Size())
-			}
+// segments reads a broker's directory, which tells more than the protocol does.
+func (p *playground) segments(id int32, tp kafka.TopicPartition) ([]segment, error) {
+	files, err := os.ReadDir(filepath.Join(p.cluster.Broker(id).LogDir, tp.String()))
+	segments := []segment{}
+	for _, file := range slices.Backward(files) {
+		base, suffix, ok := format.ParseFileName(file.Name())
+		if !ok || suffix != format.Log || len(segments) == maxSegments {
+			continue
+		}
+		if info, err := file.Info(); err == nil { // Retention may just have taken it.
+			segments = append(segments, segment{Base: base, File: file.Name(), Bytes: new(info.Size())})
 		}
 	}
+	return segments, err
 }
 
 func (p *playground) do(ctx context.Context, a action) error {

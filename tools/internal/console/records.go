@@ -236,7 +236,7 @@ func listSegments(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition
 	if errors.Is(err, kerr.UnsupportedVersion) {
 		return segments, nil
 	}
-	// The first is the log's end, which starts a segment only if that is empty. One that is alone does.
+	// The first is the log's end. Unless it is alone, nothing tells whether an empty segment starts there.
 	bases := offsets[tp]
 	for _, base := range last(bases, max(1, len(bases)-1)) {
 		segments = append(segments, segment{Base: base, File: format.FileName(base, format.Log)})

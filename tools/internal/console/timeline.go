@@ -147,8 +147,8 @@ func tellTopics(before, after []topic) (clauses []event) {
 	}
 	var created []string
 	for _, t := range after {
-		switch size := sizes[t.Name]; {
-		case size == 0:
+		switch size, existed := sizes[t.Name]; {
+		case !existed:
 			created = append(created, fmt.Sprintf("%s (%s)", t.Name, count(len(t.Partitions), "partition")))
 		case size != len(t.Partitions):
 			clauses = append(clauses, eventf(tonePlain, "%s now has %s", t.Name, count(len(t.Partitions), "partition")))
@@ -261,8 +261,12 @@ func tellGroup(was, is group) (clauses []event) {
 			moved = append(moved, p.TopicPartition)
 		}
 	}
-	if len(moved) > 0 {
-		clauses = append(clauses, eventf(tonePlain, "%s in group %s", subject(moved, "has a new owner", "have new owners"), is.Name))
+	if len(moved) == 0 {
+		return clauses
 	}
-	return clauses
+	text := subject(moved, "has a new owner", "have new owners")
+	if len(clauses) == 0 {
+		text += " in group " + is.Name
+	}
+	return append(clauses, event{Tone: tonePlain, Text: text})
 }

@@ -29,6 +29,7 @@ export async function clusterView({picture, quorum, local}) {
   const {shown, pager} = paged('topics', matching, topicsAPage);
   return [
     el('div.brokers', {}, withLocal(picture.brokers, local).map(broker => brokerCard(broker, picture, local))),
+    local && topicForms(),
     el('div', {}, quorum && quorumCard(quorum)),
     el('div.toolbar', {}, filters(), legend()),
     el('div.view', {},
@@ -36,17 +37,18 @@ export async function clusterView({picture, quorum, local}) {
       shown.length === 0 && hint(picture.topics.length > 0 ? 'No topic matches.' : 'There are no topics yet.'),
       picture.omitted > 0 && hint(`${count(picture.omitted, 'more topic')} would be too much to watch.`),
       pager),
-    local && card('Try it', null, el('div.forms', {},
-      actionForm('create-topic', 'Create topic',
-        field('Topic', {name: 'topic', value: 'haha', required: true}),
-        field('Partitions', {name: 'count', type: 'number', value: 3, min: 1, max: 1000})),
-      actionForm('send', 'Send records',
-        field('Topic', {name: 'topic', value: 'haha', required: true}),
-        field('Key', {name: 'key', placeholder: 'none'}),
-        field('Value', {name: 'value', placeholder: 'numbered'}),
-        field('Records', {name: 'count', type: 'number', value: 100, min: 1, max: 10000})))),
   ];
 }
+
+const topicForms = () => el('section.card.forms', {},
+  actionForm('create-topic', 'Create topic',
+    field('Topic', {name: 'topic', value: 'haha', required: true}),
+    field('Partitions', {name: 'count', type: 'number', value: 3, min: 1, max: 1000})),
+  actionForm('send', 'Send records',
+    field('Topic', {name: 'topic', value: 'haha', required: true}),
+    field('Key', {name: 'key', placeholder: 'none'}),
+    field('Value', {name: 'value', placeholder: 'numbered'}),
+    field('Records', {name: 'count', type: 'number', value: 100, min: 1, max: 10000})));
 
 /**
  * The cluster forgets a broker that is down and holds nothing, but it can still be started.
@@ -129,7 +131,7 @@ function topicCard({name, partitions}, picture) {
   const columns = byBroker ? picture.brokers.map(({id}) => `Log end on ${id}`) : ['Replicas and their log ends'];
   return card(name, [el('span.quiet', {}, count(partitions.length, 'partition')), pager], tiles,
     table(['Partition', ...columns, 'Leader', 'ISR', 'OSR', 'High watermark#'], shown.map(([id, p]) =>
-      el('tr', {'data-key': `${name}-${id}`},
+      el('tr.partition', {'data-key': `${name}-${id}`},
         el('th', {}, el('a', {href: address('records', {topic: name, partition: id}), title: 'Show its records'}, `${name}-${id}`)),
         byBroker
           ? picture.brokers.map(broker => el('td.slot', {}, p.replicas.includes(broker.id) && replica(p, broker.id, picture, false)))

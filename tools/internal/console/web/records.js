@@ -41,7 +41,7 @@ export async function recordsView({picture}, params) {
   const page = await readPage(query, topic.partitions[Number(partition)]?.highWatermark);
   return [
     el('section.card', {}, picker(topics, topic, query)),
-    page instanceof Error ? problem(page.message) : [segmentsCard(page), recordsCard(page, where, !query.offset && !query.time)],
+    page instanceof Error ? problem(page.message) : [segmentsCard(page), recordsCard(page, where, query)],
   ];
 }
 
@@ -69,23 +69,24 @@ function segmentsCard({segments, leader, start, highWatermark}) {
       shown.map(([i, {file, base, bytes}]) => el('tr', {},
         el('td.code', {}, file),
         el('td.number', {}, number(base)),
-        el('td.number', {}, i === 0 ? badge('good', 'active') : number(segments[i - 1].base)),
+        el('td.number', {}, i === 0 ? badge('good', 'none yet') : number(segments[i - 1].base)),
         el('td.number', {}, number(bytes))))));
 }
 
 /** @type {(text: ?string) => Content} */
 const nullable = text => text ?? el('i.quiet', {}, 'null');
 
-/** @type {(page: RecordPage, where: {topic: string, partition: string}, live: boolean) => Content} */
-function recordsCard({records, start, highWatermark}, where, live) {
-  const newest = records.at(0)?.offset ?? start;
+/** @type {(page: RecordPage, where: {topic: string, partition: string}, asked: {offset: string, time: string}) => Content} */
+function recordsCard({records, start, highWatermark}, where, asked) {
+  const live = !asked.offset && !asked.time;
+  const newest = Math.max(records.at(0)?.offset ?? start, Number(asked.offset));
   const oldest = records.at(-1)?.offset ?? start;
   /** @type {(label: string, possible: boolean, offset: number | string) => Content} */
   const turn = (label, possible, offset) =>
     el('button', {disabled: !possible, onclick: () => (location.hash = address('records', {...where, offset}))}, label);
   const pager = el('div.pager', {},
     turn('Newest', !live, ''),
-    turn('Newer', !live && newest < highWatermark - 1, Math.max(newest, Number(new URLSearchParams(location.hash).get('offset'))) + pageRecords),
+    turn('Newer', !live && newest < highWatermark - 1, newest + pageRecords),
     turn('Older', records.length === pageRecords && oldest > start, oldest - 1));
   const decoded = where.topic === '__consumer_offsets' && badge('action', 'decoded');
   return card(`${where.topic}-${where.partition}`, [live && badge('good', 'live'), decoded, el('span.quiet', {}, `${count(records.length, 'record')}, newest first`), pager],

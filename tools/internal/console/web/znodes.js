@@ -10,6 +10,8 @@ import {get, redraw} from './server.js';
 
 const highlightMs = 5000;
 const maxOpen = 100;
+// Data that is cut off after a few lines shows in full once it has the focus.
+const longData = 100;
 
 const open = new Set(['/brokers', '/brokers/ids', '/brokers/topics', '/consumers']);
 
@@ -73,8 +75,8 @@ function branch({node, change, children}, isRoot, brokers) {
       node.childCount > 0 && !isRoot
         ? el('button.name', {'aria-expanded': String(isOpen), onclick: () => toggle(node.path)}, name)
         : el('span.name', {}, name),
-      node.childCount > 0 && el('span.quiet', {}, number(node.childCount)),
-      el('code', {}, node.data),
+      node.childCount > 0 && el('span.quiet', {}, `(${number(node.childCount)})`),
+      el('code', {tabindex: (node.data ?? '').length > longData && 0}, node.data),
       change && badge({created: 'good', deleted: 'bad'}[change] ?? 'warn', change),
       node.owner && el('span', {title: `session ${node.owner}`}, badge('action', `ephemeral · ${owner ? `broker ${owner.id}` : node.owner}`)),
       node.stamp && el('span.version', {title: `written at ${clock(node.modified)}`}, `v${node.version}`)),

@@ -1,0 +1,202 @@
+package console
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/testcluster"
+	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/tools/internal/groups"
+	"github.com/gregor/gregor/tools/internal/znodes"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+var haha0 = kafka.TopicPartition{Topic: "haha"}
+
+// fill writes records to haha in batches of ten, stamped a second apart up to the present.
+func fill(t *testing.T, client *kgo.Client, count int, key func(offset int) string) (start time.Time) {
+	t.Helper()
+	start = time.Now().Truncate(time.Second).Add(-time.Duration(count) * time.Second)
+	var records []*kgo.Record
+	for i := range count {
+		records = append(records, &kgo.Record{Topic: "haha", Key: []byte(key(i)), Value: fmt.Append(nil, "v", i), Timestamp: start.Add(time.Duration(i) * time.Second)})
+	}
+	for batch := range slices.Chunk(records, 10) {
+		testenv.Must(t, client.ProduceSync(testenv.Context(t), batch...).FirstErr())
+	}
+	return start
+}
+
+func oneKey(int) string { return "k" }
+
+func commitToKafka(t *testing.T, bootstrap []string, group string, offset int64) {
+	t.Helper()
+	config := route.DefaultConfig()
+	config.Bootstrap = bootstrap
+	cluster, err := route.Open(testenv.Context(t), config)
+	testenv.Must(t, err)
+	defer cluster.Close()
+	testenv.Must(t, groups.KafkaStore{Cluster: cluster, Timeout: testenv.Patience}.Commit(testenv.Context(t), group, groups.Offsets{haha0: offset}))
+}
+
+func TestRecordsNewestFirstByOffsetAndByTime(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 2, nil)
+	cluster.CreateTopic("haha", 1, 2, map[string]string{"segment.bytes": "1024"})
+	start := fill(t, cluster.Client(), 120, oneKey)
+	v := serve(t, nil, "", cluster.Bootstrap()...)
+	v.awaitEnds(2, 120)
+
+	page := v.wantPage("topic=haha", 119, 70, 50)
+	if r := page.Records[0]; *r.Key != "k" || *r.Value != "v119" || !r.Time.Equal(start.Add(119*time.Second)) {
+		t.Errorf("the newest is %+v", r)
+	}
+	if n := len(page.Segments); n < 2 || page.Segments[n-1].File != "00000000000000000000.log" || page.Segments[0].Base >= 120 {
+		t.Errorf("segments: %+v", page.Segments)
+	}
+	v.wantPage("topic=haha&offset=14", 14, 0, 15)
+	v.wantPage("topic=haha&offset=9223372036854775807", 119, 70, 50)
+	v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(64500*time.Millisecond).UnixMilli()), 65, 16, 50)
+	v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(time.Hour).UnixMilli()), 119, 70, 50)
+
+	for route, want := range map[string]string{
+		"records?topic=hoho":             "no topic is called hoho",
+		"records?topic=haha&partition=1": "no partition 1",
+		"records?topic=haha&offset=-1":   `offset "-1"`,
+		"znodes?root=/":                  "--zookeeper",
+		"znodes?root=/a/../b":            "not a znode's path",
+		"group?name=nobody":              "no group",
+	} {
+		_, err := v.call(http.MethodGet, route, "")
+		testenv.WantError(t, err, want)
+	}
+}
+
+func TestAPageReachesAcrossTheGapsOfCompaction(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, map[string]string{"log.cleaner.backoff.ms": "50"})
+	cluster.CreateTopic("haha", 1, 1, map[string]string{"segment.bytes": "1024", "cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0.01"})
+	fill(t, cluster.Client(), 600, func(offset int) string { return fmt.Sprint(min(offset, 3)) })
+	page := await(serve(t, nil, cluster.ZooKeeper), "records?topic=haha&offset=400", func(p recordPage) bool { return len(p.Records) == 3 })
+	if *page.Records[0].Value != "v2" || *page.Records[2].Value != "v0" {
+		t.Errorf("%+v", page.Records)
+	}
+}
+
+func TestAwkwardRecordsAreShownSafely(t *testing.T) {
+	got := showRecord(kafka.OffsetsTopic, record.Record{
+		Timestamp: 1 << 62, Key: []byte{0xff, 0}, Headers: slices.Repeat([]record.Header{{Key: []byte("h")}}, 99),
+	})
+	if diff := cmp.Diff(shownRecord{Key: new(`"\xff\x00"`), Headers: slices.Repeat([]string{"h="}, maxHeaders)}, got); diff != "" {
+		t.Error(diff)
+	}
+	if got, want := *show([]byte(strings.Repeat("€", 1000))), strings.Repeat("€", 682)+"… (3000 bytes in all)"; got != want {
+		t.Errorf("a long value is shown as %s", got)
+	}
+}
+
+func TestBothStoresSideBySideAndNothingCreated(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := testenv.Context(t), testcluster.Start(t, 1, nil)
+	cluster.CreateTopic("haha", 1, 1, nil)
+	fill(t, cluster.Client(), 30, oneKey)
+	testenv.Must(t, cluster.ZK.CommitOffsets(ctx, "g", "", groups.Offsets{haha0: 20}))
+	tree := func() (paths []string) {
+		testenv.Must(t, znodes.Walk(ctx, cluster.ZK.Reader, "/", func(node zkmeta.Node) { paths = append(paths, node.Path) }))
+		return paths
+	}
+	before := tree()
+
+	v := serve(t, nil, cluster.ZooKeeper)
+	await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.ZooKeeper, 10) && g.Lag.Kafka == nil })
+	plan, err := v.call(http.MethodGet, "plan?group=g", "")
+	testenv.Must(t, err)
+	testenv.WantPhrases(t, string(plan), `"action":"copy","newOffset":20`)
+	_, err = v.call(http.MethodPost, "actions", `{"do":"send","topic":"hoho","count":1}`)
+	testenv.WantError(t, err, "404")
+	if diff := cmp.Diff(before, tree()); diff != "" {
+		t.Errorf("looking changed the znodes:\n%s", diff)
+	}
+
+	commitToKafka(t, cluster.Bootstrap(), "g", 5)
+	g := await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.Kafka, 25) })
+	if p := g.Positions[0]; !is(p.Offset.ZooKeeper, 20) || !is(p.Offset.Kafka, 5) || g.History[0].Kafka != nil || !is(last(g.History, 1)[0].Kafka, 25) {
+		t.Errorf("%+v", g)
+	}
+	offsets := await(v, "cluster", func(o overview) bool {
+		return len(o.Picture.Topics) == 2 && slices.ContainsFunc(o.Picture.Topics[1].Partitions, hasRecords)
+	}).Picture.Topics[1]
+	commit := v.wantPage(fmt.Sprintf("topic=%s&partition=%d", offsets.Name, slices.IndexFunc(offsets.Partitions, hasRecords)), 0, 0, 1).Records[0]
+	if *commit.Key != "[g,haha,0]" || *commit.Value != "committed offset 5" {
+		t.Errorf("decoded as %s: %s", *commit.Key, *commit.Value)
+	}
+}
+
+func hasRecords(p partition) bool { return p.HighWatermark > 0 }
+
+func TestZnodesAreListedInOrderAndWithinBounds(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := testenv.Context(t), testcluster.Start(t, 1, nil)
+	open := "znodes?root=/big"
+	testenv.Must(t, cluster.ZK.Put(ctx, "/big", nil))
+	for parent := range 12 {
+		ops := []zkmeta.Op{zkmeta.CreateOp(fmt.Sprint("/big/", parent), nil)}
+		for child := range maxChildren + 1 {
+			ops = append(ops, zkmeta.CreateOp(fmt.Sprintf("/big/%d/%d", parent, child), nil))
+		}
+		testenv.Must(t, cluster.ZK.Multi(ctx, ops...))
+		open += fmt.Sprint("&open=/big/", parent)
+	}
+	v := serve(t, nil, cluster.ZooKeeper)
+	big := await[znode](v, open, nil)
+	total := 1 + len(big.Children)
+	for _, child := range big.Children {
+		total += len(child.Children)
+	}
+	if third := big.Children[2]; total != maxZnodes || third.Path != "/big/2" || len(third.Children) != maxChildren || third.ChildCount != maxChildren+1 {
+		t.Errorf("%d znodes; the third is %+v", total, third)
+	}
+
+	testenv.Must(t, cluster.ZK.Put(ctx, "/big/0", []byte("new")))
+	if next := await[znode](v, "znodes?root=/big", nil).Children; next[0].Stamp == big.Children[0].Stamp || next[1].Stamp != big.Children[1].Stamp || *next[0].Data != "new" {
+		t.Errorf("after a write: %+v, %+v", next[0], next[1])
+	}
+	session := v.awaitEvent("found 1 broker").Picture.Brokers[0].Session
+	if owner := await[znode](v, "znodes?root=/controller", nil).Owner; owner == "" || owner != session {
+		t.Errorf("/controller belongs to %q, and the broker is %q", owner, session)
+	}
+}
+
+func TestItOutlastsZooKeeperAndTheBrokers(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, nil)
+	cluster.CreateTopic("haha", 1, 1, nil)
+	host, chroot, _ := strings.Cut(cluster.ZooKeeper, "/")
+	proxy := testenv.NewProxy(t, host)
+	proxy.Cut()
+	v := serve(t, nil, proxy.Addr()+"/"+chroot)
+	await(v, "cluster", func(o overview) bool { return o.Picture == nil && o.Problems[partZooKeeper] != "" })
+	proxy.Heal()
+	v.awaitEnds(1, 0)
+
+	proxy.Cut()
+	await(v, "cluster", func(o overview) bool { return o.Problems[partZooKeeper] != "" && len(o.Picture.Topics) == 1 })
+	proxy.Heal()
+	cluster.Stop(1)
+	down := v.awaitEvent("haha-0 has no leader")
+	if b := down.Picture.Brokers[0]; b.Live || b.Addr != cluster.Addr(1) {
+		t.Errorf("the broker is shown as %+v", b)
+	}
+	_, err := v.call(http.MethodGet, "records?topic=haha", "")
+	testenv.WantError(t, err, "no live leader")
+}

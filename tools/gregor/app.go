@@ -30,6 +30,9 @@ const (
 // version is set when an archive is built. Otherwise the module's version stands in.
 var version string
 
+// plainWords puts an error on one line, without Go's jargon.
+var plainWords = strings.NewReplacer("\n", "; ", context.Canceled.Error(), "interrupted", context.DeadlineExceeded.Error(), "no answer in time")
+
 // run is the whole program, given its arguments and streams. It returns the exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	results := &checkedWriter{to: stdout}
@@ -45,7 +48,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return exitDone
 	}
-	fmt.Fprintln(stderr, "gregor:", strings.ReplaceAll(err.Error(), "\n", "; "))
+	fmt.Fprintln(stderr, "gregor:", plainWords.Replace(err.Error()))
 	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage {
 		return exitUsage
 	}

@@ -76,6 +76,9 @@ func consoleConsume(c *cli.Context) error {
 	if member := config.Group != "" && source.Partition == nil; member && reader.MemberID() == "" && printed == 0 && err == nil && c.Err() == nil {
 		err = fmt.Errorf("timed out before joining group %s; raise --timeout-ms, or see why with --log-level info", config.Group)
 	}
+	if timedOut := err == nil && c.Err() == nil && (limits.Records == 0 || printed < limits.Records); timedOut {
+		err = unlessInterrupted(c, tail.CheckReachable(c.Context, config, reader.Assignment()))
+	}
 	fmt.Fprintf(c.App.ErrWriter, "Processed a total of %d messages\n", printed)
 
 	const patience = 10 * time.Second

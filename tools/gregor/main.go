@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 )
@@ -40,7 +41,8 @@ func commands() []*cli.Command {
 
 func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for a clean stop; a second ends the process at once.
-	context.AfterFunc(ctx, restoreSignals)
+	// The first signal asks for a clean stop; a later one ends the process at once. One that comes
+	// on its heels is only an echo: timeout(1) signals its child, and then the child's group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/2, restoreSignals) })
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

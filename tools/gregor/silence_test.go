@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/internal/testcluster"
 	"github.com/gregor/gregor/internal/testenv"
 )
 
@@ -28,6 +29,33 @@ func TestABrokerThatEndsUnaskedIsReported(t *testing.T) {
 	if strings.Contains(log.String(), "Broker 1 has ended") {
 		t.Errorf("a kill that was asked for is reported:\n%s", log.String())
 	}
+}
+
+func TestTimingOutOnADeadClusterIsAFailure(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, nil)
+	cluster.CreateTopic("t", 1, 1, nil)
+	gregor(t, "one\n", "produce", "--topic", "t", "--broker-list", cluster.Addr(1))
+	var stderr testenv.Buffer
+	args := strings.Fields("consume --topic t --from-beginning --timeout-ms 3000 --bootstrap-server " + cluster.Addr(1))
+	code := run(testenv.Context(t), args, nil, onWrite(func() { cluster.Stop(1) }), &stderr)
+	outcome{code: code, stderr: stderr.String()}.wantFailure(t, exitFailed, "records may be left unread")
+}
+
+// onWrite is called in place of writing.
+type onWrite func()
+
+func (call onWrite) Write(p []byte) (int, error) {
+	call()
+	return len(p), nil
+}
+
+func TestAnInterruptionIsNamedPlainly(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	var stderr testenv.Buffer
+	code := run(ctx, []string{"topics", "--list", "--bootstrap-server", testenv.FreeAddr(t)}, nil, io.Discard, &stderr)
+	outcome{code: code, stderr: stderr.String()}.wantFailure(t, exitFailed, "interrupted")
 }
 
 func awaitPhrase(t *testing.T, output *testenv.Buffer, phrase string) {

@@ -98,3 +98,26 @@ func awaitMembership(ctx context.Context, c *consumer.Consumer) error {
 	}
 	return nil
 }
+
+// CheckReachable tells the end of the records from a cluster that has stopped answering, by asking
+// the leaders of the partitions where their logs end. It uses a consumer of its own, to move no position.
+func CheckReachable(ctx context.Context, config consumer.Config, partitions []consumer.TopicPartition) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	const patience = 9 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	config.Group, config.InstanceID, config.Logger = "", "", nil
+	probe, err := consumer.New(ctx, config)
+	if err == nil {
+		if err = probe.Assign(partitions...); err == nil {
+			err = probe.SeekToEnd(ctx)
+		}
+		err = errors.Join(err, probe.Close(ctx))
+	}
+	if err != nil {
+		return fmt.Errorf("records may be left unread: %w", err)
+	}
+	return nil
+}

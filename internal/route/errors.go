@@ -150,3 +150,12 @@ func (invalidTopicError) Unwrap() error { return kerr.InvalidTopicException }
 type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
+
+// explained is an error code in the broker's own words, which may name the setting to change.
+type explained struct {
+	code  error
+	words string
+}
+
+func (e explained) Error() string { return e.words }
+func (e explained) Unwrap() error { return e.code }

@@ -52,6 +52,8 @@ func (c *Cluster) Coordinator(ctx context.Context, group string) (Broker, error)
 		switch {
 		case err != nil:
 			return Broker{}, err
+		case response.Err != sarama.ErrNoError && response.ErrMsg != nil && *response.ErrMsg != "":
+			return Broker{}, explained{Err(response.Err), kafka.Printable(*response.ErrMsg)}
 		case response.Err != sarama.ErrNoError:
 			return Broker{}, Err(response.Err)
 		case response.Coordinator == nil:

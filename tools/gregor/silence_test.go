@@ -23,7 +23,7 @@ func TestABrokerThatEndsUnaskedIsReported(t *testing.T) {
 	logger.SetOutput(&log)
 	cluster, err := localcluster.Start(testenv.Context(t), localcluster.Config{Brokers: 2, Binary: testenv.Binary(t), Logger: logger})
 	testenv.Must(t, err)
-	defer cluster.Close()
+	defer func() { testenv.Must(t, cluster.Close()) }()
 	testenv.Must(t, errors.Join(cluster.Broker(1).Kill(), syscall.Kill(cluster.Broker(2).PID(), syscall.SIGKILL)))
 	awaitPhrase(t, &log, "Broker 2 has ended")
 	if strings.Contains(log.String(), "Broker 1 has ended") {
@@ -40,6 +40,20 @@ func TestTimingOutOnADeadClusterIsAFailure(t *testing.T) {
 	args := strings.Fields("consume --topic t --from-beginning --timeout-ms 3000 --bootstrap-server " + cluster.Addr(1))
 	code := run(testenv.Context(t), args, nil, onWrite(func() { cluster.Stop(1) }), &stderr)
 	outcome{code: code, stderr: stderr.String()}.wantFailure(t, exitFailed, "records may be left unread")
+}
+
+func TestTooFewBrokersForGroupsIsExplained(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, map[string]string{"offsets.topic.replication.factor": "3"})
+	ctx, interrupt := context.WithCancel(t.Context())
+	var stderr testenv.Buffer
+	var command sync.WaitGroup
+	defer command.Wait()
+	defer interrupt()
+	command.Go(func() {
+		run(ctx, strings.Fields("consume --topic t --group g --bootstrap-server "+cluster.Addr(1)), nil, io.Discard, &stderr)
+	})
+	awaitPhrase(t, &stderr, "offsets.topic.replication.factor is 3")
 }
 
 // onWrite is called in place of writing.
@@ -82,7 +96,7 @@ func TestABrokerThatFallsSilentIsReported(t *testing.T) {
 	var commands sync.WaitGroup
 	defer func() {
 		interrupt()
-		typing.Close()
+		testenv.Must(t, typing.Close())
 		commands.Wait()
 		testenv.Must(t, cluster.Close())
 	}()

@@ -24,11 +24,11 @@ export async function groupsView({groups, local, problems}, params) {
   const chosen = groups.find(({name}) => name === params.get('name')) ?? groups.at(0);
   const group = chosen && /** @type {Group | Error} */ (await get('group', {name: chosen.name}));
   return [
+    local && consumersCard(local),
     el('div.view', {},
       listCard(groups, chosen),
       group instanceof Error ? problem(group.message) : group && [membersCard(group), offsetsCard(group), planCard(group)],
       problems.Groups && problem(problems.Groups)),
-    local && consumersCard(local),
   ];
 }
 
@@ -142,13 +142,15 @@ function planTable(answer) {
 }
 
 /** @type {(local: Local) => Content} */
-const consumersCard = ({consumers}) => card('Try it', el('span.quiet', {}, 'each of these consumers reads 50 records a second'),
+const consumersCard = ({consumers}) => el('section.card.forms', {},
   actionForm('add-consumer', 'Add consumer',
     field('Group', {name: 'group', value: 'jd-group', required: true}),
     field('Topic', {name: 'topic', value: 'haha', required: true}),
     choice('Joins through', {name: 'membership'}, [['zookeeper', 'ZooKeeper (before 0.9)'], ['coordinator', 'a coordinator']])),
-  consumers.length > 0 && table(['Consumer', 'Group', 'Topic', 'Joined through', ''], consumers.map(({name, group, topic, membership}) =>
-    el('tr', {'data-key': `consumer-${name}`},
-      el('th', {}, name),
-      [group, topic, membership === 'zookeeper' ? 'ZooKeeper' : 'a coordinator'].map(text => el('td.text', {}, text)),
-      el('td.number', {}, el('button', {disabled: actions.pending.has(name), onclick: () => act(name, {do: 'remove-consumer', consumer: name})}, 'Remove'))))));
+  el('div.buttons', {},
+    consumers.length === 0 && hint('A consumer added here reads 50 records a second.'),
+    consumers.map(({name, group, topic, membership}) => el('button', {
+      title: `It reads ${topic} for group ${group}, which it joined through ${membership === 'zookeeper' ? 'ZooKeeper' : 'a coordinator'}`,
+      disabled: actions.pending.has(name),
+      onclick: () => act(name, {do: 'remove-consumer', consumer: name}),
+    }, `Remove ${name}`))));

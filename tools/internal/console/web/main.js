@@ -52,7 +52,7 @@ function drawFrame(overview, current) {
   patch(notices, [
     ZooKeeper && problem(`ZooKeeper: ${ZooKeeper}`),
     Cluster && Cluster !== ZooKeeper && problem(`Cluster: ${Cluster}`),
-    (ZooKeeper || Cluster) && overview.picture && hint('This is what was last known. The console keeps trying.'),
+    (ZooKeeper || Cluster) && overview.picture && hint('Below is what was last known. The console keeps trying.'),
     actions.failure && problem(actions.failure),
   ]);
   patch(aside, timeline(overview.timeline));
@@ -84,6 +84,7 @@ async function draw() {
 
 addEventListener('hashchange', () => {
   actions.failure = '';
+  scrollTo(0, 0);
   draw();
 });
 addEventListener('redraw', draw);

@@ -164,6 +164,10 @@ func (l *load) checkOffsets(atLeast [partitions]int64) {
 // committedOffsets gives 0 where there is none.
 func (l *load) committedOffsets(ctx context.Context, zk *zkmeta.Conn, group string) (offsets [partitions]int64, err error) {
 	if group == zooKeeperGroup {
+		// A voter answers reads from its own copy, which may lag. A check goes through the leader, and brings it up to date.
+		if err := zk.Multi(ctx, zkmeta.CheckOp("/consumers", zkmeta.AnyVersion)); err != nil {
+			return offsets, err
+		}
 		stored, err := zk.GroupOffsets(ctx, group)
 		for _, offset := range stored {
 			offsets[offset.Partition] = offset.Offset

@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"errors"
 	"maps"
 	"net"
 	"path/filepath"
@@ -15,7 +14,7 @@ import (
 	"github.com/gregor/gregor/internal/process"
 	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/fakebroker"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // Kafka is one real broker.
@@ -26,6 +25,7 @@ type Kafka struct {
 
 	t          testing.TB
 	release    Release
+	settings   map[string]string
 	properties string
 	output     string
 	server     *process.Process
@@ -47,10 +47,10 @@ func NewKafka(t testing.TB, release Release, overrides map[string]string) *Kafka
 		Addr: testenv.FreeAddr(t), JVMFlags: quickJVM,
 		t: t, release: release, output: filepath.Join(t.TempDir(), "output"),
 	}
-	all := k.defaults()
-	maps.Copy(all, overrides)
+	k.settings = k.defaults()
+	maps.Copy(k.settings, overrides)
 	k.properties = filepath.Join(t.TempDir(), "server.properties")
-	testenv.Must(t, settings.WriteFile(k.properties, all))
+	testenv.Must(t, settings.WriteFile(k.properties, k.settings))
 	if release == Kafka4 {
 		Output(t, release.Java(t, "kafka.tools.StorageTool", "format", "-t", kafka.NewID().String(), "-c", k.properties))
 	}
@@ -96,10 +96,25 @@ func (k *Kafka) Start() {
 		}
 		return server.Kill()
 	})
+	k.awaitRegistration()
 }
 
-// answering sends Metadata at a version that the release has. Kafka listens before it serves,
-// and 0.8 serves before it has registered.
+// awaitRegistration is for Kafka 0.8, which serves before it has registered.
+func (k *Kafka) awaitRegistration() {
+	if k.release != Kafka08 {
+		return
+	}
+	ctx := testenv.Context(k.t)
+	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: k.settings["zookeeper.connect"], ConnectTimeout: testenv.Patience})
+	testenv.Must(k.t, err)
+	defer conn.Close()
+	testenv.Eventually(k.t, "Kafka 0.8 to register", func() error {
+		_, err := conn.Stat(ctx, "/brokers/ids/"+k.settings["broker.id"])
+		return err
+	})
+}
+
+// answering sends Metadata at a version that the release has. Kafka listens before it serves.
 func (k *Kafka) answering() error {
 	conn, err := net.Dial("tcp", k.Addr)
 	if err != nil {
@@ -117,16 +132,8 @@ func (k *Kafka) answering() error {
 	if _, err := conn.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
 		return err
 	}
-	frame, err := fakebroker.ReadFrame(conn)
-	if err != nil {
-		return err
-	}
-	const correlationIDBytes = 4
-	response := kmsg.MetadataResponse{Version: request.Version}
-	if err := response.ReadFrom(frame[min(len(frame), correlationIDBytes):]); err != nil || len(response.Brokers) > 0 {
-		return err
-	}
-	return errors.New("it knows no broker yet")
+	_, err = conn.Read(make([]byte, 1))
+	return err
 }
 
 // PID is the broker's process id.

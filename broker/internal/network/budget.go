@@ -58,6 +58,9 @@ type pool struct {
 	mu      sync.Mutex
 	used    int64
 	waiters []*waiter
+	// granted is set when a waiter is served. The sweeper takes it to keep movedAt.
+	granted bool
+	movedAt time.Duration
 }
 
 type waiter struct {
@@ -112,7 +115,7 @@ func (p *pool) grant() {
 	for len(p.waiters) > 0 && p.used+p.waiters[0].bytes <= p.limit {
 		p.used += p.waiters[0].bytes
 		close(p.waiters[0].granted)
-		p.waiters = p.waiters[1:]
+		p.waiters, p.granted = p.waiters[1:], true
 	}
 }
 
@@ -125,6 +128,16 @@ func (p *pool) shortfall() int64 {
 		wanted += w.bytes
 	}
 	return wanted - p.limit
+}
+
+// flowing reports whether the pool is within its limit, and has served a waiter within the grace.
+func (p *pool) flowing(now time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.granted {
+		p.granted, p.movedAt = false, now
+	}
+	return p.used <= p.limit && p.movedAt > 0 && now-p.movedAt <= grace
 }
 
 // charge is what one buffer costs a pool. One goroutine at a time changes it; the sweeper reads it.

@@ -209,3 +209,22 @@ func TestWaitingConnectionsAreSmall(t *testing.T) {
 		t.Errorf("want at most %d", mostBytesEach)
 	}
 }
+
+func TestABusyBrokerDoesNotBlameItsClients(t *testing.T) {
+	p := &pool{limit: 2}
+	slow := &Conn{}
+	slow.in.charge.force(p, 1)
+	p.used++
+	queue := func() { p.waiters = append(p.waiters, &waiter{bytes: 1, granted: make(chan struct{})}) }
+	queue()
+	for now := sweepInterval; now < busyGrace; now += sweepInterval {
+		queue()
+		p.adjust(-1) // Another connection finishes, and the next in the queue takes its memory.
+		if len(hoarders(p, []*Conn{slow}, now)) > 0 {
+			t.Fatalf("after %s it was taken for a hoarder, though the queue moved", now)
+		}
+	}
+	if len(hoarders(p, []*Conn{slow}, busyGrace+2*grace)) != 1 {
+		t.Error("it is not taken for one once the queue is stuck")
+	}
+}

@@ -12,7 +12,10 @@ const (
 	sweepInterval = 250 * time.Millisecond
 	// grace is how long a connection may sit on memory, or on a place, that another is waiting for.
 	grace = time.Second
-	// idleGrace is the same for a place held by a client that has been served and is now quiet.
+	// busyGrace takes its place while those who wait for memory are being served. The broker is then
+	// merely busy, and a connection may be holding memory only because its turn has not come.
+	busyGrace = 10 * time.Second
+	// idleGrace is grace for a place held by a client that has been served and is now quiet.
 	idleGrace = 30 * time.Second
 )
 
@@ -40,7 +43,9 @@ func (s *Server) sweepUntilClosed() {
 			}
 		}
 		for _, pool := range slices.Concat(s.clients.pools(), s.brokers.pools()) {
-			reclaim(pool, conns, now)
+			for _, c := range hoarders(pool, conns, now) {
+				c.close(errHoarding)
+			}
 		}
 		clear(conns)
 	}
@@ -62,32 +67,34 @@ func (c *Conn) overdue(now time.Duration, limits *Limits) error {
 	return nil
 }
 
-// reclaim closes those that have held a pool's memory past their grace, the largest first, until
-// the pool's waiters will fit.
-func reclaim(p *pool, conns []*Conn, now time.Duration) {
+// hoarders lists those that have held a pool's memory past their grace, the largest first, and
+// only as many as must go for the pool's waiters to fit.
+func hoarders(p *pool, conns []*Conn, now time.Duration) (doomed []*Conn) {
+	allowed := grace
+	if p.flowing(now) {
+		allowed = busyGrace
+	}
 	shortfall := p.shortfall()
 	if shortfall <= 0 {
-		return
+		return nil
 	}
-	type hoarder struct {
+	type holding struct {
 		conn  *Conn
 		bytes int64
 	}
-	var hoarders []hoarder
+	var overdue []holding
 	for _, c := range conns {
 		for _, held := range []*charge{&c.in.charge, &c.out.charge} {
-			if held.pool.Load() == p && now-held.since.get() > grace {
-				hoarders = append(hoarders, hoarder{c, held.bytes.Load()})
+			if held.pool.Load() == p && now-held.since.get() > allowed {
+				overdue = append(overdue, holding{c, held.bytes.Load()})
 			}
 		}
 	}
-	slices.SortFunc(hoarders, func(a, b hoarder) int { return cmp.Compare(b.bytes, a.bytes) })
-	for _, h := range hoarders {
-		h.conn.close(errHoarding)
-		if shortfall -= h.bytes; shortfall <= 0 {
-			return
-		}
+	slices.SortFunc(overdue, func(a, b holding) int { return cmp.Compare(b.bytes, a.bytes) })
+	for ; shortfall > 0 && len(overdue) > 0; overdue = overdue[1:] {
+		doomed, shortfall = append(doomed, overdue[0].conn), shortfall-overdue[0].bytes
 	}
+	return doomed
 }
 
 // displace closes the connection that least deserves its place, if there is one whose grace has

@@ -1,10 +1,12 @@
 package broker_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,6 +123,19 @@ func TestOnlyAControllerNodeBecomesTheController(t *testing.T) {
 		cluster, err := kadm.NewClient(client).BrokerMetadata(ctx)
 		if err == nil && (len(cluster.Brokers) != 2 || cluster.Controller != 1) {
 			return fmt.Errorf("%+v", cluster)
+		}
+		return err
+	})
+
+	admin := kadm.NewClient(client)
+	_, err = admin.CreateTopic(ctx, 1, 1, nil, "moved")
+	testenv.Must(t, err)
+	moves, err := admin.AlterPartitionAssignments(ctx, kadm.AlterPartitionAssignmentsReq{"moved": {0: {2, 1}}})
+	testenv.Must(t, errors.Join(err, moves.Error()))
+	testenv.Eventually(t, "a reassignment that a broker passed on", func() error {
+		topic, err := zk.Topic(ctx, "moved")
+		if err == nil && !slices.Equal(topic.Replicas[0], []int32{2, 1}) {
+			return fmt.Errorf("%+v", topic)
 		}
 		return err
 	})

@@ -38,12 +38,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	results := &checkedWriter{to: stdout}
 	app := newApp()
 	app.Reader, app.Writer, app.ErrWriter = stdin, results, stderr
+	var noSuchHelp error
+	app.CommandNotFound = func(c *cli.Context, name string) { noSuchHelp = usagef(c, "there is no help on %q", name) }
 	args, err := tidyArguments(app.Name, app.Commands, args)
 	if err == nil {
 		err = app.RunContext(ctx, append([]string{app.Name}, args...))
 	}
 	if err == nil {
-		err = results.Err()
+		err = errors.Join(noSuchHelp, results.Err())
 	}
 	if err == nil {
 		return exitDone

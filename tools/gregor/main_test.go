@@ -51,6 +51,7 @@ func (got outcome) wantFailure(t *testing.T, code int, phrases ...string) {
 func TestWrongUsageExitsTwoWithOneLine(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                                 "give a command",
+		"help topcis":                      `no help on "topcis"`,
 		"topcis":                           `unknown command "topcis"`,
 		"--frobnicate":                     "-frobnicate",
 		"completion":                       "name a shell",

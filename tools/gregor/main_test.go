@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"io"
 	"os/exec"
 	"slices"
@@ -13,7 +14,15 @@ import (
 	"github.com/gregor/gregor/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	cli.HelpFlag, cli.VersionFlag = unshared{cli.HelpFlag.(*cli.BoolFlag)}, unshared{cli.VersionFlag.(*cli.BoolFlag)}
+	testenv.Main(m)
+}
+
+// unshared lets tests run commands at once: the library writes to its global flags as it parses.
+type unshared struct{ *cli.BoolFlag }
+
+func (f unshared) Apply(set *flag.FlagSet) error { return new(*f.BoolFlag).Apply(set) }
 
 // outcome is what a run of gregor left behind.
 type outcome struct {

@@ -158,8 +158,10 @@ func readEnds(ctx context.Context, cluster *route.Cluster, p *picture) {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var asking sync.WaitGroup
-	for _, live := range cluster.Brokers() {
-		if i := slices.IndexFunc(p.Brokers, func(b broker) bool { return b.ID == live.ID && b.Live }); i >= 0 {
+	running := cluster.Brokers()
+	for i, shown := range p.Brokers {
+		if at := slices.IndexFunc(running, func(b route.Broker) bool { return b.ID == shown.ID }); at >= 0 && shown.Live {
+			live := running[at]
 			asking.Go(func() {
 				err := cluster.OnBroker(limited, live, func(conn *route.Conn) error { return askEnds(limited, conn, live.ID, p) })
 				p.Brokers[i].Silent = err != nil && ctx.Err() == nil

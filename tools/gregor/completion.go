@@ -18,10 +18,10 @@ func completionCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			switch strings.Join(c.Args().Slice(), " ") {
 			case "bash":
-				writeBashCompletion(c.App.Writer, c.App.Commands)
+				writeBashCompletion(c.App.Writer, newApp().Commands)
 			case "zsh":
 				fmt.Fprintln(c.App.Writer, "autoload -U +X compinit bashcompinit && compinit && bashcompinit")
-				writeBashCompletion(c.App.Writer, c.App.Commands)
+				writeBashCompletion(c.App.Writer, newApp().Commands)
 			case "fish":
 				script, err := c.App.ToFishCompletion()
 				fmt.Fprint(c.App.Writer, script)

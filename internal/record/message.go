@@ -1,6 +1,9 @@
 package record
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"hash/crc32"
+)
 
 // messageHeaderSize is what precedes the key's length.
 func messageHeaderSize(magic int8) int { return messageTimestampAt + 8*int(magic) }
@@ -102,16 +105,47 @@ func (r *reader) nextMessage() bool {
 // appendMessage encodes one legacy message. The old formats have no headers.
 func appendMessage(dst []byte, magic int8, attributes byte, r *Record) []byte {
 	start := len(dst)
-	dst = binary.BigEndian.AppendUint64(dst, uint64(r.Offset))
-	dst = append(dst, 0, 0, 0, 0, 0, 0, 0, 0, byte(magic), attributes)
+	dst = append(dst, make([]byte, magicAt)...)
+	dst = append(dst, byte(magic), attributes)
 	if magic == 1 {
 		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Timestamp))
 	}
 	dst = appendMessageField(dst, r.Key)
 	dst = appendMessageField(dst, r.Value)
-	Batch(dst[start:]).seal()
+	message := Batch(dst[start:])
+	checksum := checksumAfterZeros(message)
+	message.putInt64(0, r.Offset)
+	message.putInt32(lengthAt, int32(len(message)-framingSize))
+	message.putInt32(messageCRCAt, int32(checksum))
 	return dst
 }
+
+// crcBlock is what the processor's CRC-32 takes at once. Go does what is left over byte by byte,
+// which for a small message takes longer than all of its blocks.
+const crcBlock = 16
+
+// checksumAfterZeros is computeChecksum for a message whose bytes before the magic are still zero.
+// It takes in as many of them as make whole blocks.
+func checksumAfterZeros(message Batch) uint32 {
+	zeros := (magicAt - len(message)) & (crcBlock - 1)
+	return crc32.Update(crcBeforeZeros[zeros], crc32.IEEETable, message[magicAt-zeros:])
+}
+
+// crcBeforeZeros holds, for each count of zero bytes, the CRC that they turn into that of no bytes.
+var crcBeforeZeros = func() (before [crcBlock]uint32) {
+	register := ^uint32(0)
+	for zeros := range before {
+		before[zeros] = ^register
+		for range 8 { // Run the shift register backwards.
+			if register>>31 == 1 {
+				register = (register^crc32.IEEE)<<1 | 1
+			} else {
+				register <<= 1
+			}
+		}
+	}
+	return before
+}()
 
 func appendMessageField(dst, value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(dst, uint32(lengthOf(value))), value...)

@@ -24,10 +24,11 @@ var stockJVM = []string{
 // sharedSettings go to both systems. Neither is told to flush: both rely on replicas, by default.
 func sharedSettings(brokers int) map[string]string {
 	return map[string]string{
-		"zookeeper.session.timeout.ms":     "4000",
+		"zookeeper.session.timeout.ms":     "3000",
 		"zookeeper.connection.timeout.ms":  "30000",
 		"offsets.topic.replication.factor": strconv.Itoa(brokers),
 		"min.insync.replicas":              strconv.Itoa(brokers/2 + 1),
+		"controller.socket.timeout.ms":     "300000", // Or Kafka starts again on a large creation.
 		"auto.create.topics.enable":        "false",
 		"auto.leader.rebalance.enable":     "false",
 		// Each run's files go before the next begins.
@@ -44,6 +45,7 @@ type cluster struct {
 	// metricsAddr is the HTTP address of Gregor's first broker.
 	metricsAddr string
 	topicsMade  int
+	warmed      bool
 }
 
 type broker struct {

@@ -18,7 +18,7 @@ import (
 
 var (
 	runs       = flag.Int("runs", 5, "measured runs of each workload")
-	warmUp     = flag.Duration("warm-up", 12*time.Second, "how long Kafka runs each workload, for each broker, before it is measured")
+	warmUp     = flag.Duration("warm-up", 12*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
 	chartPath  = flag.String("chart", "", "write the chart of failover and memory to this SVG `file`")
 	profileDir = flag.String("profiles", "", "save a CPU profile of Gregor's first broker for each workload in this `directory`")
 )
@@ -88,15 +88,21 @@ func (t *trial) must(err error) {
 }
 
 func (t *trial) record(figure Figure, sample float64) {
+	t.Helper()
 	if !t.warming {
 		t.results.Add(figure, t.side, sample)
+		t.Log(rounded(sample), figure.Unit)
 	}
 }
 
 // repeat warms the cluster up with a run, and then measures it. Only a JVM needs more than one.
 func (t *trial) repeat(run func()) {
-	until := time.Now().Add(*warmUp * time.Duration(len(t.brokers)))
-	t.warming = true
+	length := *warmUp
+	if !t.warmed {
+		length *= time.Duration(2 + len(t.brokers)) // The first workload has the compilers do most of their work.
+	}
+	until := time.Now().Add(length)
+	t.warming, t.warmed = true, true
 	for run(); t.side == Peer && time.Now().Before(until); {
 		run()
 	}

@@ -22,6 +22,9 @@ import (
 // clusterSizes count partitions of three replicas. A failover moves a third of them.
 var clusterSizes = []int{100, 1000, 3000, 10_000}
 
+// failoverRuns are few, since each waits out a session and a recovery.
+var failoverRuns = map[int]int{100: 3, 1000: 3, 3000: 3, 10_000: 1}
+
 func failoverFigure(size int) Figure {
 	figure := Figure{Workload: fmt.Sprintf("Session expiry until new leaders serve, for a third of %d partitions", size), Unit: "ms"}
 	if size == 3000 {
@@ -35,17 +38,17 @@ func memoryFigure(size int) Figure {
 }
 
 func failoverBySize(t *trial) {
-	const mostRuns = 3 // Each waits out a session.
 	client, zooKeeper := t.client(kgo.RequestTimeoutOverhead(patience)), t.session()
 	var topics []string
-	for i, size := range clusterSizes {
-		topics = append(topics, t.createTopics(size/idleTopicSize-len(topics), idleTopicSize)...)
-		if i == 0 {
-			t.failOver(client, zooKeeper, topics) // Loads the JVM's classes.
-		}
+	for _, size := range clusterSizes {
 		t.Run(fmt.Sprint(size), func(inner *testing.T) {
 			t := &trial{T: inner, cluster: t.cluster, results: t.results}
-			for range min(*runs, mostRuns) {
+			first := len(topics) == 0
+			topics = append(topics, t.createTopics(size/idleTopicSize-len(topics), idleTopicSize)...)
+			if first {
+				t.failOver(client, zooKeeper, topics) // Loads the JVM's classes.
+			}
+			for range min(*runs, failoverRuns[size]) {
 				t.record(memoryFigure(size), t.peakMemory(func() {
 					t.record(failoverFigure(size), millis(t.failOver(client, zooKeeper, topics)))
 				}))

@@ -13,7 +13,7 @@ var (
 	small      = stream{size: 100, megabytes: 150, acks: kgo.LeaderAck()}
 	large      = stream{size: 1000, megabytes: 600, acks: kgo.LeaderAck()}
 	smallOld   = stream{size: 100, megabytes: 100, acks: kgo.LeaderAck(), old: true}
-	replicated = stream{size: 1000, megabytes: 150, acks: kgo.AllISRAcks()}
+	replicated = stream{size: 1000, megabytes: 50, acks: kgo.AllISRAcks()}
 )
 
 // transfer is a workload that is judged by its throughput and its cost.

@@ -21,7 +21,7 @@ const (
 	partitions = 6
 	// idleTopicSize is the size of those that only make up numbers.
 	idleTopicSize = 100
-	patience      = 5 * time.Minute
+	patience      = 3 * time.Minute
 )
 
 // await polls finely at first, and then at a fiftieth of the time waited, which bounds both the
@@ -122,11 +122,12 @@ type partitionCheck = func(kmsg.MetadataResponseTopicPartition) bool
 func anyLeader(kmsg.MetadataResponseTopicPartition) bool { return true }
 
 // awaitListed waits until a broker's Metadata shows each partition with a leader, and as wanted.
+// It asks seeds, since to find a broker by its id the client might ask one that is frozen.
 func (t *trial) awaitListed(client *kgo.Client, via int32, topics []string, wanted partitionCheck) (listed []kmsg.MetadataResponseTopic) {
 	// Polling one topic takes little from the cores, which the brokers need.
 	for _, asked := range [][]string{topics[:1], topics} {
 		t.await("leaders", func(ctx context.Context) error {
-			metadata, err := describe(ctx, client.Broker(int(via)), asked)
+			metadata, err := describe(ctx, client.SeedBrokers()[via-1], asked)
 			if err != nil {
 				return err
 			}
@@ -163,7 +164,7 @@ func (t *trial) awaitServed(client *kgo.Client, via int32, topics []string, want
 	}
 	for leader, all := range led {
 		for _, asked := range [][]kmsg.ListOffsetsRequestTopic{all[:1], all} {
-			t.await("a leader to serve", func(ctx context.Context) error { return listOffsets(ctx, client.Broker(int(leader)), asked) })
+			t.await("a leader to serve", func(ctx context.Context) error { return listOffsets(ctx, client.SeedBrokers()[leader-1], asked) })
 		}
 	}
 }

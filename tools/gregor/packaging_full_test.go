@@ -44,8 +44,7 @@ func TestFullFreshCloneInstallsAndImports(t *testing.T) {
 	testenv.Must(t, os.CopyFS(filepath.Join(dir, "application"), os.DirFS("testdata/application")))
 	printed := shell(t, filepath.Join(dir, "application"), `
 		go mod init example.com/application
-		go mod edit -replace github.com/gregor/gregor=../clone
-		go get .
-		go run . "$1"`, testcluster.Start(t, 1, nil).ZooKeeper)
+		go mod edit -require github.com/gregor/gregor@v0.0.0 -replace github.com/gregor/gregor=../clone
+		go run -mod=mod . "$1"`, testcluster.Start(t, 1, nil).ZooKeeper)
 	testenv.WantPhrases(t, printed, "haha-0 at 0: hello")
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // repeatRequests sends the same bytes again and again from fixed buffers, so that what is

@@ -25,8 +25,8 @@ import (
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog"
-	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

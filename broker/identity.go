@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -75,7 +75,7 @@ func (b *Broker) chooseID(ctx context.Context, conn *zkmeta.Conn) error {
 	if !b.config.generateID {
 		return errors.New("set broker.id, or broker.id.generation.enable")
 	}
-	sequence, err := zkroles.NextBrokerID(ctx, conn)
+	sequence, err := roles.NextBrokerID(ctx, conn)
 	if err != nil {
 		return fmt.Errorf("generate a broker id: %w", err)
 	}

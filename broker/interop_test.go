@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/testcert"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/testcert"
 )
 
 func TestInteropKafka08GivesTheTranscriptThatEra08Follows(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
@@ -147,7 +147,7 @@ func registerAbsentBroker(t *testing.T, conn *zkmeta.Conn, id int32) {
 	t.Helper()
 	at := netip.MustParseAddrPort(testenv.FreeAddr(t))
 	listener := zkmeta.Listener{Name: "PLAINTEXT", Protocol: "PLAINTEXT", Host: at.Addr().String(), Port: int32(at.Port())}
-	_, err := zkroles.RegisterBroker(testenv.Context(t), conn, zkmeta.Broker{ID: id, Listeners: []zkmeta.Listener{listener}})
+	_, err := roles.RegisterBroker(testenv.Context(t), conn, zkmeta.Broker{ID: id, Listeners: []zkmeta.Listener{listener}})
 	testenv.Must(t, err)
 }
 
@@ -201,8 +201,8 @@ func TestSettingsChangeWhileTheBrokerRuns(t *testing.T) {
 		testenv.Eventually(t, fmt.Sprint(step), func() error { return hasLimit(step.want) })
 	}
 
-	testenv.Must(t, topicadmin.Delete(ctx, cluster.ZK, "t"))
-	testenv.Must(t, topicadmin.AwaitDeleted(ctx, cluster.ZK, "t"))
+	testenv.Must(t, topics.Delete(ctx, cluster.ZK, "t"))
+	testenv.Must(t, topics.AwaitDeleted(ctx, cluster.ZK, "t"))
 	cluster.CreateTopic("t", 1, 1, values{"max.message.bytes": "5000"})
 	testenv.Must(t, hasLimit(5000))
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/testcert"
-	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/testcert"
+	"github.com/gregor/gregor/test/testenv/zktest"
 )
 
 func manualPage(t *testing.T, name string) string {

@@ -27,8 +27,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gregor/gregor/internal/process"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/base/process"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // child is a broker in a process of its own, whose memory can be capped and measured.

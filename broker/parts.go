@@ -13,10 +13,10 @@ import (
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/client/wire"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/wire"
 )
 
 // start takes what is quickest to refuse first: ports and keys, the logs' locks, then ZooKeeper.
@@ -137,7 +137,7 @@ func (b *Broker) createTopic(ctx context.Context, name string, partitions int32,
 	if err != nil {
 		return err
 	}
-	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor, Config: config})
+	_, err = topics.Create(ctx, conn, topics.Spec{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor, Config: config})
 	return err
 }
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/broker/internal/listeners"
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -32,7 +32,7 @@ func (b *Broker) join(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	if err := b.configs.Load(ctx, conn, b.id, b.replicas); err != nil {
 		return err
 	}
-	epoch, err := zkroles.RegisterBroker(ctx, conn, zkmeta.Broker{ID: b.id, Rack: b.config.rack, Listeners: b.listeners.Advertised})
+	epoch, err := roles.RegisterBroker(ctx, conn, zkmeta.Broker{ID: b.id, Rack: b.config.rack, Listeners: b.listeners.Advertised})
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 		repeat("take part in the controller's election", func() error { return b.controller.Run(ctx, conn) })
 	}
 	repeat("follow changes of settings", func() error { return b.configs.Follow(ctx, conn, b.id, b.replicas) })
-	tasks.Go(func() { b.replicas.Run(ctx, zkroles.Leader{Conn: conn}) })
+	tasks.Go(func() { b.replicas.Run(ctx, roles.Leader{Conn: conn}) })
 	select {
 	case <-conn.Lost():
 	case <-ctx.Done():

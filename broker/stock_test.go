@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 )
 
 // The keys and values that each release's config/server.properties leaves uncommented.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 const maxWaitingCommits = 64

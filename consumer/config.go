@@ -9,9 +9,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // Membership is how the members of a group share out partitions. Members of the two kinds do

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/serde"
 )
 

@@ -29,7 +29,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // Test for these with errors.Is.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // crowd polls the members of one group, each on a goroutine, and keeps the books: it fails the

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // promises hold in both eras, and on real Kafka too.
@@ -305,7 +305,7 @@ func TestADeletedTopicDoesNotHoldUpTheGroup(t *testing.T) {
 		testenv.Must(t, config.Apply(map[string]string{"request.timeout.ms": "3600000", "offsets.storage": "kafka"}))
 		g.join(config, kept.Topic, doomed.Topic)
 		g.awaitEachOnce(3, kept, doomed)
-		testenv.Must(t, topicadmin.Delete(t.Context(), s.zk, doomed.Topic))
+		testenv.Must(t, topics.Delete(t.Context(), s.zk, doomed.Topic))
 		g.awaitShares(1)
 		s.fill(t, 3, 6, kept)
 		g.awaitEachOnce(6, kept)

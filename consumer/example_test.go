@@ -6,8 +6,8 @@ import (
 	"log"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testcluster"
 	"github.com/gregor/gregor/serde"
+	"github.com/gregor/gregor/test/testcluster"
 )
 
 func check(err error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // batchOf covers count offsets from first, of which compaction has removed some.

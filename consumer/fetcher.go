@@ -9,7 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // fetcher keeps one fetch in flight to each leader, and one lookup of starting positions.

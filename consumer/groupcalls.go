@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // groupVersions has, for each request, the first version with static members and the newest that

@@ -10,9 +10,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 var errStalled = errors.New("the application did not poll within max.poll.interval.ms")

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/zkmeta"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
 )
 
 // holdings is the state that the application, the fetcher, the committer and the membership

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/test/peers"
 )
 
 func startKafka(t *testing.T, release peers.Release) site {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // lookUp finds where partitions start: at the group's commit, or else where Config.Reset says.

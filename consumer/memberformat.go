@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // A coordinator passes subscriptions and assignments between members without reading them.

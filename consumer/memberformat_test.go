@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 var veteran = assign.Member{Topics: []string{"t", "u"}, Owned: modelPartitions, Generation: 7}

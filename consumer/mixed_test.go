@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // foreigner is one of the programs in testdata. What it reads goes into a crowd's books.

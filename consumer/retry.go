@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/zkmeta"
 )
 

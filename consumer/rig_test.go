@@ -14,9 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -88,7 +88,7 @@ func (s site) createTopic(t testing.TB, topic string, partitions int32) {
 		_, err := kadm.NewClient(s.client).CreateTopic(ctx, partitions, 1, nil, topic)
 		testenv.Must(t, err)
 	} else {
-		_, err := topicadmin.Create(ctx, s.zk, topicadmin.Spec{Name: topic, Partitions: partitions, ReplicationFactor: int16(len(s.bootstrap))})
+		_, err := topics.Create(ctx, s.zk, topics.Spec{Name: topic, Partitions: partitions, ReplicationFactor: int16(len(s.bootstrap))})
 		testenv.Must(t, err)
 	}
 	s.awaitLeaders(t, topic, partitions)
@@ -118,7 +118,7 @@ func (s site) growTopic(t testing.TB, topic string, partitions int32) {
 	t.Helper()
 	ctx := testenv.Context(t)
 	if s.zk != nil {
-		testenv.Must(t, topicadmin.AddPartitions(ctx, s.zk, topic, partitions, nil, false))
+		testenv.Must(t, topics.AddPartitions(ctx, s.zk, topic, partitions, nil, false))
 	} else {
 		results, err := kadm.NewClient(s.client).UpdatePartitions(ctx, int(partitions), topic)
 		testenv.Must(t, errors.Join(err, results.Error()))

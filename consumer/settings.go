@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Apply sets fields by the names that Kafka gives them, in either era. A bad value is an error

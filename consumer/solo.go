@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // soloReader stands in for a membership when there is no group: it takes every partition of its

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // What a Record and a Header take besides their bytes, so that empty ones count towards the limits.

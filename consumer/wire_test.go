@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/fakebroker"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/fakebroker"
 )
 
 // tappedSite has one broker, which clients reach only through a tap.

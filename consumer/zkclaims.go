@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -89,7 +89,7 @@ func (c *claims) recallSurplus(stream int) {
 // claim takes the partition, or else names its owner and watches for it to go.
 func (c *claims) claim(ctx context.Context, tp TopicPartition, thread string) (owner string, claimed bool, err error) {
 	for {
-		if err := zkroles.Claim(ctx, c.session, c.config.Group, tp, thread); !errors.Is(err, zkmeta.ErrNodeExists) {
+		if err := roles.Claim(ctx, c.session, c.config.Group, tp, thread); !errors.Is(err, zkmeta.ErrNodeExists) {
 			return "", err == nil, err
 		}
 		if owner, err := c.owners.Owner(ctx, c.config.Group, tp); !errors.Is(err, zkmeta.ErrNoNode) {
@@ -100,7 +100,7 @@ func (c *claims) claim(ctx context.Context, tp TopicPartition, thread string) (o
 
 func (c *claims) release(ctx context.Context, back returned) error {
 	for _, tp := range back.partitions {
-		if err := zkroles.Release(ctx, c.session, c.config.Group, tp); err != nil {
+		if err := roles.Release(ctx, c.session, c.config.Group, tp); err != nil {
 			return err
 		}
 		delete(c.held, tp)

@@ -13,10 +13,10 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -99,7 +99,7 @@ func (m *zkMember) register(ctx context.Context, session *zkmeta.Conn, id string
 	watcher := session.Watch()
 	defer watcher.Close()
 	for logged := false; ; logged = true {
-		err := zkroles.RegisterMember(ctx, session, m.config.Group, m.filter.registration(id, len(m.streams)))
+		err := roles.RegisterMember(ctx, session, m.config.Group, m.filter.registration(id, len(m.streams)))
 		if !errors.Is(err, zkmeta.ErrNodeExists) {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -122,8 +122,8 @@ func TestWaitsForASlowOwnerAndStartsFromItsLastCommit(t *testing.T) {
 	t.Parallel()
 	s, _ := startGregor(t, 1)
 	ctx, tp, slow := testenv.Context(t), s.newPartition(t, 10), s.stranger(t)
-	testenv.Must(t, zkroles.RegisterMember(ctx, slow, "g", static("g_z", tp.Topic)))
-	testenv.Must(t, zkroles.Claim(ctx, slow, "g", tp, "g_z-0"))
+	testenv.Must(t, roles.RegisterMember(ctx, slow, "g", static("g_z", tp.Topic)))
+	testenv.Must(t, roles.Claim(ctx, slow, "g", tp, "g_z-0"))
 	testenv.Must(t, slow.CommitOffsets(ctx, "g", "g_z", consumer.Offsets{tp: 2}))
 
 	config := s.named(t, "g", "a")
@@ -138,7 +138,7 @@ func TestWaitsForASlowOwnerAndStartsFromItsLastCommit(t *testing.T) {
 		awaitLog("Waiting for " + owner + " ")
 	}
 	testenv.Must(t, slow.CommitOffsets(ctx, "g", "g_z", consumer.Offsets{tp: 8}))
-	testenv.Must(t, zkroles.Release(ctx, slow, "g", tp))
+	testenv.Must(t, roles.Release(ctx, slow, "g", tp))
 	wantNext(t, c, tp, 8, 10)
 }
 
@@ -147,10 +147,10 @@ func TestReleasesWhatItWonWhenThePlanChangesMidway(t *testing.T) {
 	s, _ := startGregor(t, 1)
 	ctx, topic, other := testenv.Context(t), s.newTopic(t, 5), s.stranger(t)
 	p := partitionsOf(topic, 5)
-	testenv.Must(t, zkroles.Claim(ctx, other, "g", p[4], "g_z-0"))
+	testenv.Must(t, roles.Claim(ctx, other, "g", p[4], "g_z-0"))
 	newCrowd(t).join(s.named(t, "g", "a"), topic)
 	s.awaitOwners(t, "g", owners{p[0]: "g_a-0", p[1]: "g_a-0", p[2]: "g_a-0", p[3]: "g_a-0", p[4]: "g_z-0"})
-	testenv.Must(t, zkroles.RegisterMember(ctx, other, "g", static("g_z", topic)))
+	testenv.Must(t, roles.RegisterMember(ctx, other, "g", static("g_z", topic)))
 	s.awaitOwners(t, "g", owners{p[0]: "g_a-0", p[1]: "g_a-0", p[2]: "g_a-0", p[4]: "g_z-0"})
 }
 
@@ -239,15 +239,15 @@ func TestZnodesWithItsOwnNameBelongToTheirSession(t *testing.T) {
 	t.Parallel()
 	s, _ := startGregor(t, 1)
 	ctx, tp, predecessor := testenv.Context(t), s.newPartition(t, 3), s.stranger(t)
-	testenv.Must(t, zkroles.RegisterMember(ctx, predecessor, "g", static("g_a", tp.Topic)))
-	testenv.Must(t, zkroles.Claim(ctx, predecessor, "g", tp, "g_a-0"))
+	testenv.Must(t, roles.RegisterMember(ctx, predecessor, "g", static("g_a", tp.Topic)))
+	testenv.Must(t, roles.Claim(ctx, predecessor, "g", tp, "g_a-0"))
 	config := s.named(t, "g", "a")
 	awaitLog := listenTo(t, &config)
 	c := subscribed(t, config, tp.Topic)
 	awaitLog("another session's registration as g_a")
 	wantEqual(t, "member id", c.MemberID(), "")
 
-	testenv.Must(t, zkroles.UnregisterMember(ctx, predecessor, "g", "g_a"))
+	testenv.Must(t, roles.UnregisterMember(ctx, predecessor, "g", "g_a"))
 	awaitLog("Waiting for g_a-0 to release")
 	pollUntil(t, c, "a poll without the claim", holds(c))
 	predecessor.Close()

@@ -7,9 +7,9 @@ import (
 	"github.com/Shopify/sarama"
 	"github.com/rcrowley/go-metrics"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // BenchmarkAgainstSarama sends keyless records at acks=1 to a broker in this process, with each

@@ -8,8 +8,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // Acks says who must have a record before it counts as delivered.

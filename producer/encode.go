@@ -8,7 +8,7 @@ import (
 	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // encoder puts shipments into sarama's types, in memory that it reuses for each request.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/gregor/gregor/internal/testcluster"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/serde"
+	"github.com/gregor/gregor/test/testcluster"
 )
 
 // Send returns at once, and the callback says where each record went.

@@ -13,11 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/fakebroker"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/fakebroker"
 )
 
 // addTapped adds a broker that everyone reaches through a tap. The producer's Produce requests go
@@ -296,7 +296,7 @@ func wantOldBroker(t *testing.T, bootstrap, pairs []string, options ...kgo.Opt) 
 func createOn(t *testing.T, c *testcluster.Cluster, replicas ...[]int32) {
 	t.Helper()
 	ctx := testenv.Context(t)
-	_, err := topicadmin.Create(ctx, c.ZK, topicadmin.Spec{Name: "t", Replicas: replicas})
+	_, err := topics.Create(ctx, c.ZK, topics.Spec{Name: "t", Replicas: replicas})
 	testenv.Must(t, err)
-	testenv.Must(t, topicadmin.AwaitLeaders(ctx, c.ZK, "t"))
+	testenv.Must(t, topics.AwaitLeaders(ctx, c.ZK, "t"))
 }

@@ -5,7 +5,7 @@ package producer_test
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/test/peers"
 )
 
 func TestFullKafka4(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 )
 
 func TestInteropKeysLandWhereKafkasProducersPutThem(t *testing.T) {

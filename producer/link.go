@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // link sends one broker its batches, over a connection that it opens when there is work.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/client/wire"
 )
 
 // modelLog is a partition with a broker's rules for sequence numbers. Records are numbers.

@@ -23,7 +23,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // Producer is safe for concurrent use. One is enough for a whole program.

@@ -16,12 +16,12 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/serde"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -232,7 +232,7 @@ func TestAddedPartitionsAreUsed(t *testing.T) {
 	for topic, address := range map[string]string{"a": viaZooKeeper(c), "b": viaMetadata(c)} {
 		p, second := open(t, address), producer.Record{Topic: topic, Partition: new(int32(1))}
 		wantError(t, p.Send(ctx, second, nil), nil, "has no partition 1")
-		testenv.Must(t, topicadmin.AddPartitions(ctx, c.ZK, topic, 2, nil, false))
+		testenv.Must(t, topics.AddPartitions(ctx, c.ZK, topic, 2, nil, false))
 		testenv.Eventually(t, "a send to the new partition", func() error {
 			_, err := p.SendSync(ctx, second)
 			return err

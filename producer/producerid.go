@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // renewProducerID is for a partition that has used up the epochs of the present one.

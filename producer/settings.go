@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Apply takes settings by Kafka's names, as in a producer.properties file. A bad value is an error

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
 )
 
 // topic is where one topic's records are queued. Producer.mu guards all but count.

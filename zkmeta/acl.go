@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // rights are the ACLs of the znodes that a session creates.

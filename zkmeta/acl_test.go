@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -31,7 +31,7 @@ func TestSetACLProtectsTheClusterButNotConsumers(t *testing.T) {
 		_, _, err = stranger.Get(ctx, "/config/users/alice")
 		testenv.WantErrorIs(t, err, zkmeta.ErrNoAuth)
 		testenv.Must(t, stranger.CommitOffsets(ctx, "g", "", map[zkmeta.TopicPartition]int64{tp("t", 0): 2, tp("t", 1): 2}))
-		testenv.Must(t, zkroles.Claim(ctx, stranger, "new"+digest, tp("t", 0), "c-0"))
+		testenv.Must(t, roles.Claim(ctx, stranger, "new"+digest, tp("t", 0), "c-0"))
 	}
 
 	proxy.Cut()

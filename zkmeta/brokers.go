@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 const plaintext = "PLAINTEXT"

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -20,7 +20,7 @@ func TestSeveralListenersStayReadableForOldClients(t *testing.T) {
 		{Name: "HOST", Protocol: "PLAINTEXT", Host: "localhost", Port: 9092},
 	}}
 	var err error
-	want.Epoch, err = zkroles.RegisterBroker(ctx, conn, want)
+	want.Epoch, err = roles.RegisterBroker(ctx, conn, want)
 	testenv.Must(t, err)
 	got, err := conn.Broker(ctx, 7)
 	testenv.Must(t, err)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gregor/gregor/internal/errs"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // basePaths are the nodes that Kafka's brokers make, and that its tools expect.

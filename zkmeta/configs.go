@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // The types of Entity.

@@ -29,7 +29,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // TopicPartition names one partition of one topic.

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/testcert"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/testcert"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -116,7 +116,7 @@ func TestAnOwnerIsUnsureBeforeItsSessionExpires(t *testing.T) {
 	config, proxy := zktest.BehindProxy(t, config)
 	config.SessionTimeout = 3 * time.Second
 	conn := zktest.Dial(t, config)
-	testenv.Must(t, zkroles.Claim(ctx, conn, "g", tp("t", 0), "c-0"))
+	testenv.Must(t, roles.Claim(ctx, conn, "g", tp("t", 0), "c-0"))
 	testenv.Must(t, conn.AwaitSure(ctx))
 	unsure, watcher := conn.Unsure(), conn.Watch()
 	defer watcher.Close()
@@ -124,7 +124,7 @@ func TestAnOwnerIsUnsureBeforeItsSessionExpires(t *testing.T) {
 	testenv.Must(t, err)
 
 	proxy.Stall()
-	testenv.Eventually(t, "the claim to expire", func() error { return zkroles.Claim(ctx, direct, "g", tp("t", 0), "d-0") })
+	testenv.Eventually(t, "the claim to expire", func() error { return roles.Claim(ctx, direct, "g", tp("t", 0), "d-0") })
 	if conn.Sure() {
 		t.Error("still sure of a session that has expired")
 	}
@@ -144,13 +144,13 @@ func TestCloseRemovesEphemeralsAtOnce(t *testing.T) {
 	ctx := testenv.Context(t)
 	other, config := zktest.NewCluster(t)
 	conn := zktest.Dial(t, config)
-	testenv.Must(t, zkroles.Claim(ctx, conn, "g", tp("t", 0), "c-0"))
+	testenv.Must(t, roles.Claim(ctx, conn, "g", tp("t", 0), "c-0"))
 	conn.Close()
 	conn.Close()
 	receive(t, "Lost", conn.Lost())
 	brief, cancel := context.WithTimeout(ctx, conn.SessionTimeout()*2/3)
 	defer cancel()
-	for zkroles.Claim(brief, other, "g", tp("t", 0), "d-0") != nil {
+	for roles.Claim(brief, other, "g", tp("t", 0), "d-0") != nil {
 		testenv.Must(t, brief.Err())
 	}
 }
@@ -202,8 +202,8 @@ func TestNamesCannotEscape(t *testing.T) {
 		member := zkmeta.Member{ID: name, Pattern: zkmeta.PatternStatic}
 		for call, err := range map[string]error{
 			"group":     conn.CommitOffsets(ctx, name, "", map[zkmeta.TopicPartition]int64{tp("t", 0): 1}),
-			"topic":     zkroles.Claim(ctx, conn, "g", tp(name, 0), "c-0"),
-			"member":    zkroles.RegisterMember(ctx, conn, "g", member),
+			"topic":     roles.Claim(ctx, conn, "g", tp(name, 0), "c-0"),
+			"member":    roles.RegisterMember(ctx, conn, "g", member),
 			"delete":    conn.DeleteGroup(ctx, name),
 			"create":    conn.CreateTopic(ctx, zkmeta.Topic{Name: name, Replicas: [][]int32{{1}}}, nil),
 			"doom":      conn.RequestDelete(ctx, name),

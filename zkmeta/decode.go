@@ -5,8 +5,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // readOne reads and decodes a znode that must exist.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/gregor/gregor/internal/testcluster"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/zkmeta"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path"
 	"slices"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // How a Member's Subscription is to be read.

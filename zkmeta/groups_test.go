@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -16,12 +16,12 @@ func TestACommitNeedsItsMember(t *testing.T) {
 	t.Parallel()
 	ctx := testenv.Context(t)
 	conn, _ := zktest.NewCluster(t)
-	testenv.Must(t, zkroles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: "c", Pattern: zkmeta.PatternStatic}))
+	testenv.Must(t, roles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: "c", Pattern: zkmeta.PatternStatic}))
 	testenv.Must(t, conn.CommitOffsets(ctx, "g", "c", offsets{tp("t", 0): 1}))
 	committed := offsets{tp("t", 0): 0, tp("t", 1): 2, tp("u", 0): 3}
 	testenv.Must(t, conn.CommitOffsets(ctx, "g", "c", committed))
 
-	testenv.Must(t, zkroles.UnregisterMember(ctx, conn, "g", "c"))
+	testenv.Must(t, roles.UnregisterMember(ctx, conn, "g", "c"))
 	testenv.WantErrorIs(t, conn.CommitOffsets(ctx, "g", "c", offsets{tp("t", 0): 9, tp("t", 2): 9}), zkmeta.ErrFenced)
 	got, err := conn.Offsets(ctx, "g", []zkmeta.TopicPartition{tp("t", 0), tp("t", 1), tp("t", 2), tp("u", 0)})
 	testenv.Must(t, err)
@@ -54,12 +54,12 @@ func TestOnlyAGroupWithoutMembersIsDeleted(t *testing.T) {
 	t.Parallel()
 	ctx := testenv.Context(t)
 	conn, _ := zktest.NewCluster(t)
-	testenv.Must(t, zkroles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: "c", Pattern: zkmeta.PatternStatic}))
+	testenv.Must(t, roles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: "c", Pattern: zkmeta.PatternStatic}))
 	testenv.Must(t, conn.CommitOffsets(ctx, "g", "c", offsets{tp("t", 0): 1}))
 	testenv.WantErrorIs(t, conn.DeleteGroup(ctx, "g"), zkmeta.ErrNotEmpty)
 	testenv.WantEqual(t, "offset", zktest.Get(t, conn, "/consumers/g/offsets/t/0"), "1")
 
-	testenv.Must(t, zkroles.UnregisterMember(ctx, conn, "g", "c"))
+	testenv.Must(t, roles.UnregisterMember(ctx, conn, "g", "c"))
 	testenv.Must(t, conn.DeleteGroup(ctx, "g"))
 	groups, err := conn.Groups(ctx)
 	testenv.Must(t, err)

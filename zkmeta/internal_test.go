@@ -8,7 +8,7 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 func TestSurenessRunsFromWhenTheRequestWasSent(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // AnyVersion makes a write unconditional.

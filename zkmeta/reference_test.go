@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -73,23 +73,23 @@ func copyCluster(t *testing.T, theirs, ours *zkmeta.Conn) {
 	clusterID, _ := theirs.ClusterID(ctx) // 0.8 has none, and then there is none to compare.
 	must(ours.InitCluster(ctx, clusterID))(t)
 	for _, broker := range must(theirs.Brokers(ctx))(t) {
-		must(zkroles.RegisterBroker(ctx, ours, broker))(t)
+		must(roles.RegisterBroker(ctx, ours, broker))(t)
 	}
-	term := must(zkroles.ElectController(ctx, ours, must(theirs.Controller(ctx))(t)))(t)
+	term := must(roles.ElectController(ctx, ours, must(theirs.Controller(ctx))(t)))(t)
 	testenv.WantEqual(t, "controller epoch", term.Epoch(), must(theirs.ControllerEpoch(ctx))(t))
 	for _, topic := range must(theirs.Topics(ctx, must(theirs.TopicNames(ctx))(t)))(t) {
 		testenv.Must(t, ours.CreateTopic(ctx, topic, must(theirs.Config(ctx, zkmeta.TopicEntity(topic.Name)))(t)))
 		testenv.Must(t, term.SaveTopicID(ctx, topic.Name, topic.ID))
 		states := must(theirs.PartitionStates(ctx, topic.Partitions()))(t)
 		for tp, state := range states {
-			state.Version = zkroles.NotWritten
+			state.Version = roles.NotWritten
 			states[tp] = state
 		}
 		must(term.WriteStates(ctx, states))(t)
 	}
-	next, _, err := zkroles.NextProducerIDBlock(ctx, theirs, 1)
+	next, _, err := roles.NextProducerIDBlock(ctx, theirs, 1)
 	for last := int64(-1); err == nil && last+1 < next; {
-		_, last, err = zkroles.NextProducerIDBlock(ctx, ours, 1)
+		_, last, err = roles.NextProducerIDBlock(ctx, ours, 1)
 	}
 	testenv.Must(t, err)
 }
@@ -98,10 +98,10 @@ func copyGroups(t *testing.T, theirs, ours *zkmeta.Conn) {
 	ctx := testenv.Context(t)
 	for _, group := range must(theirs.Groups(ctx))(t) {
 		for _, member := range must(theirs.Members(ctx, group))(t) {
-			testenv.Must(t, zkroles.RegisterMember(ctx, ours, group, member))
+			testenv.Must(t, roles.RegisterMember(ctx, ours, group, member))
 		}
 		for tp, owner := range must(theirs.Owners(ctx, group))(t) {
-			testenv.Must(t, zkroles.Claim(ctx, ours, group, tp, owner))
+			testenv.Must(t, roles.Claim(ctx, ours, group, tp, owner))
 		}
 		for _, offset := range must(theirs.GroupOffsets(ctx, group))(t) {
 			testenv.Must(t, offset.Err)
@@ -113,12 +113,12 @@ func copyGroups(t *testing.T, theirs, ours *zkmeta.Conn) {
 func copyRequests(t *testing.T, theirs, ours *zkmeta.Conn) {
 	ctx := testenv.Context(t)
 	testenv.WantEqual(t, "topics to delete", must(theirs.DeleteRequests(ctx))(t), []string{"doomed"})
-	targets, _, err := zkroles.ReassignRequest(ctx, theirs.Reader)
+	targets, _, err := roles.ReassignRequest(ctx, theirs.Reader)
 	testenv.Must(t, err)
-	testenv.Must(t, zkroles.RequestReassign(ctx, ours, targets))
-	partitions, _, err := zkroles.ElectionRequest(ctx, theirs.Reader)
+	testenv.Must(t, roles.RequestReassign(ctx, ours, targets))
+	partitions, _, err := roles.ElectionRequest(ctx, theirs.Reader)
 	testenv.Must(t, err)
-	testenv.Must(t, zkroles.RequestElection(ctx, ours, partitions))
+	testenv.Must(t, roles.RequestElection(ctx, ours, partitions))
 	changed, _, err := theirs.ConfigChanges(ctx, -1)
 	testenv.Must(t, err)
 	testenv.Must(t, ours.DeleteTree(ctx, "/config/clients"))

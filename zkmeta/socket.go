@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gregor/gregor/internal/errs"
+	"github.com/gregor/gregor/internal/base/errs"
 )
 
 // Where packets have their fields, counting their length.

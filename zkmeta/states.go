@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // NoLeader is the Leader of a partition that is offline.

@@ -3,7 +3,7 @@ package zkmeta_test
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gregor/gregor/internal/errs"
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // Topic is a topic's replica assignment.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // Watcher is a Reader that also watches whatever it reads, missing nodes included. The way to

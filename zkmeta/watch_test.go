@@ -3,9 +3,9 @@ package zkmeta_test
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -49,7 +49,7 @@ func TestChildrenOfAMissingNodeCanBeWatched(t *testing.T) {
 		ids, err := w.MemberIDs(ctx, "g")
 		testenv.Must(t, err)
 		testenv.WantEqual(t, "members", len(ids), i)
-		testenv.Must(t, zkroles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic}))
+		testenv.Must(t, roles.RegisterMember(ctx, conn, "g", zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic}))
 		expectChange(t, w, at("/consumers/g/ids"))
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/gregor/gregor/internal/errs"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // repeatMulti is for operations that do no harm if they are applied twice.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/consumer/sqloffsets"
-	"github.com/gregor/gregor/internal/testcluster"
+	"github.com/gregor/gregor/test/testcluster"
 )
 
 func check(err error) {

@@ -24,9 +24,9 @@ import (
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/consumer/sqloffsets"
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 const (

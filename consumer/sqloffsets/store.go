@@ -17,7 +17,7 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/errs"
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
 )
 

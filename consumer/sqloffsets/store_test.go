@@ -14,8 +14,8 @@ import (
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/consumer/sqloffsets"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // helperProcess is set by a test that runs this binary again as a consumer to kill.

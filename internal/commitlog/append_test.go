@@ -13,7 +13,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 func TestSegmentsRoll(t *testing.T) {

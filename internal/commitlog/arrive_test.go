@@ -17,9 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // stored is a record as logdir-expected.jsonl has it.

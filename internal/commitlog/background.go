@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 // background is the state of a store's goroutines.

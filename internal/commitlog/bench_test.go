@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // openOnDisk runs no background work, which would disturb the measurement.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 func TestRetention(t *testing.T) {

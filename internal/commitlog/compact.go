@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // errInterrupted ends a compaction that something more urgent is waiting for.

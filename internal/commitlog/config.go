@@ -4,8 +4,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 const forever = settings.Forever

@@ -16,9 +16,9 @@ import (
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

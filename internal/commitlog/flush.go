@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // flushScope is how much of a log a flush covers.

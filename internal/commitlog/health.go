@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog/disk"
-	"github.com/gregor/gregor/internal/wait"
 )
 
 // healInterval is how often a failed directory is tried again.

@@ -24,7 +24,7 @@ import (
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // Log is one partition's records. It is safe for concurrent use.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 func TestReadBounds(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // closedLog has segments at 0, 10 and 20, and ends at 28.

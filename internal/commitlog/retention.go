@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // expire moves the start offset past the segments that either limit of retention has caught up

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"math"
 
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // Scan yields the batches from the one that holds an offset to the last that ends below upTo,

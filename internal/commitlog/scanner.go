@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // How much a scanner reads at a time. The first covers the usual gap between index entries.

@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // locate finds the first batch that ends at or after an offset.

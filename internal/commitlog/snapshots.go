@@ -6,7 +6,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // writeSnapshot stores the producers' state at the log's end. A snapshot has a checksum and

@@ -14,12 +14,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/topicconfig"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // Options connects a Store to its surroundings. All but BrokerID may be left out.

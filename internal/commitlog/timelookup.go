@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // The times that ListOffsets gives a meaning of their own.

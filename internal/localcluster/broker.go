@@ -16,11 +16,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/loopback"
-	"github.com/gregor/gregor/internal/process"
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/wire"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/loopback"
+	"github.com/gregor/gregor/internal/base/process"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/client/wire"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 

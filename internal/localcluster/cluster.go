@@ -16,7 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gregor/gregor/internal/loopback"
+	"github.com/gregor/gregor/internal/base/loopback"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

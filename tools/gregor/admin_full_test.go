@@ -5,7 +5,7 @@ package main
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/test/peers"
 )
 
 func TestFullManagingTopicsOnKafka(t *testing.T) {

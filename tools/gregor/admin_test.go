@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/admin"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/broker"
-	"github.com/gregor/gregor/internal/memlimit"
+	"github.com/gregor/gregor/internal/base/memlimit"
 )
 
 // handOverPatience is how long a stopping broker waits for the controller to move its partitions.

@@ -8,8 +8,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/zkmeta"
 )

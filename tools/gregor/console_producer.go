@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/tools/internal/feed"
 )

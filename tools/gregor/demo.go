@@ -5,7 +5,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/tools/internal/demo"
+	"github.com/gregor/gregor/tools/internal/study/demo"
 )
 
 func demoCommand() *cli.Command {

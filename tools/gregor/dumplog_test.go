@@ -8,9 +8,9 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // writePartition returns the directory of a closed log of three batches, 76 bytes each.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/admin"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 func electionCommand() *cli.Command {

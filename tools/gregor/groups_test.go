@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -156,8 +156,8 @@ func TestGroupsOfTheZooKeeperEra(t *testing.T) {
 	ctx, haha0 := testenv.Context(t), kafka.TopicPartition{Topic: "haha"}
 	testenv.Must(t, errors.Join(
 		cluster.ZK.CommitOffsets(ctx, "jd", "", groups.Offsets{haha0: 4, {Topic: "gone"}: 8}),
-		zkroles.RegisterMember(ctx, cluster.ZK, "jd", zkmeta.Member{ID: "jd_c1", Pattern: zkmeta.PatternStatic}),
-		zkroles.Claim(ctx, cluster.ZK, "jd", haha0, "jd_c1-0"),
+		roles.RegisterMember(ctx, cluster.ZK, "jd", zkmeta.Member{ID: "jd_c1", Pattern: zkmeta.PatternStatic}),
+		roles.Claim(ctx, cluster.ZK, "jd", haha0, "jd_c1-0"),
 	))
 
 	got := viaZooKeeper.want("--describe --group jd", "jd haha 0 4 10 6 jd_c1-0 zookeeper", "jd gone 0 8 - - - zookeeper")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // outcome is what a run of gregor left behind.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gregor/gregor/tools/internal/lab"
+	"github.com/gregor/gregor/tools/internal/study/lab"
 )
 
 func labCommand() *cli.Command {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/tools/internal/lab"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/tools/internal/study/lab"
 )
 
 func TestInteropAllLabs(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/tools/internal/migrate"
 )

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gregor/gregor/tools/internal/migrate"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 func printMigration(c *cli.Context, report migrate.Report) error {

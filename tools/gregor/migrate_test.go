@@ -3,8 +3,8 @@ package main
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMigrateCommands(t *testing.T) {

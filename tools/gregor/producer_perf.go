@@ -9,7 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/tools/internal/perf"
 )

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/tools/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/admin"
 )
 
@@ -40,7 +40,7 @@ func TestListingAndCancellingAReassignment(t *testing.T) {
 	o.do("reassign-partitions --list", "No partition")
 
 	// Broker 9 never comes, so the move never ends.
-	testenv.Must(t, zkroles.RequestReassign(t.Context(), cluster.ZK, admin.Assignment{{Topic: "haha"}: {1, 9}}))
+	testenv.Must(t, roles.RequestReassign(t.Context(), cluster.ZK, admin.Assignment{{Topic: "haha"}: {1, 9}}))
 	for _, each := range []operator{o, viaZooKeeper} {
 		each.await("reassign-partitions --list", "haha-0     1,9,2     9       2\n")
 	}

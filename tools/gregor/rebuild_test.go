@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestRebuildingLostZnodesKeepsRecordsAndOffsets(t *testing.T) {

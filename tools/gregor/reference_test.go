@@ -13,10 +13,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/broker"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 const generatedMark = "<!-- The rest is generated from the code; see testing.md. -->\n"

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/process"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/internal/base/process"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 )
 
 // startServer runs a command until the test ends or stop sends it SIGTERM, and requires exit 0.

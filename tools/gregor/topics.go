@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/placement"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -101,8 +101,8 @@ func runTopics(c *cli.Context) error {
 }
 
 // topicSpec reads the flags that say what a topic is to be like.
-func topicSpec(c *cli.Context, action string) (spec topicadmin.Spec, err error) {
-	spec = topicadmin.Spec{
+func topicSpec(c *cli.Context, action string) (spec topics.Spec, err error) {
+	spec = topics.Spec{
 		Name: c.String("topic"), IgnoreRacks: c.Bool("disable-rack-aware"),
 		Partitions: admin.BrokerDefault, ReplicationFactor: admin.BrokerDefault,
 	}
@@ -139,7 +139,7 @@ func topicSpec(c *cli.Context, action string) (spec topicadmin.Spec, err error) 
 	return spec, err
 }
 
-func createTopic(c *cli.Context, client admin.Client, spec topicadmin.Spec) error {
+func createTopic(c *cli.Context, client admin.Client, spec topics.Spec) error {
 	switch err := client.Create(c.Context, spec); {
 	case errors.Is(err, kerr.TopicAlreadyExists) && c.Bool("if-not-exists"):
 		return nil
@@ -160,7 +160,7 @@ func awaitLeaders(c *cli.Context, client admin.Client, topic string) error {
 	return err
 }
 
-func alterTopic(c *cli.Context, client admin.Client, name string, spec topicadmin.Spec) error {
+func alterTopic(c *cli.Context, client admin.Client, name string, spec topics.Spec) error {
 	if remove := c.StringSlice("delete-config"); len(spec.Config)+len(remove) > 0 {
 		if err := client.AlterConfig(c.Context, zkmeta.TopicEntity(name), spec.Config, remove); err != nil {
 			return err

@@ -13,8 +13,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/broker"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/tools/internal/console"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/settings"
 )
 
 // usageError is a mistake in the command line, as opposed to a failure of the work.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
 )
 

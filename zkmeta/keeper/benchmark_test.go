@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

@@ -19,10 +19,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
@@ -88,7 +88,7 @@ func startBrokers(t *testing.T) *localcluster.Cluster {
 	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: cluster.ZooKeeper})
 	testenv.Must(t, err)
 	defer conn.Close()
-	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: loadTopic, Partitions: loadPartitions, ReplicationFactor: 3})
+	_, err = topics.Create(ctx, conn, topics.Spec{Name: loadTopic, Partitions: loadPartitions, ReplicationFactor: 3})
 	testenv.Must(t, err)
 	return cluster
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"

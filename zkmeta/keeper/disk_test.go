@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/gregor/gregor/internal/peers"
+	"github.com/gregor/gregor/test/peers"
 )
 
 func TestFullKafka39RunsOnTheKeeper(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/anishathalye/porcupine"
 	"golang.org/x/time/rate"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/go-zookeeper/zk"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/testcert"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/testcert"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )

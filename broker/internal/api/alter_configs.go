@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -27,18 +27,18 @@ func (r resource) entity() (zkmeta.Entity, error) {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
 		return zkmeta.TopicEntity(r.name), nil
 	case r.kind != kmsg.ConfigResourceTypeBroker:
-		return zkmeta.Entity{}, topicadmin.Refuse(kerr.InvalidRequest, "only topics and brokers have settings, not resources of type %d", r.kind)
+		return zkmeta.Entity{}, topics.Refuse(kerr.InvalidRequest, "only topics and brokers have settings, not resources of type %d", r.kind)
 	case r.name == "":
 		return zkmeta.BrokerEntity(-1), nil
 	case err != nil:
-		return zkmeta.Entity{}, topicadmin.Refuse(kerr.InvalidRequest, "%q is not a broker id", r.name)
+		return zkmeta.Entity{}, topics.Refuse(kerr.InvalidRequest, "%q is not a broker id", r.name)
 	default:
 		return zkmeta.BrokerEntity(int32(id)), nil
 	}
 }
 
 func errNullValue(name string) error {
-	return topicadmin.Refuse(kerr.InvalidConfig, "%s is given a null value", name)
+	return topics.Refuse(kerr.InvalidConfig, "%s is given a null value", name)
 }
 
 // alterConfigs replaces all of a resource's settings.
@@ -50,7 +50,7 @@ func (h *Handler) alterConfigs(c *call, req *kmsg.AlterConfigsRequest) *kmsg.Alt
 		if err != nil {
 			return err
 		}
-		return topicadmin.EditConfig(ctx, conn, entity, req.ValidateOnly, func(config map[string]string) error {
+		return topics.EditConfig(ctx, conn, entity, req.ValidateOnly, func(config map[string]string) error {
 			clear(config)
 			for _, setting := range req.Resources[i].Configs {
 				if setting.Value == nil {
@@ -85,7 +85,7 @@ func (h *Handler) incrementalAlterConfigs(c *call, req *kmsg.IncrementalAlterCon
 		if err != nil {
 			return err
 		}
-		return topicadmin.EditConfig(ctx, conn, entity, req.ValidateOnly, func(config map[string]string) error {
+		return topics.EditConfig(ctx, conn, entity, req.ValidateOnly, func(config map[string]string) error {
 			// A list that is not overridden grows or shrinks from the value that it inherits.
 			inherited := layers.brokerEntries
 			if entity.Type == zkmeta.EntityTopics {
@@ -108,7 +108,7 @@ func applyOperations(config map[string]string, operations []kmsg.IncrementalAlte
 	for _, op := range operations {
 		switch {
 		case seen[op.Name]:
-			return topicadmin.Refuse(kerr.InvalidRequest, "%s is named more than once", op.Name)
+			return topics.Refuse(kerr.InvalidRequest, "%s is named more than once", op.Name)
 		case op.Op == kmsg.IncrementalAlterConfigOpDelete:
 			delete(config, op.Name)
 		case op.Value == nil:
@@ -116,9 +116,9 @@ func applyOperations(config map[string]string, operations []kmsg.IncrementalAlte
 		case op.Op == kmsg.IncrementalAlterConfigOpSet:
 			config[op.Name] = *op.Value
 		case op.Op != kmsg.IncrementalAlterConfigOpAppend && op.Op != kmsg.IncrementalAlterConfigOpSubtract:
-			return topicadmin.Refuse(kerr.InvalidRequest, "there is no operation %d", op.Op)
+			return topics.Refuse(kerr.InvalidRequest, "there is no operation %d", op.Op)
 		case !topicconfig.IsList(strings.TrimPrefix(op.Name, "log.")):
-			return topicadmin.Refuse(kerr.InvalidConfig, "%s is not a list, so nothing can be appended or subtracted", op.Name)
+			return topics.Refuse(kerr.InvalidConfig, "%s is not a list, so nothing can be appended or subtracted", op.Name)
 		default:
 			list, overridden := config[op.Name]
 			if !overridden {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 )
 
 // maxAutoCreations is how many topics one request creates. The client's next try creates more.
@@ -34,7 +34,7 @@ func (h *Handler) createWithDefaults(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = topicadmin.Create(ctx, conn, topicadmin.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor})
+	_, err = topics.Create(ctx, conn, topics.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor})
 	if err == nil {
 		h.Log.WithField("topic", name).Info("created a topic because a client asked for it")
 	}

@@ -3,8 +3,8 @@ package api
 import (
 	"math"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
 )
 
 // Config holds the settings that requests consult themselves.
@@ -24,7 +24,7 @@ func DefaultConfig() Config {
 func (c *Config) Settings() settings.Table {
 	return settings.Table{
 		settings.Bool("auto.create.topics.enable", &c.AutoCreateTopics, "Whether asking for a missing topic's metadata creates it."),
-		settings.Int("num.partitions", &c.NumPartitions, 1, topicadmin.MaxPartitions, "Partitions of a topic that is created without a count."),
+		settings.Int("num.partitions", &c.NumPartitions, 1, topics.MaxPartitions, "Partitions of a topic that is created without a count."),
 		settings.Int("default.replication.factor", &c.ReplicationFactor, 1, math.MaxInt16, "Replicas of a topic that is created without a count."),
 		settings.Choice("gregor.era", &c.Era, []Era{EraCurrent, Era08}, "0.8 treats clients as Kafka 0.8.2 did, and can lose data as it did. For study."),
 	}

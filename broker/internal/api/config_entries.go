@@ -8,9 +8,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -75,7 +75,7 @@ func (l brokerLayers) fixedValues(name string) []configValue {
 }
 
 func (l brokerLayers) brokerEntries() []configEntry {
-	dynamic := topicadmin.DynamicBrokerSettings()
+	dynamic := topics.DynamicBrokerSettings()
 	table := slices.Clone(l.static)
 	for _, setting := range dynamic {
 		if _, listed := table.Lookup(setting.Name); !listed && len(l.dynamicValues(setting.Name)) > 0 {
@@ -104,7 +104,7 @@ func (l brokerLayers) brokerEntries() []configEntry {
 func (l brokerLayers) allBrokersEntries() []configEntry {
 	l.own = nil
 	var entries []configEntry
-	for _, setting := range topicadmin.DynamicBrokerSettings() {
+	for _, setting := range topics.DynamicBrokerSettings() {
 		if values := l.dynamicValues(setting.Name); len(values) > 0 {
 			entries = append(entries, configEntry{name: setting.Name, doc: setting.Doc, values: values})
 		}

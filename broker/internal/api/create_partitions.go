@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -18,7 +18,7 @@ func (h *Handler) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *
 		for _, assigned := range req.Topics[i].Assignment {
 			added = append(added, assigned.Replicas)
 		}
-		return topicadmin.AddPartitions(ctx, conn, req.Topics[i].Topic, req.Topics[i].Count, added, req.ValidateOnly)
+		return topics.AddPartitions(ctx, conn, req.Topics[i].Topic, req.Topics[i].Count, added, req.ValidateOnly)
 	})
 	if !req.ValidateOnly {
 		// The controller announces all the new partitions together.

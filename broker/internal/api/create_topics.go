@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -15,27 +15,27 @@ import (
 // new topic, and v7 gives its id.
 func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	errs := refuseRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
-	var specs []topicadmin.Spec
+	var specs []topics.Spec
 	var asked []int // the index in the request of each spec
 	for i, topic := range req.Topics {
 		if errs[i] != nil {
 			continue
 		}
-		var spec topicadmin.Spec
+		var spec topics.Spec
 		if spec, errs[i] = h.topicSpec(topic); errs[i] == nil {
 			specs, asked = append(specs, spec), append(asked, i)
 		}
 	}
 
-	topics, configs := make([]zkmeta.Topic, len(req.Topics)), make([]map[string]string, len(req.Topics))
+	created, configs := make([]zkmeta.Topic, len(req.Topics)), make([]map[string]string, len(req.Topics))
 	var layers brokerLayers
 	err := h.administer(c, func(ctx context.Context, conn *zkmeta.Conn) (err error) {
 		if layers, err = h.readBrokerLayers(ctx, conn); err != nil {
 			return err
 		}
-		for j, outcome := range topicadmin.CreateAll(ctx, conn, specs, req.ValidateOnly) {
+		for j, outcome := range topics.CreateAll(ctx, conn, specs, req.ValidateOnly) {
 			i := asked[j]
-			topics[i], configs[i], errs[i] = outcome.Topic, specs[j].Config, outcome.Err
+			created[i], configs[i], errs[i] = outcome.Topic, specs[j].Config, outcome.Err
 		}
 		return nil
 	})
@@ -45,8 +45,8 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 		}
 	} else if !req.ValidateOnly {
 		h.awaitEffects(c, req.TimeoutMillis, errs, func(view *metadata.View, i int) bool {
-			topic, known := view.TopicByID(topics[i].ID)
-			return known && hasLeaders(topic, 0, len(topics[i].Replicas))
+			topic, known := view.TopicByID(created[i].ID)
+			return known && hasLeaders(topic, 0, len(created[i].Replicas))
 		})
 	}
 
@@ -55,9 +55,9 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic, answer.ErrorCode, answer.ErrorMessage = topic.Topic, h.code(errs[i]), message(errs[i])
 		if errs[i] == nil {
-			describeNewTopic(&answer, topics[i], layers.topicEntries(configs[i]))
+			describeNewTopic(&answer, created[i], layers.topicEntries(configs[i]))
 			if !req.ValidateOnly {
-				answer.TopicID = topics[i].ID
+				answer.TopicID = created[i].ID
 			}
 		}
 		resp.Topics = append(resp.Topics, answer)
@@ -73,9 +73,9 @@ func describeNewTopic(answer *kmsg.CreateTopicsResponseTopic, topic zkmeta.Topic
 	}
 }
 
-func (h *Handler) topicSpec(topic kmsg.CreateTopicsRequestTopic) (topicadmin.Spec, error) {
+func (h *Handler) topicSpec(topic kmsg.CreateTopicsRequestTopic) (topics.Spec, error) {
 	const unspecified = -1
-	spec := topicadmin.Spec{Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor, Config: map[string]string{}}
+	spec := topics.Spec{Name: topic.Topic, Partitions: topic.NumPartitions, ReplicationFactor: topic.ReplicationFactor, Config: map[string]string{}}
 	for _, config := range topic.Configs {
 		if config.Value == nil {
 			return spec, errNullValue(config.Name)
@@ -93,12 +93,12 @@ func (h *Handler) topicSpec(topic kmsg.CreateTopicsRequestTopic) (topicadmin.Spe
 	}
 
 	if spec.Partitions != unspecified || spec.ReplicationFactor != unspecified {
-		return spec, topicadmin.Refuse(kerr.InvalidRequest, "give either the replicas, or the number of partitions and the replication factor")
+		return spec, topics.Refuse(kerr.InvalidRequest, "give either the replicas, or the number of partitions and the replication factor")
 	}
 	spec.Replicas = make([][]int32, len(topic.ReplicaAssignment))
 	for _, assigned := range topic.ReplicaAssignment {
 		if assigned.Partition < 0 || int(assigned.Partition) >= len(spec.Replicas) || spec.Replicas[assigned.Partition] != nil {
-			return spec, topicadmin.Refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered 0 to %d, each once", len(spec.Replicas)-1)
+			return spec, topics.Refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered 0 to %d, each once", len(spec.Replicas)-1)
 		}
 		spec.Replicas[assigned.Partition] = assigned.Replicas
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -34,13 +34,13 @@ func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Del
 			}
 			resp.Topics[i].TopicID = topic.ID
 		}
-		return topicadmin.Delete(ctx, conn, name)
+		return topics.Delete(ctx, conn, name)
 	})
 	if req.TimeoutMillis > 0 {
 		waiting, cancel := c.within(millis(req.TimeoutMillis))
 		defer cancel()
 		h.administerEach(c, errs, func(_ context.Context, conn *zkmeta.Conn, i int) error {
-			return topicadmin.AwaitDeleted(waiting, conn, *resp.Topics[i].Topic)
+			return topics.AwaitDeleted(waiting, conn, *resp.Topics[i].Topic)
 		})
 	}
 	h.awaitEffects(c, req.TimeoutMillis, errs, func(view *metadata.View, i int) bool {
@@ -58,11 +58,11 @@ func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic)
 	id := kafka.ID(topic.TopicID)
 	switch {
 	case !h.Controller.DeletesTopics() && c.version < 3:
-		return topicadmin.Refuse(kerr.InvalidRequest, "delete.topic.enable is false")
+		return topics.Refuse(kerr.InvalidRequest, "delete.topic.enable is false")
 	case !h.Controller.DeletesTopics():
-		return topicadmin.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
+		return topics.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
 	case (topic.Topic == nil) == id.IsZero():
-		return topicadmin.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
+		return topics.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
 	case topic.Topic != nil:
 		return nil
 	}
@@ -75,5 +75,5 @@ func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic)
 }
 
 func errUnknownTopicID(id kafka.ID) error {
-	return topicadmin.Refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
+	return topics.Refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -19,11 +19,11 @@ import (
 func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	resources := mergeRepeatedResources(req.Resources)
 	entities, errs := make([]zkmeta.Entity, len(resources)), make([]error, len(resources))
-	var topics []zkmeta.Entity
+	var topicEntities []zkmeta.Entity
 	for i, r := range resources {
 		entities[i], errs[i] = h.describable(resource{r.ResourceType, r.ResourceName})
 		if errs[i] == nil && entities[i].Type == zkmeta.EntityTopics {
-			topics = append(topics, entities[i])
+			topicEntities = append(topicEntities, entities[i])
 		}
 	}
 	var layers brokerLayers
@@ -32,7 +32,7 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 		if layers, err = h.readBrokerLayers(ctx, conn); err != nil {
 			return err
 		}
-		if overrides, err = conn.Configs(ctx, topics); errors.Is(err, zkmeta.ErrMalformed) {
+		if overrides, err = conn.Configs(ctx, topicEntities); errors.Is(err, zkmeta.ErrMalformed) {
 			return nil // Those topics alone get an error.
 		}
 		return err
@@ -51,7 +51,7 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 		case wellFormed:
 			entries = layers.topicEntries(config)
 		default:
-			err = topicadmin.Refuse(kerr.InvalidConfig, "the znode /config/topics/%s is malformed; altering the settings replaces it", r.ResourceName)
+			err = topics.Refuse(kerr.InvalidConfig, "the znode /config/topics/%s is malformed; altering the settings replaces it", r.ResourceName)
 		}
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: h.code(err), ErrorMessage: message(err)}
 		for _, entry := range entries {
@@ -90,15 +90,15 @@ func (h *Handler) describable(r resource) (zkmeta.Entity, error) {
 		return entity, err
 	case entity.Type == zkmeta.EntityBrokers:
 		if r.name != "" && r.name != zkmeta.BrokerEntity(h.BrokerID).Name {
-			return entity, topicadmin.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %s for its own settings", h.BrokerID, r.name)
+			return entity, topics.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %s for its own settings", h.BrokerID, r.name)
 		}
 		return entity, nil
 	}
 	if err := kafka.ValidateTopic(r.name); err != nil {
-		return entity, topicadmin.Refuse(kerr.InvalidTopicException, "%v", err)
+		return entity, topics.Refuse(kerr.InvalidTopicException, "%v", err)
 	}
 	if _, exists := h.Metadata.View().Topic(r.name); !exists {
-		return entity, topicadmin.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
+		return entity, topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
 	}
 	return entity, nil
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 )
 
 // electLeaders: v0 holds preferred elections only, and has no error for the whole request.
@@ -25,7 +25,7 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 	}
 
 	var outcomes map[kafka.TopicPartition]error
-	err := topicadmin.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
+	err := topics.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
 	if req.ElectionType == preferred || req.ElectionType == unclean {
 		ctx, cancel := c.within(patience)
 		defer cancel()

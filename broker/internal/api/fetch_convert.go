@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
 )
 
 // errNoTransactions has the one code about transactions that every client gives up on at once.
@@ -55,5 +55,5 @@ func (h *Handler) takeProducerIDBlock(ctx context.Context) (first, last int64, e
 	if err != nil {
 		return 0, 0, err
 	}
-	return zkroles.NextProducerIDBlock(ctx, conn, h.BrokerID)
+	return roles.NextProducerIDBlock(ctx, conn, h.BrokerID)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/gregor/gregor/broker/internal/liveconfig"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/commitlog"
-	"github.com/gregor/gregor/internal/settings"
 	"github.com/gregor/gregor/zkmeta"
 )
 

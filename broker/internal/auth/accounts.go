@@ -9,7 +9,7 @@ import (
 
 	"github.com/xdg-go/scram"
 
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // Stored finds a user's SCRAM credential, in the text that Kafka keeps under /config/users.

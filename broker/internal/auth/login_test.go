@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/gregor/gregor/internal/security"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 var mechanisms = []security.Mechanism{security.Plain, security.ScramSHA256, security.ScramSHA512}

@@ -4,7 +4,7 @@ package auth
 import (
 	"slices"
 
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // Policy is what one listener asks of its peers.

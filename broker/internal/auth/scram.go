@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // scramLogin is the server's side of RFC 5802. The scram library has one, but it refuses

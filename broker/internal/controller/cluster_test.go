@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -250,7 +250,7 @@ func TestUncleanElectionByRequestAndBySetting(t *testing.T) {
 
 	elected, err := c.admin().ElectLeaders(ctx, kadm.ElectLiveReplica, kadm.TopicsSet{"asked": {0: {}}})
 	testenv.Must(t, errors.Join(err, elected["asked"][0].Err))
-	testenv.Must(t, topicadmin.AlterConfig(ctx, c.ZK, zkmeta.TopicEntity("allowed"), map[string]string{"unclean.leader.election.enable": "true"}, nil))
+	testenv.Must(t, topics.AlterConfig(ctx, c.ZK, zkmeta.TopicEntity("allowed"), map[string]string{"unclean.leader.election.enable": "true"}, nil))
 	c.await(tp("asked", 0), "leader 3, isr [3], replicas [2 3]")
 	c.await(tp("allowed", 0), "leader 3, isr [3], replicas [2 3]")
 	c.await(tp("safe", 0), "leader -1, isr [2], replicas [2 3]")

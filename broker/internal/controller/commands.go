@@ -7,15 +7,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 )
 
 // tellingPatience is how long a report waits for the brokers to hear of the change. One that
 // cannot be reached must not hold it up for longer.
 const tellingPatience = 2 * time.Second
 
-var errNotController = topicadmin.Refuse(kerr.NotController, "this broker is not the controller")
+var errNotController = topics.Refuse(kerr.NotController, "this broker is not the controller")
 
 // ControlledShutdown moves leadership away from a broker, and returns what it still leads.
 func (c *Controller) ControlledShutdown(ctx context.Context, id int32, epoch int64) ([]kafka.TopicPartition, error) {

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -131,7 +131,7 @@ func (t *term) writeRequests(ctx context.Context, writes Writes) error {
 		}
 		version := write.Version + 1
 		if len(write.Remaining) == 0 {
-			version = zkroles.NotWritten
+			version = roles.NotWritten
 		}
 		t.machine.SetReassignRequest(write.Remaining, version)
 	}
@@ -141,7 +141,7 @@ func (t *term) writeRequests(ctx context.Context, writes Writes) error {
 		} else if err != nil {
 			t.Log.Warnf("Could not remove the request for a preferred replica election: %v", err)
 		}
-		t.machine.SetElectionRequest(nil, zkroles.NotWritten)
+		t.machine.SetElectionRequest(nil, roles.NotWritten)
 	}
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Config holds the controller's settings, and those of a broker that takes its leave of it.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/wire"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/wire"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -66,7 +66,7 @@ func (c *Controller) stand(ctx context.Context, conn *zkmeta.Conn, seat *zkmeta.
 	if _, err := seat.Controller(ctx); err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
 		return err
 	}
-	mandate, err := zkroles.ElectController(ctx, conn, c.options.BrokerID)
+	mandate, err := roles.ElectController(ctx, conn, c.options.BrokerID)
 	if errors.Is(err, zkmeta.ErrNodeExists) {
 		select {
 		case <-seat.Changed():

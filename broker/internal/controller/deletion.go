@@ -5,15 +5,15 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 )
 
 // remains tracks who still has to delete a topic's logs. The topic's znodes go as soon as the
 // live brokers have answered, which frees its name. If others are left, a record in ZooKeeper
 // has them delete theirs when they return.
 type remains struct {
-	zkroles.DeletedTopic
+	roles.DeletedTopic
 	// recorded is the list of brokers that ZooKeeper has.
 	recorded brokerSet
 }
@@ -44,11 +44,11 @@ func (m *Machine) startDeleting(t *topic) {
 		r = &remains{}
 		m.remains[t.id] = r
 	}
-	r.DeletedTopic = zkroles.DeletedTopic{Name: t.name, ID: t.id, Partitions: int32(len(t.partitions)), Brokers: holders}
+	r.DeletedTopic = roles.DeletedTopic{Name: t.name, ID: t.id, Partitions: int32(len(t.partitions)), Brokers: holders}
 }
 
 // SetDeletedTopic gives one of ZooKeeper's records of a deleted topic, as read or as just written.
-func (m *Machine) SetDeletedTopic(record zkroles.DeletedTopic) {
+func (m *Machine) SetDeletedTopic(record roles.DeletedTopic) {
 	r := m.remains[record.ID]
 	if r == nil {
 		r = &remains{DeletedTopic: record}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -19,9 +19,9 @@ func (m *Machine) ElectPreferred(tp kafka.TopicPartition) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case p.state.Leader == p.replicas[0]:
-		return topicadmin.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
+		return topics.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
 	case p.state.Leader == zkmeta.NoLeader || !m.steady(p).has(p.replicas[0]):
-		return topicadmin.Refuse(kerr.PreferredLeaderNotAvailable, "broker %d, the preferred leader of %s, is not in sync", p.replicas[0], tp)
+		return topics.Refuse(kerr.PreferredLeaderNotAvailable, "broker %d, the preferred leader of %s, is not in sync", p.replicas[0], tp)
 	}
 	p.preferred = true
 	m.review(p)
@@ -35,9 +35,9 @@ func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case p.state.Leader != zkmeta.NoLeader:
-		return topicadmin.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
+		return topics.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
 	case !m.hasUsableReplica(p):
-		return topicadmin.Refuse(kerr.EligibleLeadersNotAvailable, "no replica of %s is up", tp)
+		return topics.Refuse(kerr.EligibleLeadersNotAvailable, "no replica of %s is up", tp)
 	}
 	p.unclean = true
 	m.review(p)
@@ -50,7 +50,7 @@ func (m *Machine) hasUsableReplica(p *partition) bool {
 
 // SetElectionRequest gives /admin/preferred_replica_election as read. A malformed one has no partitions.
 func (m *Machine) SetElectionRequest(partitions []kafka.TopicPartition, version int32) {
-	m.electionRequest = request{exists: version != zkroles.NotWritten, version: version}
+	m.electionRequest = request{exists: version != roles.NotWritten, version: version}
 	for _, tp := range partitions {
 		if err := m.ElectPreferred(tp); err != nil {
 			m.Log.Debugf("No preferred election: %v", err)
@@ -91,9 +91,9 @@ func (m *Machine) ShutDown(id int32, epoch int64) error {
 	b := m.brokers[id]
 	switch {
 	case b == nil:
-		return topicadmin.Refuse(kerr.BrokerNotAvailable, "broker %d is not registered", id)
+		return topics.Refuse(kerr.BrokerNotAvailable, "broker %d is not registered", id)
 	case epoch != b.Epoch:
-		return topicadmin.Refuse(kerr.StaleBrokerEpoch, "broker %d has epoch %d, not %d", id, b.Epoch, epoch)
+		return topics.Refuse(kerr.StaleBrokerEpoch, "broker %d has epoch %d, not %d", id, b.Epoch, epoch)
 	case b.leaving:
 		return nil
 	}

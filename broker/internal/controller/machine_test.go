@@ -11,7 +11,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/controller"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 

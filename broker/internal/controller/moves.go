@@ -5,9 +5,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -106,18 +106,18 @@ func (m *Machine) Reassign(tp kafka.TopicPartition, target []int32) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case target == nil && !p.intended().moving():
-		return topicadmin.Refuse(kerr.NoReassignmentInProgress, "%s is not being reassigned", tp)
+		return topics.Refuse(kerr.NoReassignmentInProgress, "%s is not being reassigned", tp)
 	case target == nil:
 		if target = p.unmoved; !p.unmoved.sameAs(p.intended().origin()) {
 			target = p.intended().origin()
 		}
 	}
-	if err := topicadmin.CheckReplicas(tp, target); err != nil {
+	if err := topics.CheckReplicas(tp, target); err != nil {
 		return err
 	}
 	for _, id := range target {
 		if m.brokers[id] == nil && !p.replicas.has(id) {
-			return topicadmin.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
+			return topics.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
 		}
 	}
 	if m.unreadable.has(tp.Topic) {
@@ -128,11 +128,11 @@ func (m *Machine) Reassign(tp kafka.TopicPartition, target []int32) error {
 }
 
 func unwritableTopic(name string) error {
-	return topicadmin.Refuse(kerr.InvalidTopicException, "the znode of topic %q is malformed or cannot be written", name)
+	return topics.Refuse(kerr.InvalidTopicException, "the znode of topic %q is malformed or cannot be written", name)
 }
 
 func unknownPartition(tp kafka.TopicPartition) error {
-	return topicadmin.Refuse(kerr.UnknownTopicOrPartition, "partition %s does not exist", tp)
+	return topics.Refuse(kerr.UnknownTopicOrPartition, "partition %s does not exist", tp)
 }
 
 func (m *Machine) aim(p *partition, target brokerSet) {
@@ -149,7 +149,7 @@ func (m *Machine) aim(p *partition, target brokerSet) {
 // SetReassignRequest gives /admin/reassign_partitions as read. A malformed one has no targets.
 func (m *Machine) SetReassignRequest(targets map[kafka.TopicPartition][]int32, version int32) {
 	before := m.reassignRequest.targets
-	m.reassignRequest = request{exists: version != zkroles.NotWritten, version: version, targets: targets}
+	m.reassignRequest = request{exists: version != roles.NotWritten, version: version, targets: targets}
 	for _, tp := range kafka.Sorted(targets) {
 		switch p := m.partition(tp); {
 		case slices.Equal(before[tp], targets[tp]):

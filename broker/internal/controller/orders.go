@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -66,7 +66,7 @@ func (f *fault) err() error {
 	if f == nil {
 		return nil
 	}
-	return topicadmin.Refuse(cmp.Or(kerr.TypedErrorForCode(f.Code), kerr.UnknownServerError), "%s", f.Message)
+	return topics.Refuse(cmp.Or(kerr.TypedErrorForCode(f.Code), kerr.UnknownServerError), "%s", f.Message)
 }
 
 // start applies an order. The report is not final until finish.
@@ -114,7 +114,7 @@ func (m *Machine) finish(o order, r report) report {
 		case o.Kind == orderReassign && m.unreadable.has(e.Topic):
 			r.Partitions[i].Fault = faultOf(unwritableTopic(e.Topic))
 		case p.needsElection(o.Kind): // The ISR changed meanwhile, or a replica has yet to answer.
-			underWay := topicadmin.Refuse(kerr.RequestTimedOut, "the election for %s is still under way", p)
+			underWay := topics.Refuse(kerr.RequestTimedOut, "the election for %s is still under way", p)
 			r.Partitions[i].Fault = faultOf(cmp.Or(m.elect(o.Kind, e.TopicPartition), underWay))
 		}
 	}

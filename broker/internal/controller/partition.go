@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -65,7 +65,7 @@ func (e logEnd) compare(other logEnd) int {
 }
 
 // written reports whether the partition has ever had a state.
-func (p *partition) written() bool { return p.state.Version != zkroles.NotWritten || p.repair }
+func (p *partition) written() bool { return p.state.Version != roles.NotWritten || p.repair }
 
 func (p *partition) isr() brokerSet { return p.state.ISR }
 
@@ -98,7 +98,7 @@ func (m *Machine) StateMissing(tp kafka.TopicPartition) {
 }
 
 // StateWritten reports the outcome of one of Writes.States.
-func (m *Machine) StateWritten(tp kafka.TopicPartition, result zkroles.StateResult) {
+func (m *Machine) StateWritten(tp kafka.TopicPartition, result roles.StateResult) {
 	p := m.partition(tp)
 	switch {
 	case p == nil:

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -24,11 +24,11 @@ func (c *Controller) ask(ctx context.Context, o order) (r report, err error) {
 	if err != nil {
 		return r, err
 	}
-	switch answer, err := zkroles.AskController(ctx, conn, question); {
+	switch answer, err := roles.AskController(ctx, conn, question); {
 	case errors.Is(err, zkmeta.ErrTooLarge):
 		return r, errTooManyPartitions
 	case errors.Is(err, zkmeta.ErrSessionLost):
-		return r, topicadmin.Refuse(kerr.NotController, "the controller cannot be reached from this broker: %v", err)
+		return r, topics.Refuse(kerr.NotController, "the controller cannot be reached from this broker: %v", err)
 	case err != nil:
 		return r, err
 	default:
@@ -36,7 +36,7 @@ func (c *Controller) ask(ctx context.Context, o order) (r report, err error) {
 	}
 }
 
-var errTooManyPartitions = topicadmin.Refuse(kerr.NotController, "the request or its answer is too large to be passed on; name fewer partitions")
+var errTooManyPartitions = topics.Refuse(kerr.NotController, "the request or its answer is too large to be passed on; name fewer partitions")
 
 // answerQuestions carries out the orders that come through ZooKeeper, until ctx ends.
 func (t *term) answerQuestions(ctx context.Context) error {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -135,11 +135,11 @@ func (t *term) readRequests(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	targets, reassignVersion, err := zkroles.ReassignRequest(ctx, w.Reader)
+	targets, reassignVersion, err := roles.ReassignRequest(ctx, w.Reader)
 	if t.skipMalformed(err) != nil {
 		return err
 	}
-	partitions, electionVersion, err := zkroles.ElectionRequest(ctx, w.Reader)
+	partitions, electionVersion, err := roles.ElectionRequest(ctx, w.Reader)
 	if t.skipMalformed(err) != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/control"
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/zkmeta"
 )
 

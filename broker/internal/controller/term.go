@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -24,7 +24,7 @@ const (
 type term struct {
 	Options
 	conn    *zkmeta.Conn
-	mandate *zkroles.Term
+	mandate *roles.Term
 	machine *Machine
 	watch   watchers
 
@@ -46,7 +46,7 @@ type command struct {
 	finished chan struct{}
 }
 
-func newTerm(options Options, conn *zkmeta.Conn, mandate *zkroles.Term) *term {
+func newTerm(options Options, conn *zkmeta.Conn, mandate *roles.Term) *term {
 	t := &term{
 		Options: options, conn: conn, mandate: mandate,
 		machine: NewMachine(MachineOptions{

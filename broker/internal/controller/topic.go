@@ -1,8 +1,8 @@
 package controller
 
 import (
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -50,7 +50,7 @@ func (m *Machine) SetTopic(stored zkmeta.Topic, savedID kafka.ID) {
 			TopicPartition: kafka.TopicPartition{Topic: t.name, Partition: int32(i)},
 			topic:          t,
 			assignment:     assignmentIn(stored, int32(i)),
-			state:          zkmeta.PartitionState{Leader: zkmeta.NoLeader, LeaderEpoch: -1, Version: zkroles.NotWritten},
+			state:          zkmeta.PartitionState{Leader: zkmeta.NoLeader, LeaderEpoch: -1, Version: roles.NotWritten},
 		}
 		t.partitions = append(t.partitions, p)
 		m.review(p)

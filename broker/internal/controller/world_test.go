@@ -12,8 +12,8 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/controller"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -39,7 +39,7 @@ type world struct {
 	savedIDs map[string]kafka.ID
 	states   map[kafka.TopicPartition]zkmeta.PartitionState
 	doomed   []string
-	deleted  map[kafka.ID]zkroles.DeletedTopic
+	deleted  map[kafka.ID]roles.DeletedTopic
 	moves    map[kafka.TopicPartition][]int32
 
 	brokers map[int32]*fakeBroker
@@ -70,7 +70,7 @@ func newWorld(t failer, brokers int32) *world {
 	w := &world{
 		t: t, config: controller.DefaultConfig(), fuel: -1,
 		topics: map[string]zkmeta.Topic{}, savedIDs: map[string]kafka.ID{}, states: map[kafka.TopicPartition]zkmeta.PartitionState{},
-		deleted: map[kafka.ID]zkroles.DeletedTopic{}, brokers: map[int32]*fakeBroker{}, leaders: map[kafka.TopicPartition][]int32{},
+		deleted: map[kafka.ID]roles.DeletedTopic{}, brokers: map[int32]*fakeBroker{}, leaders: map[kafka.TopicPartition][]int32{},
 	}
 	for id := int32(1); id <= brokers; id++ {
 		w.brokers[id] = &fakeBroker{logs: map[kafka.TopicPartition]*fakeLog{}}
@@ -235,7 +235,7 @@ func (w *world) write(writes controller.Writes) {
 	}
 	if writes.Reassign != nil && w.burn() {
 		w.moves = nil // The tests ask for one move at a time.
-		w.machine.SetReassignRequest(nil, zkroles.NotWritten)
+		w.machine.SetReassignRequest(nil, roles.NotWritten)
 	}
 }
 
@@ -250,19 +250,19 @@ func (w *world) removeTopic(name string) {
 	maps.DeleteFunc(w.states, func(tp kafka.TopicPartition, _ zkmeta.PartitionState) bool { return tp.Topic == name })
 }
 
-func (w *world) writeState(tp kafka.TopicPartition, state zkmeta.PartitionState) zkroles.StateResult {
+func (w *world) writeState(tp kafka.TopicPartition, state zkmeta.PartitionState) roles.StateResult {
 	stored, exists := w.states[tp]
 	if !exists {
-		stored = zkmeta.PartitionState{Version: zkroles.NotWritten, LeaderEpoch: -1}
+		stored = zkmeta.PartitionState{Version: roles.NotWritten, LeaderEpoch: -1}
 	}
 	if stored.Version != state.Version {
-		return zkroles.StateResult{Exists: exists, State: stored}
+		return roles.StateResult{Exists: exists, State: stored}
 	}
 	if state.LeaderEpoch <= stored.LeaderEpoch || w.savedIDs[tp.Topic].IsZero() {
 		w.t.Fatalf("%s: wrote %+v over %+v, with topic id %s", tp, state, stored, w.savedIDs[tp.Topic])
 	}
 	state.Version++
-	result := zkroles.StateResult{Written: true, Exists: true, State: state}
+	result := roles.StateResult{Written: true, Exists: true, State: state}
 	state.Zxid = w.nextZxid()
 	w.states[tp], w.leaders[tp] = state, append(w.leaders[tp], state.Leader)
 	return result

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -17,7 +17,7 @@ type Writes struct {
 	// States are versioned, and reported by StateWritten.
 	States map[kafka.TopicPartition]zkmeta.PartitionState
 	// DeletedTopics are records to save, or without brokers to remove. SetDeletedTopic reports them.
-	DeletedTopics []zkroles.DeletedTopic
+	DeletedTopics []roles.DeletedTopic
 	// DeleteTopics are reported by TopicDeleted.
 	DeleteTopics []string
 	// RefuseDeletes are requests to remove without deleting anything. DeleteRefused reports them.

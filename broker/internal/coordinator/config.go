@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Config holds the coordinator's settings.

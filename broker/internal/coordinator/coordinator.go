@@ -28,7 +28,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // journal is the offsets topic, as its leader sees it.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // rig is a coordinator on a fake clock, leading the only partition of a fake journal.

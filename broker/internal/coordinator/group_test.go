@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 var rewrite = flag.Bool("rewrite", false, "write what happened into the scenarios in testdata; review the diff")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // Deps are the parts of the broker that a coordinator works through.

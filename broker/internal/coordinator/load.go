@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // loadUntilDone reads the partition's log, again and again if it must. It returns false if the

@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // shard runs the groups of one partition of the offsets topic, for one unbroken spell as its

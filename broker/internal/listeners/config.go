@@ -7,8 +7,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/gregor/gregor/internal/security"
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Config holds the settings as they were written. Resolve makes sense of them.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/auth"
 	"github.com/gregor/gregor/broker/internal/network"
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 	"github.com/gregor/gregor/zkmeta"
 )
 

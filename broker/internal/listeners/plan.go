@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // Plan is the listeners that a Config describes. Nothing has been bound or read yet.

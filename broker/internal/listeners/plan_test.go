@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func resolve(t *testing.T, pairs string) *Plan {

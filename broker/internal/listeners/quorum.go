@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // QuorumPort is what the first of controller.listener.names says of the port that voters use.

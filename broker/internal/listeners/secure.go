@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/gregor/gregor/broker/internal/auth"
-	"github.com/gregor/gregor/internal/security"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 // serverTLS returns nil for a listener that does not encrypt.

@@ -13,11 +13,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/security"
-	"github.com/gregor/gregor/internal/settings"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -162,7 +162,7 @@ func (c *Cache) layBroker(id int32) (leaderRate, followerRate int64) {
 		overrides := c.entities[entity]
 		var err error
 		c.defaults, err = c.defaults.WithBroker(overrides)
-		for name, rate := range map[string]*int64{topicadmin.LeaderThrottle: &leaderRate, topicadmin.FollowerThrottle: &followerRate} {
+		for name, rate := range map[string]*int64{topics.LeaderThrottle: &leaderRate, topics.FollowerThrottle: &followerRate} {
 			if value, given := overrides[name]; given {
 				err = errors.Join(err, settings.Int(name, rate, 0, math.MaxInt64, "").Apply(value))
 			}

@@ -11,8 +11,8 @@ import (
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/internal/commitlog"
-	"github.com/gregor/gregor/internal/wire"
 )
 
 // Sources are the parts of a broker that are read at each scrape.

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/gregor/gregor/broker/internal/controller"
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 const maxConnections = 64

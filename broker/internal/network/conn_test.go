@@ -12,7 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // eachTransport runs a test on system calls, and on the plain net.Conn that TLS and macOS use.

@@ -19,11 +19,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // Config holds a broker's replication settings.

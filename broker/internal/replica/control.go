@@ -10,7 +10,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
 

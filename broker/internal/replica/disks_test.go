@@ -12,7 +12,7 @@ import (
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestAFullDiskGivesUpItsRolesUntilThereIsRoom(t *testing.T) {

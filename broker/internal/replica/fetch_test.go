@@ -11,7 +11,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/internal/commitlog"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 const tick = time.Millisecond

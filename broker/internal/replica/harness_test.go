@@ -12,12 +12,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicconfig"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -207,8 +207,8 @@ func (zk *fakeZooKeeper) NotifyLogDirEvent(_ context.Context, brokerID int32) er
 	return nil
 }
 
-func (zk *fakeZooKeeper) WriteISRs(ctx context.Context, states map[kafka.TopicPartition]zkmeta.PartitionState) (map[kafka.TopicPartition]zkroles.StateResult, error) {
-	results := map[kafka.TopicPartition]zkroles.StateResult{}
+func (zk *fakeZooKeeper) WriteISRs(ctx context.Context, states map[kafka.TopicPartition]zkmeta.PartitionState) (map[kafka.TopicPartition]roles.StateResult, error) {
+	results := map[kafka.TopicPartition]roles.StateResult{}
 	for tp, state := range states {
 		select {
 		case zk.writes <- state:
@@ -219,7 +219,7 @@ func (zk *fakeZooKeeper) WriteISRs(ctx context.Context, states map[kafka.TopicPa
 			return results, err
 		}
 		state.Version++
-		results[tp] = zkroles.StateResult{Written: true, Exists: true, State: state}
+		results[tp] = roles.StateResult{Written: true, Exists: true, State: state}
 	}
 	return results, nil
 }

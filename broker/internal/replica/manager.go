@@ -19,10 +19,10 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicconfig"
-	"github.com/gregor/gregor/internal/wire"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // AnyEpoch is the leader epoch of a request that does not name one.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/wait"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -45,9 +45,9 @@ func (o *outbox) take() (isrChanges map[*partition]struct{}, diskNotice bool) {
 	return isrChanges, diskNotice
 }
 
-// ZooKeeper is the part of a zkroles.Leader that a Manager uses.
+// ZooKeeper is the part of a roles.Leader that a Manager uses.
 type ZooKeeper interface {
-	WriteISRs(context.Context, map[kafka.TopicPartition]zkmeta.PartitionState) (map[kafka.TopicPartition]zkroles.StateResult, error)
+	WriteISRs(context.Context, map[kafka.TopicPartition]zkmeta.PartitionState) (map[kafka.TopicPartition]roles.StateResult, error)
 	NotifyLogDirEvent(ctx context.Context, brokerID int32) error
 	Lost() <-chan struct{}
 }
@@ -111,7 +111,7 @@ func (m *Manager) writeISRs(ctx context.Context, zk ZooKeeper, changed map[*part
 	return err
 }
 
-func (p *partition) learn(proposed zkmeta.PartitionState, result zkroles.StateResult) {
+func (p *partition) learn(proposed zkmeta.PartitionState, result roles.StateResult) {
 	if !result.Exists || result.State.Version <= proposed.Version {
 		p.role.Disown(proposed.LeaderEpoch)
 		p.logger().Warn("Cannot change the ISR: the partition's state znode is gone, or was replaced")

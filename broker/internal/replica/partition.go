@@ -10,7 +10,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // plenty is a count of bytes that satisfies any fetch.

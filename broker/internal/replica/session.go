@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/wait"
 )
 
 // session is the set of partitions that one client fetches. Partitions put themselves on its

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/settings"
 )
 
 // Meta is the contents of meta.properties: whose log directory this is.

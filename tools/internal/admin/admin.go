@@ -11,10 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/placement"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -32,7 +32,7 @@ type Client interface {
 	// Describe returns those of the topics that it could read, and an error for the rest.
 	Describe(ctx context.Context, names []string) ([]Topic, error)
 
-	Create(ctx context.Context, spec topicadmin.Spec) error
+	Create(ctx context.Context, spec topics.Spec) error
 	// AddPartitions grows a topic to total partitions, placed as in added unless that is nil.
 	AddPartitions(ctx context.Context, topic string, total int32, added [][]int32) error
 	// AwaitLeaders waits until every partition of the topic has a leader.
@@ -133,21 +133,21 @@ func MatchTopics(ctx context.Context, client Client, pattern string) ([]string, 
 }
 
 func unknownTopic(name string) error {
-	return topicadmin.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist; `gregor topics --list` shows those that do", name)
+	return topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist; `gregor topics --list` shows those that do", name)
 }
 
 // DescribePartitions returns the state of partitions, which must all exist.
 func DescribePartitions(ctx context.Context, client Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Partition, error) {
-	topics, err := client.Describe(ctx, topicsOf(partitions))
+	described, err := client.Describe(ctx, topicsOf(partitions))
 	if err != nil {
 		return nil, err
 	}
-	all := ByPartition(topics)
+	all := ByPartition(described)
 	states := make(map[kafka.TopicPartition]Partition, len(partitions))
 	for _, tp := range partitions {
 		state, exists := all[tp]
 		if !exists {
-			return nil, topicadmin.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
+			return nil, topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
 		}
 		states[tp] = state
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/placement"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -78,7 +78,7 @@ func refusal(code int16, message *string) error {
 	case message == nil || *message == "":
 		return err
 	default:
-		return topicadmin.Refuse(err, "%s", *message)
+		return topics.Refuse(err, "%s", *message)
 	}
 }
 
@@ -133,7 +133,7 @@ func (b viaBrokers) Describe(ctx context.Context, names []string) ([]Topic, erro
 	return topics, errors.Join(failed, err)
 }
 
-func (b viaBrokers) Create(ctx context.Context, spec topicadmin.Spec) error {
+func (b viaBrokers) Create(ctx context.Context, spec topics.Spec) error {
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = spec.Name, spec.Partitions, spec.ReplicationFactor
 	for partition, replicas := range spec.Replicas {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gregor/gregor/internal/base/textfile"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/textfile"
-	"github.com/gregor/gregor/internal/topicadmin"
 )
 
 // PlanFile is the JSON that Kafka's reassignment and election tools read and write.
@@ -112,7 +112,7 @@ func (f PlanFile) assignment() (Assignment, error) {
 	}
 	assignment := make(Assignment, len(partitions))
 	for i, tp := range partitions {
-		if err := topicadmin.CheckReplicas(tp, f.Partitions[i].Replicas); err != nil {
+		if err := topics.CheckReplicas(tp, f.Partitions[i].Replicas); err != nil {
 			return nil, err
 		}
 		assignment[tp] = f.Partitions[i].Replicas

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/placement"
+	"github.com/gregor/gregor/internal/kafka/placement"
 )
 
 // Propose spreads the topics over the brokers with those ids.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/topicadmin"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -40,30 +40,30 @@ func Throttle(ctx context.Context, client Client, origins, targets Assignment, b
 		}
 	}
 	rate := strconv.FormatInt(bytesPerSecond, 10)
-	return alterBrokers(ctx, client, map[string]string{topicadmin.LeaderThrottle: rate, topicadmin.FollowerThrottle: rate}, nil)
+	return alterBrokers(ctx, client, map[string]string{topics.LeaderThrottle: rate, topics.FollowerThrottle: rate}, nil)
 }
 
 // Unthrottle undoes Throttle, and reports whether there was anything to undo. A topic's marks stay
 // while any of its partitions is moving, and the brokers' limits while any partition at all is.
 func Unthrottle(ctx context.Context, client Client, targets Assignment) (bool, error) {
-	topics, err := client.Describe(ctx, topicsOf(kafka.Sorted(targets)))
+	throttled, err := client.Describe(ctx, topicsOf(kafka.Sorted(targets)))
 	if err != nil {
 		return false, err
 	}
 	moving, err := client.Moving(ctx)
 	busy := topicsOf(kafka.Sorted(moving))
-	topics = slices.DeleteFunc(topics, func(topic Topic) bool {
+	throttled = slices.DeleteFunc(throttled, func(topic Topic) bool {
 		return slices.Contains(busy, topic.Name) || topic.Config[throttledLeaders] == "" && topic.Config[throttledFollowers] == ""
 	})
-	if err != nil || len(topics) == 0 {
+	if err != nil || len(throttled) == 0 {
 		return false, err
 	}
 	if len(moving) == 0 {
-		if err := alterBrokers(ctx, client, nil, []string{topicadmin.LeaderThrottle, topicadmin.FollowerThrottle}); err != nil {
+		if err := alterBrokers(ctx, client, nil, []string{topics.LeaderThrottle, topics.FollowerThrottle}); err != nil {
 			return false, err
 		}
 	}
-	for _, topic := range topics {
+	for _, topic := range throttled {
 		if err := client.AlterConfig(ctx, zkmeta.TopicEntity(topic.Name), nil, []string{throttledLeaders, throttledFollowers}); err != nil {
 			return false, err
 		}

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gregor/gregor/internal/security"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/placement"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -81,7 +81,7 @@ func (z viaZooKeeper) Describe(ctx context.Context, names []string) ([]Topic, er
 	return topics, errors.Join(errs...)
 }
 
-func (z viaZooKeeper) Create(ctx context.Context, spec topicadmin.Spec) error {
+func (z viaZooKeeper) Create(ctx context.Context, spec topics.Spec) error {
 	// The brokers' defaults are not in ZooKeeper: one partition, on up to three brokers.
 	if spec.Partitions == BrokerDefault {
 		spec.Partitions = 1
@@ -93,24 +93,24 @@ func (z viaZooKeeper) Create(ctx context.Context, spec topicadmin.Spec) error {
 		}
 		spec.ReplicationFactor = int16(min(3, max(1, len(brokers))))
 	}
-	_, err := topicadmin.Create(ctx, z.conn, spec)
+	_, err := topics.Create(ctx, z.conn, spec)
 	return err
 }
 
 func (z viaZooKeeper) AddPartitions(ctx context.Context, topic string, total int32, added [][]int32) error {
-	return topicadmin.AddPartitions(ctx, z.conn, topic, total, added, false)
+	return topics.AddPartitions(ctx, z.conn, topic, total, added, false)
 }
 
 func (z viaZooKeeper) AwaitLeaders(ctx context.Context, topic string) error {
-	return topicadmin.AwaitLeaders(ctx, z.conn, topic)
+	return topics.AwaitLeaders(ctx, z.conn, topic)
 }
 
 func (z viaZooKeeper) Delete(ctx context.Context, topic string) error {
-	return topicadmin.Delete(ctx, z.conn, topic)
+	return topics.Delete(ctx, z.conn, topic)
 }
 
 func (z viaZooKeeper) AwaitDeleted(ctx context.Context, topic string) error {
-	return topicadmin.AwaitDeleted(ctx, z.conn, topic)
+	return topics.AwaitDeleted(ctx, z.conn, topic)
 }
 
 func (z viaZooKeeper) Config(ctx context.Context, entity zkmeta.Entity) (map[string]string, error) {
@@ -122,15 +122,15 @@ func (viaZooKeeper) AllConfig(context.Context, zkmeta.Entity) (map[string]string
 }
 
 func (z viaZooKeeper) AlterConfig(ctx context.Context, entity zkmeta.Entity, set map[string]string, remove []string) error {
-	return topicadmin.AlterConfig(ctx, z.conn, entity, set, remove)
+	return topics.AlterConfig(ctx, z.conn, entity, set, remove)
 }
 
 func (z viaZooKeeper) Reassign(ctx context.Context, targets Assignment) error {
-	return topicadmin.Reassign(ctx, z.conn, targets)
+	return topics.Reassign(ctx, z.conn, targets)
 }
 
 func (z viaZooKeeper) Moving(ctx context.Context) (map[kafka.TopicPartition]Reassignment, error) {
-	requested, _, err := zkroles.ReassignRequest(ctx, z.conn.Reader)
+	requested, _, err := roles.ReassignRequest(ctx, z.conn.Reader)
 	if err != nil {
 		return nil, err
 	}
@@ -162,5 +162,5 @@ func (viaZooKeeper) CancelMoves(context.Context, []kafka.TopicPartition) error {
 }
 
 func (z viaZooKeeper) ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) error {
-	return topicadmin.ElectPreferred(ctx, z.conn, partitions)
+	return topics.ElectPreferred(ctx, z.conn, partitions)
 }

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // fetchBytes holds the largest record of a stock broker: before 0.10.1 a larger one is cut off.

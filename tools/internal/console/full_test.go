@@ -5,9 +5,9 @@ package console
 import (
 	"testing"
 
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta"
 )

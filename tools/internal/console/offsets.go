@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
 )
 
 // Who asks decides where a log seems to end: a consumer sees the leader's high watermark, and a

@@ -11,14 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/topicadmin"
-	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/tools/internal/admin"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 const maxSent, maxCreatedPartitions = 10_000, 1000
@@ -168,7 +168,7 @@ func (p *playground) createTopic(ctx context.Context, a action) error {
 	if err != nil {
 		return err
 	}
-	spec := topicadmin.Spec{Name: a.Topic, Partitions: int32(a.Count), ReplicationFactor: admin.BrokerDefault}
+	spec := topics.Spec{Name: a.Topic, Partitions: int32(a.Count), ReplicationFactor: admin.BrokerDefault}
 	return admin.ViaZooKeeper(conn).Create(ctx, spec)
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 const (

@@ -12,12 +12,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 const (

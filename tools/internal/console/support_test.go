@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

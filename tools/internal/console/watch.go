@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gregor/gregor/internal/route"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/tools/internal/quorum"
 	"github.com/gregor/gregor/tools/internal/znodes"
 	"github.com/gregor/gregor/zkmeta"

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/wait"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func FuzzDump(f *testing.F) {

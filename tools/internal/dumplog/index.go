@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 func (d dumper) index(path string, base int64) error {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestInteropPrintsWhatKafkaPrinted(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/record"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // eachBatch reads a segment until its end, or until what is not a batch.

@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gregor/gregor/internal/base/textfile"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/textfile"
 )
 
 // Row is one line of the CSV of Kafka's --reset-offsets: [group,]topic,partition,offset.

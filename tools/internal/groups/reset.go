@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
 )
 
 // Target says where a reset puts each offset. Make one with the functions below.

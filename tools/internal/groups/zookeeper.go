@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 

@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/testenv/zktest"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 

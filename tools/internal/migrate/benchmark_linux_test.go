@@ -16,8 +16,8 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 const benchTopics, benchPartitions = 4, 25

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/textfile"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/textfile"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 

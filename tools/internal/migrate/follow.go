@@ -7,8 +7,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // Pass is the state of things at one round of Follow.

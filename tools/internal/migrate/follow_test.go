@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 // follow plays one step of a script after each pass, so no test depends on timing.

@@ -12,10 +12,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/zkroles"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -132,8 +132,8 @@ func (s *site) wantZooKeeper(group string, want map[string]int64) {
 // joinInZooKeeper registers an old consumer until leave is called.
 func (s *site) joinInZooKeeper(group, id string) (leave func()) {
 	s.t.Helper()
-	testenv.Must(s.t, zkroles.RegisterMember(s.ctx, s.conn, group, zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic, Subscription: map[string]int{"t": 1}}))
-	return func() { testenv.Must(s.t, zkroles.UnregisterMember(s.ctx, s.conn, group, id)) }
+	testenv.Must(s.t, roles.RegisterMember(s.ctx, s.conn, group, zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic, Subscription: map[string]int{"t": 1}}))
+	return func() { testenv.Must(s.t, roles.UnregisterMember(s.ctx, s.conn, group, id)) }
 }
 
 // joinInKafka starts a new consumer, and returns once it is a member.

@@ -9,11 +9,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/peers"
-	"github.com/gregor/gregor/internal/testcluster"
-	"github.com/gregor/gregor/internal/testenv"
-	"github.com/gregor/gregor/internal/topicadmin"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -41,9 +41,9 @@ func kafkaSite(t *testing.T, release peers.Release) *site {
 		testenv.Must(t, err)
 		return s
 	}
-	_, err := topicadmin.Create(s.ctx, s.conn, topicadmin.Spec{Name: "t", Partitions: 2, ReplicationFactor: 1})
+	_, err := topics.Create(s.ctx, s.conn, topics.Spec{Name: "t", Partitions: 2, ReplicationFactor: 1})
 	testenv.Must(t, err)
-	testenv.Must(t, topicadmin.AwaitLeaders(s.ctx, s.conn, "t"))
+	testenv.Must(t, topics.AwaitLeaders(s.ctx, s.conn, "t"))
 	return s
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/tools/internal/narrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 // Offset is the position of the next record to read, or None.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestRollbackRestoresTheFirstValues(t *testing.T) {

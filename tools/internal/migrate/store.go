@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 

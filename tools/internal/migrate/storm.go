@@ -8,9 +8,9 @@ import (
 	"path"
 	"strings"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/route"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/tools/internal/znodes"
 	"github.com/gregor/gregor/zkmeta"

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/producer"
 )
 

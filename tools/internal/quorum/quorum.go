@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gregor/gregor/internal/security"
-	"github.com/gregor/gregor/internal/znode"
+	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 

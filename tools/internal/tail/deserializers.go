@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // deserializer turns a key or value into text. The nil one leaves it as it is.

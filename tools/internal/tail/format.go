@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/gregor/gregor/consumer"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/settings"
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
 // Format lays out a record as Kafka's DefaultMessageFormatter does.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/offsetlog"
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestKafkasFormattersAndDeserializers(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/controller"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 )
 
 var silence = &logrus.Logger{Level: logrus.PanicLevel}
@@ -93,7 +93,7 @@ func (t *term) readTopic() {
 }
 
 func (t *term) readState() {
-	if state := t.host.zooKeeper.state; state.Version == zkroles.NotWritten {
+	if state := t.host.zooKeeper.state; state.Version == roles.NotWritten {
 		t.StateMissing(simPartition)
 	} else {
 		t.SetState(simPartition, state)

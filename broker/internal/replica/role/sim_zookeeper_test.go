@@ -3,8 +3,8 @@ package role_test
 import (
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/zkroles"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -28,7 +28,7 @@ type zooKeeperModel struct {
 func newZooKeeperModel() zooKeeperModel {
 	return zooKeeperModel{
 		topic: zkmeta.Topic{Name: simPartition.Topic, Replicas: [][]int32{{1, 2, 3}}},
-		state: zkmeta.PartitionState{Leader: zkmeta.NoLeader, Version: zkroles.NotWritten},
+		state: zkmeta.PartitionState{Leader: zkmeta.NoLeader, Version: roles.NotWritten},
 	}
 }
 
@@ -54,13 +54,13 @@ func (z *zooKeeperModel) brokers() (live []zkmeta.Broker) {
 	return live
 }
 
-func (z *zooKeeperModel) writeState(state zkmeta.PartitionState) zkroles.StateResult {
+func (z *zooKeeperModel) writeState(state zkmeta.PartitionState) roles.StateResult {
 	if state.Version != z.state.Version {
-		return zkroles.StateResult{Exists: true, State: z.state}
+		return roles.StateResult{Exists: true, State: z.state}
 	}
 	z.zxid++
 	state.Version, state.ISR = state.Version+1, slices.Clone(state.ISR)
 	z.state = state
 	z.state.Zxid, state.Zxid = z.zxid, 0 // Only a read tells it.
-	return zkroles.StateResult{Written: true, Exists: true, State: state}
+	return roles.StateResult{Written: true, Exists: true, State: state}
 }

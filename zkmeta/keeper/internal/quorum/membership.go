@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 // member is a voter as Raft knows it, both as id and as address: "<voter id>/<directory>".

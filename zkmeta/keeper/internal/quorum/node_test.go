@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gregor/gregor/internal/testenv"
+	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gregor/gregor/internal/errs"
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )
 

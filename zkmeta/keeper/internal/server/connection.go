@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )

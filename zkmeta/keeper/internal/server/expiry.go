@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
 

@@ -3,7 +3,7 @@ package server
 import (
 	"time"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 // A client takes any answer as proof that its session is safe for another timeout. Only the leader

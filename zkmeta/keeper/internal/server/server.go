@@ -18,7 +18,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/gregor/gregor/internal/wait"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )

@@ -1,0 +1,97 @@
+package route_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/test/testcluster"
+	"github.com/gregor/gregor/test/testenv"
+)
+
+// wantOperations creates a topic, has an independent client write three records a second apart,
+// and runs each operation. A broker that keeps no timestamps finds only the start of a segment.
+func wantOperations(t *testing.T, cluster *route.Cluster, topic string, timestamps bool, options ...kgo.Opt) {
+	t.Helper()
+	ctx := testenv.Context(t)
+	tp, gone := partition(topic, 0), partition("gone", 0)
+	testenv.Must(t, cluster.Retry(ctx, func() error {
+		_, err := cluster.AutoCreate(ctx, topic)
+		return err
+	}))
+	writer := testenv.NewClient(t, []string{cluster.Brokers()[0].Addr}, append(options, kgo.UnknownTopicRetries(-1))...)
+	start := time.Now().Add(-time.Minute)
+	for i := range 3 {
+		testenv.Must(t, writer.ProduceSync(ctx, &kgo.Record{Topic: topic, Timestamp: start.Add(time.Duration(i) * time.Second)}).FirstErr())
+	}
+
+	wantAt := map[int64]int64{route.Earliest: 0, route.Latest: 3, start.UnixMilli() + 1: 0}
+	if timestamps {
+		wantAt[start.UnixMilli()+1], wantAt[start.Add(time.Hour).UnixMilli()] = 1, route.NoOffset
+	}
+	for at, want := range wantAt {
+		got, err := cluster.ListOffsets(ctx, []kafka.TopicPartition{tp, gone}, at)
+		wantError(t, err, kerr.UnknownTopicOrPartition, "gone-0: topic gone does not exist")
+		if diff := cmp.Diff(map[kafka.TopicPartition]int64{tp: want}, got); diff != "" {
+			t.Errorf("at %d:\n%s", at, diff)
+		}
+	}
+
+	wantCommitted(t, cluster, topic, nil, tp, gone)
+	for _, committed := range []route.Committed{{Offset: 2, Metadata: "note"}, {Offset: 0}} {
+		offsets := map[kafka.TopicPartition]route.Committed{tp: committed}
+		testenv.Must(t, cluster.CommitOffsets(ctx, topic, route.NoMember, offsets))
+		wantCommitted(t, cluster, topic, offsets, tp)
+		wantCommitted(t, cluster, topic, offsets)
+	}
+	testenv.Must(t, cluster.Refresh(ctx))
+	if topics, err := cluster.Topics(ctx); err != nil || !slices.Contains(topics, topic) || slices.Contains(topics, gone.Topic) {
+		t.Errorf("the topics are %v, %v", topics, err)
+	}
+}
+
+func wantCommitted(t *testing.T, cluster *route.Cluster, group string, want map[kafka.TopicPartition]route.Committed, asked ...kafka.TopicPartition) {
+	t.Helper()
+	got, err := cluster.FetchOffsets(testenv.Context(t), group, asked)
+	if diff := cmp.Diff(want, got); err != nil || len(want)+len(got) > 0 && diff != "" {
+		t.Errorf("the offsets of %v: %v\n%s", asked, err, diff)
+	}
+}
+
+func TestOperationsByEitherSource(t *testing.T) {
+	c := testcluster.Start(t, 1, map[string]string{"offsets.topic.num.partitions": "1"})
+	wantOperations(t, open(t, "zookeeper.connect="+c.ZooKeeper), "a", true)
+	wantOperations(t, open(t, "bootstrap.servers="+c.Addr(1)), "b", true)
+}
+
+func TestOperationsFollowAFailover(t *testing.T) {
+	c := testcluster.Start(t, 3, map[string]string{"offsets.topic.num.partitions": "1"})
+	c.CreateTopic("t", 3, 3, nil)
+	ctx, all := testenv.Context(t), []kafka.TopicPartition{partition("t", 0), partition("t", 1), partition("t", 2)}
+	clusters := []*route.Cluster{open(t, "zookeeper.connect="+c.ZooKeeper), open(t, "bootstrap.servers="+strings.Join(c.Bootstrap(), ","))}
+	offsets := map[kafka.TopicPartition]route.Committed{all[0]: {Offset: 7}}
+	for _, cluster := range clusters {
+		testenv.Must(t, errors.Join(cluster.Track(ctx, []string{"t"}), cluster.CommitOffsets(ctx, "g", route.NoMember, offsets)))
+	}
+	coordinator, err := clusters[0].Coordinator(ctx, "g")
+	testenv.Must(t, err)
+	c.Abort(coordinator.ID)
+	for _, cluster := range clusters {
+		wantCommitted(t, cluster, "g", offsets)
+		if ends, err := cluster.ListOffsets(ctx, all, route.Latest); err != nil || len(ends) != len(all) {
+			t.Errorf("the ends are %v, %v", ends, err)
+		}
+		cluster.Close()
+		_, err := cluster.FetchOffsets(context.Background(), "g", nil)
+		wantError(t, err, route.ErrClosed, "")
+	}
+}

@@ -1,0 +1,48 @@
+// Package roles has what only those with a role in a cluster do in ZooKeeper: a broker registers,
+// a leader writes its ISR, the controller serves a [Term], an operator sends it requests, and a
+// pre-0.9 consumer claims partitions. It is built on zkmeta's public API, and follows its rules.
+package roles
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka/znode"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// lookup takes a missing node for an answer.
+func lookup(ctx context.Context, r zkmeta.Reader, path string) (zkmeta.Node, error) {
+	data, stat, err := r.Get(ctx, path)
+	return zkmeta.Node{Path: path, Exists: err == nil, Data: data, Stat: stat}, errs.Unless(err, zkmeta.ErrNoNode)
+}
+
+// childNodes reads the children of a node, which may be missing. It lists them through r, so a
+// Watcher hears of the next child but not of changes to these.
+func childNodes(ctx context.Context, conn *zkmeta.Conn, r zkmeta.Reader, dir string) ([]zkmeta.Node, error) {
+	names, err := r.Children(ctx, dir)
+	if err != nil {
+		return nil, errs.Unless(err, zkmeta.ErrNoNode)
+	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = znode.Child(dir, name)
+	}
+	nodes, err := conn.GetAll(ctx, paths)
+	return slices.DeleteFunc(nodes, func(node zkmeta.Node) bool { return !node.Exists }), err
+}
+
+func malformed(node zkmeta.Node, err error) error {
+	return &zkmeta.MalformedError{Path: node.Path, Data: node.Data, Err: err}
+}
+
+// repeat is for operations that do no harm if they are applied twice.
+func repeat(ctx context.Context, conn *zkmeta.Conn, ops ...zkmeta.Op) error {
+	for {
+		if err := conn.Multi(ctx, ops...); !errors.Is(err, zkmeta.ErrUnknownOutcome) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// A broker's limits on replication, in bytes per second, which Kafka's reassignment tool sets.
+const (
+	LeaderThrottle   = "leader.replication.throttled.rate"
+	FollowerThrottle = "follower.replication.throttled.rate"
+)
+
+// DynamicBrokerSettings lists the settings of a broker that can change while it runs: the
+// throttles, and the defaults for topics. It is bound to values of its own, for checking.
+func DynamicBrokerSettings() settings.Table {
+	defaults, unlimited := topicconfig.Default(), int64(math.MaxInt64)
+	rate := func(name, doc string) settings.Setting {
+		return settings.Int(name, new(unlimited), 0, math.MaxInt64, doc)
+	}
+	return append(defaults.BrokerSettings(),
+		rate(LeaderThrottle, "Bytes per second that this broker serves to throttled replicas."),
+		rate(FollowerThrottle, "Bytes per second that this broker fetches for throttled replicas."),
+		rate("replica.alter.log.dirs.io.max.bytes.per.second", "Accepted for Kafka's tools; has no effect."))
+}
+
+// AlterConfig sets some settings of a topic or a broker, and removes others.
+func AlterConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, set map[string]string, remove []string) error {
+	return EditConfig(ctx, conn, entity, false, func(config map[string]string) error {
+		for _, name := range remove {
+			delete(config, name)
+		}
+		maps.Copy(config, set)
+		return nil
+	})
+}
+
+// EditConfig lets edit change an entity's settings, perhaps more than once, and writes the result.
+// Only what edit changes is checked, so a setting left by another version of Kafka is no obstacle.
+func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, validateOnly bool, edit func(config map[string]string) error) error {
+	validate := validateBrokerConfig
+	if entity.Type == zkmeta.EntityTopics {
+		validate = topicconfig.Validate
+		if _, err := readTopic(ctx, conn, entity.Name); err != nil {
+			return err
+		}
+	}
+	errValid := errors.New("valid")
+	err := conn.UpdateConfig(ctx, entity, func(config map[string]string) error {
+		before := maps.Clone(config)
+		if err := edit(config); err != nil {
+			return err
+		}
+		changed := maps.Clone(config)
+		maps.DeleteFunc(changed, func(name, value string) bool {
+			old, had := before[name]
+			return had && old == value
+		})
+		if err := validate(changed); err != nil || !validateOnly {
+			return err
+		}
+		return errValid
+	})
+	switch {
+	case errors.Is(err, errValid):
+		return nil
+	case errors.Is(err, zkmeta.ErrNoNode):
+		return unknownTopic(entity.Name)
+	case errors.Is(err, zkmeta.ErrTooLarge):
+		return Refuse(kerr.InvalidConfig, "the settings of %s would not fit in a znode", entity.Name)
+	}
+	return err
+}
+
+func validateBrokerConfig(config map[string]string) error {
+	switch unknown, err := DynamicBrokerSettings().Apply(config); {
+	case err != nil:
+		return Refuse(kerr.InvalidConfig, "%v", err)
+	case len(unknown) > 0:
+		return Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
+	}
+	return nil
+}

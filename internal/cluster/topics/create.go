@@ -1,0 +1,182 @@
+package topics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/placement"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// Spec describes a topic to create.
+type Spec struct {
+	Name              string
+	Partitions        int32
+	ReplicationFactor int16
+	// Replicas, if given, stands in for Partitions and ReplicationFactor.
+	Replicas    [][]int32
+	Config      map[string]string
+	IgnoreRacks bool
+}
+
+// Outcome is a topic as it was planned or written, or why it was not.
+type Outcome struct {
+	Topic zkmeta.Topic
+	Err   error
+}
+
+// Create writes a new topic. The controller then gives it leaders; see AwaitLeaders.
+func Create(ctx context.Context, conn *zkmeta.Conn, spec Spec) (zkmeta.Topic, error) {
+	outcome := CreateAll(ctx, conn, []Spec{spec}, false)[0]
+	return outcome.Topic, outcome.Err
+}
+
+// CreateAll is Create for many topics, which together may have MaxPartitions. Each succeeds or fails alone.
+func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, validateOnly bool) []Outcome {
+	const inFlight = 64
+	outcomes := make([]Outcome, len(specs))
+	site, err := survey(ctx, conn)
+	var writes errgroup.Group
+	writes.SetLimit(inFlight)
+	for i, spec := range specs {
+		outcome := &outcomes[i]
+		if outcome.Err = err; err == nil {
+			outcome.Topic, outcome.Err = site.plan(spec)
+		}
+		if outcome.Err == nil && !validateOnly {
+			writes.Go(func() error {
+				outcome.Err = explainWrite(conn.CreateTopic(ctx, outcome.Topic, spec.Config), spec.Name)
+				return nil
+			})
+		}
+	}
+	_ = writes.Wait() // The errors are in the outcomes.
+	return outcomes
+}
+
+func explainWrite(err error, name string) error {
+	switch {
+	case errors.Is(err, zkmeta.ErrNodeExists):
+		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+	case errors.Is(err, zkmeta.ErrTooLarge):
+		return Refuse(kerr.InvalidPartitions, "topic %q would not fit in a znode; give it fewer partitions, replicas or settings", name)
+	}
+	return err
+}
+
+// site is the cluster that new topics are planned for.
+type site struct {
+	brokers []placement.Broker
+	doomed  []string
+	// names gives a topic by its folded name. Kafka's metrics do not tell '.' from '_', so it refuses such a pair.
+	names map[string]string
+	// start moves on from topic to topic, so that many small topics spread like one large one.
+	start   int
+	planned int
+}
+
+func fold(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+func survey(ctx context.Context, conn *zkmeta.Conn) (*site, error) {
+	names, err := conn.TopicNames(ctx)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
+	} else if err != nil {
+		return nil, err
+	}
+	s := &site{names: make(map[string]string, len(names)), start: rand.IntN(1 << 20)}
+	for _, name := range names {
+		s.names[fold(name)] = name
+	}
+	if s.doomed, err = conn.DeleteRequests(ctx); err != nil {
+		return nil, err
+	}
+	s.brokers, err = liveBrokers(ctx, conn)
+	return s, err
+}
+
+func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
+	if err := s.checkNameIsFree(spec.Name); err != nil {
+		return zkmeta.Topic{}, err
+	}
+	if err := topicconfig.Validate(spec.Config); err != nil {
+		return zkmeta.Topic{}, err
+	}
+	replicas, err := s.place(spec)
+	if err != nil {
+		return zkmeta.Topic{}, err
+	}
+	s.names[fold(spec.Name)] = spec.Name
+	s.planned += len(replicas)
+	return zkmeta.Topic{Name: spec.Name, ID: kafka.NewID(), Replicas: replicas}, nil
+}
+
+func (s *site) place(spec Spec) ([][]int32, error) {
+	count := cmp.Or(len(spec.Replicas), int(spec.Partitions))
+	if err := checkCount(count); err != nil {
+		return nil, err
+	}
+	if s.planned+count > MaxPartitions {
+		return nil, Refuse(kerr.PolicyViolation, "at most %d partitions can be created at once", MaxPartitions)
+	}
+	if len(spec.Replicas) > 0 {
+		// As in Kafka, a new topic may name brokers that have yet to start.
+		return spec.Replicas, checkAssignment(spec.Name, 0, spec.Replicas, len(spec.Replicas[0]))
+	}
+	brokers := slices.Clone(s.brokers)
+	if spec.IgnoreRacks {
+		for i := range brokers {
+			brokers[i].Rack = ""
+		}
+	}
+	replicas, err := placement.Assign(brokers, 0, count, int(spec.ReplicationFactor), s.start+s.planned)
+	if err != nil {
+		return nil, Refuse(kerr.InvalidReplicationFactor, "%v", err)
+	}
+	return replicas, nil
+}
+
+func (s *site) checkNameIsFree(name string) error {
+	switch other, taken := s.names[fold(name)]; {
+	case slices.Contains(s.doomed, name):
+		return Refuse(kerr.TopicAlreadyExists, "topic %q is marked for deletion", name)
+	case taken && other == name:
+		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+	case taken:
+		return Refuse(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same", name, other)
+	}
+	return checkName(name)
+}
+
+func checkCount(partitions int) error {
+	if partitions < 1 || partitions > MaxPartitions {
+		return Refuse(kerr.InvalidPartitions, "a topic cannot have %d partitions; want 1 to %d", partitions, MaxPartitions)
+	}
+	return nil
+}
+
+func checkAssignment(topic string, firstPartition int, assignment [][]int32, replicationFactor int) error {
+	if err := checkCount(firstPartition + len(assignment)); err != nil {
+		return err
+	}
+	for i, replicas := range assignment {
+		tp := kafka.TopicPartition{Topic: topic, Partition: int32(firstPartition + i)}
+		if err := CheckReplicas(tp, replicas); err != nil {
+			return err
+		}
+		if len(replicas) != replicationFactor {
+			return Refuse(kerr.InvalidReplicaAssignment, "%s is given %d replicas, but partition 0 has %d", tp, len(replicas), replicationFactor)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package topics changes topics by writing znodes, after the checks that Kafka makes.
+// The command line and the broker's admin requests share it. Refusals wrap kerr values.
+package topics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/placement"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+// MaxPartitions is the most that one topic may have. With a few replicas each, they fill
+// half of the 1 MiB that a znode can hold.
+const MaxPartitions = 20_000
+
+// refusal reads as one plain sentence, and matches its protocol error.
+type refusal struct {
+	code *kerr.Error
+	why  string
+}
+
+func (r refusal) Error() string { return r.why }
+func (r refusal) Unwrap() error { return r.code }
+
+// Refuse returns an error that matches code, with only the given words for its text.
+func Refuse(code *kerr.Error, format string, args ...any) error {
+	return refusal{code, fmt.Sprintf(format, args...)}
+}
+
+func unknownTopic(name string) error {
+	return Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", name)
+}
+
+func checkName(name string) error {
+	if err := kafka.ValidateTopic(name); err != nil {
+		return Refuse(kerr.InvalidTopicException, "%v", err)
+	}
+	return nil
+}
+
+// readTopic reads a topic that is not being deleted.
+func readTopic(ctx context.Context, conn *zkmeta.Conn, name string) (zkmeta.Topic, error) {
+	if err := checkName(name); err != nil {
+		return zkmeta.Topic{}, err
+	}
+	topic, err := conn.Topic(ctx, name)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return zkmeta.Topic{}, unknownTopic(name)
+	} else if err != nil {
+		return zkmeta.Topic{}, err
+	}
+	doomed, err := conn.DeleteRequests(ctx)
+	if slices.Contains(doomed, name) {
+		return zkmeta.Topic{}, Refuse(kerr.InvalidTopicException, "topic %q is being deleted", name)
+	}
+	return topic, err
+}
+
+// liveBrokers leaves out a broker whose registration is malformed: nobody can reach it.
+func liveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, error) {
+	registered, err := conn.Brokers(ctx)
+	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+		return nil, err
+	}
+	brokers := make([]placement.Broker, len(registered))
+	for i, broker := range registered {
+		brokers[i] = placement.Broker{ID: broker.ID, Rack: broker.Rack}
+	}
+	return brokers, nil
+}
+
+// CheckReplicas refuses an empty list, a negative id and a broker listed twice.
+func CheckReplicas(tp kafka.TopicPartition, replicas []int32) error {
+	sorted := slices.Sorted(slices.Values(replicas))
+	switch {
+	case len(sorted) == 0:
+		return Refuse(kerr.InvalidReplicaAssignment, "%s is given no replicas", tp)
+	case sorted[0] < 0:
+		return Refuse(kerr.InvalidReplicaAssignment, "%s is given the negative broker id %d", tp, sorted[0])
+	case len(slices.Compact(sorted)) != len(replicas):
+		return Refuse(kerr.InvalidReplicaAssignment, "%s is given a broker twice: %v", tp, replicas)
+	}
+	return nil
+}
+
+// checkLive refuses a broker that is not registered, which is most often a mistyped id.
+func checkLive(tp kafka.TopicPartition, replicas []int32, brokers []placement.Broker) error {
+	for _, id := range replicas {
+		if !slices.ContainsFunc(brokers, func(b placement.Broker) bool { return b.ID == id }) {
+			return Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
+		}
+	}
+	return nil
+}
+
+// await reads through a watcher until done reports true.
+func await(ctx context.Context, conn *zkmeta.Conn, done func(*zkmeta.Watcher) (bool, error)) error {
+	watcher := conn.Watch()
+	defer watcher.Close()
+	for {
+		if finished, err := done(watcher); finished || err != nil {
+			return err
+		}
+		select {
+		case <-watcher.Changed():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package topicconfig
+
+import (
+	"math"
+	"strings"
+	"time"
+
+	"github.com/gregor/gregor/internal/base/settings"
+)
+
+const (
+	cleanupPolicy     = "cleanup.policy"
+	retentionMs       = "retention.ms"
+	retentionBytes    = "retention.bytes"
+	leaderThrottled   = "leader.replication.throttled.replicas"
+	followerThrottled = "follower.replication.throttled.replicas"
+)
+
+// Settings lists the settings under the names that a topic uses.
+func (c *Config) Settings() settings.Table {
+	const noEffect = "Accepted for Kafka's tools; has no effect."
+	codecs := []string{ProducerCompression, Uncompressed, "gzip", "snappy", "lz4", "zstd"}
+	return settings.Table{
+		c.cleanupPolicy(),
+		settings.Choice("compression.type", &c.Compression, codecs, "The codec that batches are stored with; producer keeps the one they came with."),
+		settings.Millis("delete.retention.ms", &c.DeleteRetention, 0, "How long a tombstone stays after compaction first meets it."),
+		settings.Millis("file.delete.delay.ms", &c.FileDeleteDelay, 0, noEffect),
+		settings.Int("flush.messages", &c.FlushMessages, 1, math.MaxInt64, "Sync a log once this many records are unsynced, before they are acknowledged."),
+		settings.Millis("flush.ms", &c.FlushInterval, 0, "Sync a log once a record has been unsynced for this long."),
+		c.FollowerThrottled.setting(followerThrottled, "Replicas whose fetching is held to follower.replication.throttled.rate."),
+		settings.Int("index.interval.bytes", &c.IndexIntervalBytes, 0, math.MaxInt32, "Bytes of log between two index entries."),
+		c.LeaderThrottled.setting(leaderThrottled, "Replicas whose serving of followers is held to leader.replication.throttled.rate."),
+		settings.Millis("max.compaction.lag.ms", &c.MaxCompactionLag, 1, "Compact a log whose oldest uncompacted record is this old, however little is dirty."),
+		settings.Int("max.message.bytes", &c.MaxMessageBytes, 0, math.MaxInt32, "The largest batch accepted, after compression."),
+		settings.Bool("message.downconversion.enable", &c.DownConversion, "Convert records for consumers older than 0.11."),
+		settings.String("message.format.version", &c.FormatVersion, noEffect),
+		settings.Millis("message.timestamp.after.max.ms", &c.TimestampAfter, 0, "Refuse a CreateTime this far ahead of the broker's clock."),
+		settings.Millis("message.timestamp.before.max.ms", &c.TimestampBefore, 0, "Refuse a CreateTime this far behind the broker's clock."),
+		settings.Millis("message.timestamp.difference.max.ms", &c.TimestampDifference, 0, "Refuse a CreateTime this far from the broker's clock, either way."),
+		c.timestampType(),
+		settings.Float("min.cleanable.dirty.ratio", &c.MinCleanableDirtyRatio, 0, 1, "Compact a log once this share of it is uncompacted."),
+		settings.Millis("min.compaction.lag.ms", &c.MinCompactionLag, 0, "Leave records younger than this uncompacted."),
+		settings.Int("min.insync.replicas", &c.MinInSyncReplicas, 1, math.MaxInt32, "The smallest ISR that accepts a write with acks=all."),
+		settings.Bool("preallocate", &c.Preallocate, noEffect),
+		settings.Int(retentionBytes, &c.RetentionBytes, -1, math.MaxInt64, "Delete old segments while the rest of the partition is at least this large; -1 for no limit."),
+		settings.Millis(retentionMs, &c.Retention, -1, "Delete segments whose newest record is older than this; -1 for no limit."),
+		settings.Int("segment.bytes", &c.SegmentBytes, 14, math.MaxInt32, "Start a new segment rather than pass this size."),
+		settings.Int("segment.index.bytes", &c.SegmentIndexBytes, 4, math.MaxInt32, "Start a new segment when an index reaches this size."),
+		settings.Millis("segment.jitter.ms", &c.SegmentJitter, 0, "Take up to this much off segment.ms, so that partitions do not roll together."),
+		settings.Millis("segment.ms", &c.SegmentAge, 1, "Start a new segment when the current one spans this long."),
+		settings.Bool("unclean.leader.election.enable", &c.UncleanLeaderElection, "Let a replica outside the ISR lead when none inside is alive, at the price of losing records."),
+	}
+}
+
+var brokerNames = map[string]string{
+	cleanupPolicy:                         "log.cleanup.policy",
+	"compression.type":                    "compression.type",
+	"delete.retention.ms":                 "log.cleaner.delete.retention.ms",
+	"file.delete.delay.ms":                "log.segment.delete.delay.ms",
+	"flush.messages":                      "log.flush.interval.messages",
+	"flush.ms":                            "log.flush.interval.ms",
+	"index.interval.bytes":                "log.index.interval.bytes",
+	"max.compaction.lag.ms":               "log.cleaner.max.compaction.lag.ms",
+	"max.message.bytes":                   "message.max.bytes",
+	"message.downconversion.enable":       "log.message.downconversion.enable",
+	"message.format.version":              "log.message.format.version",
+	"message.timestamp.after.max.ms":      "log.message.timestamp.after.max.ms",
+	"message.timestamp.before.max.ms":     "log.message.timestamp.before.max.ms",
+	"message.timestamp.difference.max.ms": "log.message.timestamp.difference.max.ms",
+	"message.timestamp.type":              "log.message.timestamp.type",
+	"min.cleanable.dirty.ratio":           "log.cleaner.min.cleanable.ratio",
+	"min.compaction.lag.ms":               "log.cleaner.min.compaction.lag.ms",
+	"min.insync.replicas":                 "min.insync.replicas",
+	"preallocate":                         "log.preallocate",
+	retentionBytes:                        "log.retention.bytes",
+	retentionMs:                           "log.retention.ms",
+	"segment.bytes":                       "log.segment.bytes",
+	"segment.index.bytes":                 "log.index.size.max.bytes",
+	"segment.jitter.ms":                   "log.roll.jitter.ms",
+	"segment.ms":                          "log.roll.ms",
+	"unclean.leader.election.enable":      "unclean.leader.election.enable",
+}
+
+// BrokerSettings lists the same fields under the names that server.properties uses.
+func (c *Config) BrokerSettings() settings.Table {
+	// Coarser units come first, so that the finer one wins when both are given.
+	table := settings.Table{
+		settings.Duration("log.retention.hours", &c.Retention, time.Hour, -1, "log.retention.ms, in hours."),
+		settings.Duration("log.retention.minutes", &c.Retention, time.Minute, -1, "log.retention.ms, in minutes."),
+		settings.Duration("log.roll.hours", &c.SegmentAge, time.Hour, 1, "log.roll.ms, in hours."),
+		settings.Duration("log.roll.jitter.hours", &c.SegmentJitter, time.Hour, 0, "log.roll.jitter.ms, in hours."),
+	}
+	for _, setting := range c.Settings() {
+		if setting.Name = BrokerName(setting.Name); setting.Name != "" {
+			table = append(table, setting)
+		}
+	}
+	return table
+}
+
+func (c *Config) cleanupPolicy() settings.Setting {
+	return settings.Setting{
+		Name: cleanupPolicy, Accepts: "delete, compact, or both with a comma",
+		Doc: "Whether old records are deleted by age and size, or compacted to the last of each key.",
+		Get: func() string {
+			switch {
+			case c.Compact && c.Delete:
+				return "compact,delete"
+			case c.Compact:
+				return "compact"
+			case c.Delete:
+				return "delete"
+			}
+			return ""
+		},
+		Set: func(value string) error {
+			var deletes, compacts bool
+			for _, policy := range settings.SplitList(strings.ToLower(value)) {
+				switch policy {
+				case "delete":
+					deletes = true
+				case "compact":
+					compacts = true
+				default:
+					return settings.ErrInvalid
+				}
+			}
+			c.Delete, c.Compact = deletes, compacts
+			return nil
+		},
+	}
+}
+
+func (c *Config) timestampType() settings.Setting {
+	const createTime, logAppendTime = "CreateTime", "LogAppendTime"
+	return settings.Setting{
+		Name: "message.timestamp.type", Accepts: createTime + " or " + logAppendTime,
+		Doc: "Whether a record's time is the producer's or the leader's.",
+		Get: func() string {
+			if c.LogAppendTime {
+				return logAppendTime
+			}
+			return createTime
+		},
+		Set: func(value string) error {
+			byLeader := strings.EqualFold(value, logAppendTime)
+			if !byLeader && !strings.EqualFold(value, createTime) {
+				return settings.ErrInvalid
+			}
+			c.LogAppendTime = byLeader
+			return nil
+		},
+	}
+}

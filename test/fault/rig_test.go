@@ -1,0 +1,262 @@
+//go:build interop
+
+package fault
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	brokers        = 3
+	topic          = "ledger"
+	partitions     = 3
+	sessionTimeout = 800 * time.Millisecond
+	maxLag         = 400 * time.Millisecond
+)
+
+// rig is a cluster in which every link to a broker from another, and every broker's link to
+// ZooKeeper, goes through a proxy. Clients connect directly.
+type rig struct {
+	*localcluster.Cluster
+	t         testing.TB
+	zooKeeper *peers.ZooKeeper // nil on a keeper quorum
+	links     map[int32]links
+	session   *zkmeta.Conn
+}
+
+type links struct {
+	fromBrokers, toZooKeeper *testenv.Proxy
+	replicationAddr          string
+}
+
+type rigOptions struct {
+	quorum   bool
+	settings map[string]string
+}
+
+func startRig(t testing.TB, options rigOptions) *rig {
+	r := &rig{t: t, links: map[int32]links{}}
+	config := localcluster.Config{Brokers: brokers, Binary: testenv.Binary(t), Dir: *keepDir, BrokerSettings: r.brokerSettings}
+	config.Settings = map[string]string{
+		"zookeeper.session.timeout.ms":            millis(sessionTimeout),
+		"replica.lag.time.max.ms":                 millis(maxLag),
+		"replica.fetch.wait.max.ms":               "200",
+		"replica.fetch.backoff.ms":                "100",
+		"min.insync.replicas":                     "2",
+		"offsets.topic.num.partitions":            "3",
+		"leader.imbalance.check.interval.seconds": "5",
+		"group.min.session.timeout.ms":            "1000",
+	}
+	maps.Copy(config.Settings, options.settings)
+	if options.quorum {
+		config.Quorum = brokers
+	} else {
+		r.zooKeeper = peers.StartZooKeeper(t)
+		config.ZooKeeper = r.zooKeeper.Addr
+	}
+	for id := int32(1); id <= brokers; id++ {
+		l := links{replicationAddr: testenv.FreeAddr(t)}
+		l.fromBrokers = testenv.NewProxy(t, l.replicationAddr)
+		if r.zooKeeper != nil {
+			l.toZooKeeper = testenv.NewProxy(t, r.zooKeeper.Addr)
+		}
+		r.links[id] = l
+	}
+	var err error
+	r.Cluster, err = localcluster.Start(testenv.Context(t), config)
+	testenv.Must(t, err)
+	t.Cleanup(r.close)
+
+	// Small segments make truncation and recovery meet segment boundaries.
+	spec := topics.Spec{Name: topic, Partitions: partitions, ReplicationFactor: brokers, Config: map[string]string{"segment.bytes": "65536"}}
+	r.withZooKeeper("the topic's creation", func(ctx context.Context, zk *zkmeta.Conn) error {
+		_, err := topics.Create(ctx, zk, spec)
+		return err
+	})
+	r.awaitFullISRs()
+	return r
+}
+
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+func (r *rig) brokerSettings(id int32, addr string) map[string]string {
+	l := r.links[id]
+	settings := map[string]string{
+		"listeners":                      "PLAINTEXT://" + addr + ",REPLICATION://" + l.replicationAddr,
+		"advertised.listeners":           "PLAINTEXT://" + addr + ",REPLICATION://" + l.fromBrokers.Addr(),
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,REPLICATION:PLAINTEXT",
+		"inter.broker.listener.name":     "REPLICATION",
+	}
+	if l.toZooKeeper != nil {
+		settings["zookeeper.connect"] = l.toZooKeeper.Addr()
+	}
+	return settings
+}
+
+func (r *rig) close() {
+	if r.session != nil {
+		r.session.Close()
+	}
+	for _, broker := range r.Brokers() {
+		if output, err := os.ReadFile(broker.OutputPath()); err == nil && r.t.Failed() {
+			r.t.Logf("broker %d ended with:\n%s", broker.ID, output[max(0, len(output)-4096):])
+		}
+		if err := broker.Kill(); err != nil {
+			r.t.Error(err)
+		}
+	}
+	if err := r.Close(); err != nil {
+		r.t.Error(err)
+	}
+}
+
+// withZooKeeper repeats a step until it succeeds, on a new session if the last was lost.
+func (r *rig) withZooKeeper(what string, step func(context.Context, *zkmeta.Conn) error) {
+	r.t.Helper()
+	testenv.Eventually(r.t, what, func() (err error) {
+		ctx, cancel := context.WithTimeout(r.t.Context(), 10*time.Second)
+		defer cancel()
+		if r.session == nil {
+			if r.session, err = zkmeta.Dial(ctx, zkmeta.Config{Connect: r.ZooKeeper}); err != nil {
+				return err
+			}
+		}
+		if err = step(ctx, r.session); errors.Is(err, zkmeta.ErrSessionLost) {
+			r.session.Close()
+			r.session = nil
+		}
+		return err
+	})
+}
+
+func (r *rig) controller() (id int32) {
+	r.withZooKeeper("a controller", func(ctx context.Context, zk *zkmeta.Conn) (err error) {
+		if id, err = zk.Controller(ctx); err == nil && id < 0 {
+			return errors.New("there is none")
+		}
+		return err
+	})
+	return id
+}
+
+func (r *rig) state(partition int32) (state zkmeta.PartitionState) {
+	r.withZooKeeper("a leader", func(ctx context.Context, zk *zkmeta.Conn) (err error) {
+		state, err = zk.PartitionState(ctx, kafka.TopicPartition{Topic: topic, Partition: partition})
+		if err == nil && state.Leader == zkmeta.NoLeader {
+			return errors.New("there is none")
+		}
+		return err
+	})
+	return state
+}
+
+// awaitUnregistered waits until ZooKeeper has ended a broker's session.
+func (r *rig) awaitUnregistered(id int32) {
+	r.withZooKeeper(fmt.Sprintf("broker %d's session to expire", id), func(ctx context.Context, zk *zkmeta.Conn) error {
+		switch _, err := zk.Broker(ctx, id); {
+		case errors.Is(err, zkmeta.ErrNoNode):
+			return nil
+		case err == nil:
+			return errors.New("it is registered")
+		default:
+			return err
+		}
+	})
+}
+
+// awaitFullISRs waits until every replica of every topic is in sync, and returns the partitions.
+func (r *rig) awaitFullISRs() (all []kafka.TopicPartition) {
+	r.t.Helper()
+	r.withZooKeeper("every replica to be in sync", func(ctx context.Context, zk *zkmeta.Conn) error {
+		topics, err := zk.Topics(ctx, []string{topic, kafka.OffsetsTopic})
+		if err != nil {
+			return err
+		}
+		all = nil
+		for _, t := range topics {
+			all = append(all, t.Partitions()...)
+		}
+		states, err := zk.PartitionStates(ctx, all)
+		if err != nil {
+			return err
+		}
+		for _, tp := range all {
+			if state := states[tp]; len(state.ISR) < brokers || state.Leader == zkmeta.NoLeader {
+				return fmt.Errorf("%v is %+v", tp, state)
+			}
+		}
+		return nil
+	})
+	return all
+}
+
+// start brings brokers up together, since one alone may have to wait for another.
+func (r *rig) start(down ...*localcluster.Broker) {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), testenv.Patience)
+	defer cancel()
+	var starting sync.WaitGroup
+	failures := make([]error, len(down))
+	for i, broker := range down {
+		starting.Go(func() { failures[i] = broker.Start(ctx) })
+	}
+	starting.Wait()
+	testenv.Must(r.t, errors.Join(failures...))
+}
+
+// awaitIdenticalLogs waits until each partition's segments hold the same bytes on every broker.
+func (r *rig) awaitIdenticalLogs() {
+	r.t.Helper()
+	for _, tp := range r.awaitFullISRs() {
+		testenv.Eventually(r.t, "identical logs of "+tp.String(), func() error {
+			holders := map[string][]int32{}
+			for _, broker := range r.Brokers() {
+				digest, err := digestLog(filepath.Join(broker.LogDir, tp.String()))
+				if err != nil {
+					return err
+				}
+				holders[digest] = append(holders[digest], broker.ID)
+			}
+			if len(holders) > 1 {
+				return fmt.Errorf("they differ: %v", holders)
+			}
+			return nil
+		})
+	}
+}
+
+func digestLog(dir string) (string, error) {
+	files, err := os.ReadDir(dir)
+	if err != nil {
+		return "", err
+	}
+	hash, size := sha256.New(), 0
+	for _, file := range files {
+		if filepath.Ext(file.Name()) == ".log" {
+			segment, err := os.ReadFile(filepath.Join(dir, file.Name()))
+			if err != nil {
+				return "", err
+			}
+			hash.Write(segment)
+			size += len(segment)
+		}
+	}
+	return fmt.Sprintf("%d bytes, %.6x", size, hash.Sum(nil)), nil
+}

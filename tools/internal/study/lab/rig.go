@@ -1,0 +1,149 @@
+package lab
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/loopback"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
+	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	topic       = "haha"
+	group       = "jd-group"
+	mostBrokers = 3
+)
+
+// first is the only partition in most labs.
+var first = kafka.TopicPartition{Topic: topic}
+
+type settings = map[string]string
+
+// setup describes a lab's cluster.
+type setup struct {
+	brokers, quorum int
+	settings        settings
+	// cuttable puts links in front of broker 1.
+	cuttable bool
+}
+
+// rig is a cluster, and the instruments on it.
+type rig struct {
+	cluster   *localcluster.Cluster
+	conn      *zkmeta.Conn
+	routes    *route.Cluster
+	variables map[string]string // What commands may name with $.
+	httpAddrs map[int32]string
+	// Clients reach broker 1 through clientLink, and other brokers through brokerLink.
+	clientLink, brokerLink *loopback.Proxy
+}
+
+// start replaces the experiment's cluster, and all its clients, with a new one.
+func (x *experiment) start(s setup) {
+	x.must(x.clearAway())
+	// Timeouts are long, so that nothing fails unless the script makes it.
+	all := settings{
+		"zookeeper.session.timeout.ms": "60000", "replica.lag.time.max.ms": "600000",
+		"auto.leader.rebalance.enable": "false", "replica.fetch.backoff.ms": "50",
+	}
+	maps.Copy(all, s.settings)
+	config := localcluster.Config{Brokers: s.brokers, Quorum: s.quorum, Binary: x.options.Binary, Settings: all}
+	own := map[int32]settings{}
+	x.httpAddrs = map[int32]string{}
+	for id := int32(1); id <= mostBrokers; id++ {
+		addr := x.freeAddr()
+		config.Addrs, x.httpAddrs[id] = append(config.Addrs, addr), x.freeAddr()
+		own[id] = settings{"gregor.http.listen": x.httpAddrs[id]}
+		if s.cuttable {
+			maps.Copy(own[id], x.cuttableListeners(id, addr))
+		}
+	}
+	config.BrokerSettings = func(id int32, _ string) settings { return own[id] }
+	cluster, err := localcluster.Start(x.ctx, config)
+	x.must(err)
+	x.atClose(cluster.Close)
+	x.cluster = cluster
+	x.connect()
+	x.variables = map[string]string{"ZK": x.cluster.ZooKeeper, "KAFKA": strings.Join(x.cluster.Bootstrap(), ","), "DATA": x.cluster.Dir}
+	x.Say("A new cluster is up, with %s. To type along in another terminal:", narrate.Count(s.brokers, "broker"))
+	x.Quote(fmt.Sprintf("export ZK=%s KAFKA=%s DATA=%s\n\n", x.variables["ZK"], x.variables["KAFKA"], x.variables["DATA"]))
+}
+
+func (x *experiment) freeAddr() string {
+	addr, release, err := loopback.FreeAddr()
+	x.must(err)
+	x.atClose(release)
+	return addr
+}
+
+// cuttableListeners gives the brokers' own traffic a listener apart, and puts a link in front of
+// each of broker 1's two.
+func (x *experiment) cuttableListeners(id int32, clientAddr string) settings {
+	const both = "PLAINTEXT://%s,BROKERS://%s"
+	brokerAddr := x.freeAddr()
+	listeners := settings{
+		"listeners":                      fmt.Sprintf(both, clientAddr, brokerAddr),
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,BROKERS:PLAINTEXT",
+		"inter.broker.listener.name":     "BROKERS",
+	}
+	if id == 1 {
+		x.clientLink, x.brokerLink = x.link(clientAddr), x.link(brokerAddr)
+		listeners["advertised.listeners"] = fmt.Sprintf(both, x.clientLink.Addr(), x.brokerLink.Addr())
+	}
+	return listeners
+}
+
+func (x *experiment) link(target string) *loopback.Proxy {
+	link, err := loopback.NewProxy(target)
+	x.must(err)
+	x.atClose(func() error { link.Close(); return nil })
+	return link
+}
+
+func (x *experiment) connect() {
+	config := route.DefaultConfig()
+	config.ZooKeeper, config.ZooKeeperSessionTimeout, config.RetryBackoff = x.cluster.ZooKeeper, patience, pollInterval
+	conn, err := zkmeta.Dial(x.ctx, config.ZooKeeperConfig())
+	x.must(err)
+	x.atClose(func() error { conn.Close(); return nil })
+	routes, err := route.Open(x.ctx, config)
+	x.must(err)
+	x.atClose(func() error { routes.Close(); return nil })
+	x.conn, x.routes = conn, routes
+}
+
+// crash kills a broker, and spares everyone the wait for its session to time out.
+func (x *experiment) crash(id int32) {
+	x.must(x.cluster.Broker(id).Kill())
+	x.must(x.cluster.Broker(id).ExpireSession(x.ctx))
+}
+
+func (x *experiment) restart(id int32) { x.must(x.cluster.Broker(id).Start(x.ctx)) }
+
+// create makes a topic whose partitions are all on the same replicas, the leader first.
+func (x *experiment) create(name string, partitions int, config settings, replicas ...int32) []kafka.TopicPartition {
+	return x.createAs(topics.Spec{Name: name, Replicas: slices.Repeat([][]int32{replicas}, partitions), Config: config})
+}
+
+func (x *experiment) createAs(spec topics.Spec) []kafka.TopicPartition {
+	created, err := topics.Create(x.ctx, x.conn, spec)
+	x.must(err)
+	x.must(topics.AwaitLeaders(x.ctx, x.conn, spec.Name))
+	x.until("the leaders of "+spec.Name+" answer", func() bool {
+		x.must(x.routes.Refresh(x.ctx))
+		_, err := x.routes.ListOffsets(x.ctx, created.Partitions(), route.Latest)
+		x.must(errs.Unless(err, kerr.UnknownTopicOrPartition))
+		return err == nil
+	})
+	return created.Partitions()
+}

@@ -302,20 +302,20 @@ func (c cluster) controllerEpoch() int32 {
 // addBehindProxy starts a broker whose link to ZooKeeper can be cut.
 func (c cluster) addBehindProxy(sessionTimeoutMs string) *testenv.Proxy {
 	addr, chroot, _ := strings.Cut(c.ZooKeeper, "/")
-	link := testenv.NewProxy(c.t, addr)
-	c.Add(map[string]string{"zookeeper.connect": link.Addr() + "/" + chroot, "zookeeper.session.timeout.ms": sessionTimeoutMs})
-	return link
+	proxy := testenv.NewProxy(c.t, addr)
+	c.Add(map[string]string{"zookeeper.connect": proxy.Addr() + "/" + chroot, "zookeeper.session.timeout.ms": sessionTimeoutMs})
+	return proxy
 }
 
 func TestABrokerRestartsInsideItsSessionTimeout(t *testing.T) {
 	c := startCluster(t, 1, nil)
-	link := c.addBehindProxy("3000")
+	proxy := c.addBehindProxy("3000")
 	c.put("/brokers/topics/t", `{"version":1,"partitions":{"0":[2,1]}}`)
 	c.produce(t0, 0, 5)
 
-	link.Cut() // So it cannot end its session, as in a crash.
+	proxy.Cut() // So it cannot end its session, as in a crash.
 	c.Abort(2)
-	link.Heal()
+	proxy.Heal()
 	c.Restart(2)
 	c.await(t0, "leader 1, isr [1 2], replicas [2 1]")
 	c.expectRecords(t0, 5)
@@ -324,13 +324,13 @@ func TestABrokerRestartsInsideItsSessionTimeout(t *testing.T) {
 // The controller keeps its session, but hears nothing of its successor or of what that one does.
 func TestAPausedControllersWritesTakeNoEffect(t *testing.T) {
 	c := startCluster(t, 0, nil)
-	link := c.addBehindProxy("18000")
+	proxy := c.addBehindProxy("18000")
 	c.Add(nil)
 	c.Add(nil)
 	c.put("/brokers/topics/t", `{"version":1,"partitions":{"0":[2,3]}}`)
 	c.produce(t0, 0, 5)
 
-	link.Stall()
+	proxy.Stall()
 	testenv.Must(t, c.ZK.DeleteTree(testenv.Context(t), "/controller"))
 	successor := c.controller()
 	c.put("/admin/reassign_partitions", `{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[3]}]}`)
@@ -338,7 +338,7 @@ func TestAPausedControllersWritesTakeNoEffect(t *testing.T) {
 	before, err := c.ZK.PartitionState(testenv.Context(t), t0)
 	testenv.Must(t, err)
 
-	link.Heal()
+	proxy.Heal()
 	c.CreateTopic("later", 3, 3, nil)
 	after, err := c.ZK.PartitionState(testenv.Context(t), t0)
 	testenv.Must(t, err)

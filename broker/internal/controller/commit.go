@@ -25,7 +25,7 @@ func (t *term) write(ctx context.Context, writes Writes) error {
 }
 
 func (t *term) writeStates(ctx context.Context, writes Writes) error {
-	results, err := t.mandate.WriteStates(ctx, writes.States)
+	results, err := t.zk.WriteStates(ctx, writes.States)
 	if err != nil {
 		return err
 	}
@@ -87,32 +87,32 @@ func endsTerm(ctx context.Context, err error) bool {
 
 func (t *term) writeTopic(ctx context.Context, write TopicWrite) error {
 	if write.SaveID {
-		if err := t.mandate.SaveTopicID(ctx, write.Name, write.ID); err != nil {
+		if err := t.zk.SaveTopicID(ctx, write.Name, write.ID); err != nil {
 			return err
 		}
 	}
 	if write.Update {
-		return t.mandate.UpdateTopic(ctx, write.Topic)
+		return t.zk.UpdateTopic(ctx, write.Topic)
 	}
 	return nil
 }
 
 func (t *term) writeDeletions(ctx context.Context, writes Writes) error {
 	for _, record := range writes.DeletedTopics {
-		if err := t.mandate.SaveDeletedTopic(ctx, record); err != nil {
+		if err := t.zk.SaveDeletedTopic(ctx, record); err != nil {
 			return err
 		}
 		t.machine.SetDeletedTopic(record)
 	}
 	for _, name := range writes.DeleteTopics {
-		if err := t.tolerate(t.mandate.DeleteTopic(ctx, name)); err != nil {
+		if err := t.tolerate(t.zk.DeleteTopic(ctx, name)); err != nil {
 			return err
 		}
 		t.machine.TopicDeleted(name)
 	}
 	for _, name := range writes.RefuseDeletes {
 		t.Log.Warnf("Dropping the request to delete topic %q: it does not exist, is internal, or delete.topic.enable is false", name)
-		if err := t.tolerate(t.mandate.DropDeleteRequest(ctx, name)); err != nil {
+		if err := t.tolerate(t.zk.DropDeleteRequest(ctx, name)); err != nil {
 			return err
 		}
 		t.machine.DeleteRefused(name)
@@ -124,7 +124,7 @@ func (t *term) writeDeletions(ctx context.Context, writes Writes) error {
 // the request will be read again.
 func (t *term) writeRequests(ctx context.Context, writes Writes) error {
 	if write := writes.Reassign; write != nil {
-		if err := t.mandate.UpdateReassignRequest(ctx, write.Remaining, write.Version); endsTerm(ctx, err) {
+		if err := t.zk.UpdateReassignRequest(ctx, write.Remaining, write.Version); endsTerm(ctx, err) {
 			return err
 		} else if err != nil {
 			t.Log.Warnf("Could not update the request to reassign partitions: %v", err)
@@ -136,7 +136,7 @@ func (t *term) writeRequests(ctx context.Context, writes Writes) error {
 		t.machine.SetReassignRequest(write.Remaining, version)
 	}
 	if write := writes.Election; write != nil {
-		if err := t.mandate.DropElectionRequest(ctx, write.Version); endsTerm(ctx, err) {
+		if err := t.zk.DropElectionRequest(ctx, write.Version); endsTerm(ctx, err) {
 			return err
 		} else if err != nil {
 			t.Log.Warnf("Could not remove the request for a preferred replica election: %v", err)

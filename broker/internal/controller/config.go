@@ -7,7 +7,7 @@ import (
 	"github.com/gregor/gregor/internal/base/settings"
 )
 
-// Config holds the controller's settings, and those of a broker that takes its leave of it.
+// Config holds the controller's settings, and those of a broker that asks it for a controlled shutdown.
 type Config struct {
 	AutoRebalance     bool
 	RebalanceInterval time.Duration

@@ -26,7 +26,7 @@ type Options struct {
 	// Listener names the listener that brokers reach each other on. Empty is the default one.
 	Listener string
 	Dialer   wire.Dialer
-	// ZooKeeper returns the present session, through which orders reach a controller elsewhere.
+	// ZooKeeper returns the present session, through which requests reach a controller elsewhere.
 	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
 	Log       logrus.FieldLogger
 }
@@ -41,12 +41,12 @@ type Controller struct {
 func New(options Options) *Controller { return &Controller{options: options} }
 
 // Run stands for election whenever there is no controller, and serves when elected. It returns
-// when ctx ends or the session is lost. The seat is given up by closing the session.
+// when ctx ends or the session is lost. Closing the session ends the term.
 func (c *Controller) Run(ctx context.Context, conn *zkmeta.Conn) error {
-	seat := conn.Watch()
-	defer seat.Close()
+	election := conn.Watch()
+	defer election.Close()
 	for {
-		err := c.stand(ctx, conn, seat)
+		err := c.campaign(ctx, conn, election)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
@@ -61,15 +61,15 @@ func (c *Controller) Run(ctx context.Context, conn *zkmeta.Conn) error {
 	}
 }
 
-// stand serves one term, or waits for another broker's to end.
-func (c *Controller) stand(ctx context.Context, conn *zkmeta.Conn, seat *zkmeta.Watcher) error {
-	if _, err := seat.Controller(ctx); err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
+// campaign serves one term, or waits for another broker's to end.
+func (c *Controller) campaign(ctx context.Context, conn *zkmeta.Conn, election *zkmeta.Watcher) error {
+	if _, err := election.Controller(ctx); err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
 		return err
 	}
-	mandate, err := roles.ElectController(ctx, conn, c.options.BrokerID)
+	zk, err := roles.ElectController(ctx, conn, c.options.BrokerID)
 	if errors.Is(err, zkmeta.ErrNodeExists) {
 		select {
-		case <-seat.Changed():
+		case <-election.Changed():
 		case <-conn.Lost():
 		case <-ctx.Done():
 		}
@@ -78,15 +78,15 @@ func (c *Controller) stand(ctx context.Context, conn *zkmeta.Conn, seat *zkmeta.
 		return err
 	}
 
-	c.options.Log.Infof("Elected controller in epoch %d", mandate.Epoch())
-	t := newTerm(c.options, conn, mandate)
+	c.options.Log.Infof("Elected controller in epoch %d", zk.Epoch())
+	t := newTerm(c.options, conn, zk)
 	c.term.Store(t)
 	err = t.serve(ctx)
 	c.term.Store(nil)
 	if ctx.Err() != nil || errors.Is(err, zkmeta.ErrSessionLost) {
 		return err
 	}
-	return errors.Join(err, mandate.Resign(ctx))
+	return errors.Join(err, zk.Resign(ctx))
 }
 
 // Stats returns the figures of at most a second ago. It never waits.

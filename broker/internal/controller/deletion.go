@@ -9,10 +9,10 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// remains tracks who still has to delete a topic's logs. The topic's znodes go as soon as the
+// deletedTopic tracks who still has to delete a topic's logs. The topic's znodes go as soon as the
 // live brokers have answered, which frees its name. If others are left, a record in ZooKeeper
 // has them delete theirs when they return.
-type remains struct {
+type deletedTopic struct {
 	roles.DeletedTopic
 	// recorded is the list of brokers that ZooKeeper has.
 	recorded brokerSet
@@ -39,30 +39,30 @@ func (m *Machine) startDeleting(t *topic) {
 	}
 	t.deleting = true
 	m.withdraw(t)
-	r := m.remains[t.id]
+	r := m.deletedTopics[t.id]
 	if r == nil {
-		r = &remains{}
-		m.remains[t.id] = r
+		r = &deletedTopic{}
+		m.deletedTopics[t.id] = r
 	}
 	r.DeletedTopic = roles.DeletedTopic{Name: t.name, ID: t.id, Partitions: int32(len(t.partitions)), Brokers: holders}
 }
 
 // SetDeletedTopic gives one of ZooKeeper's records of a deleted topic, as read or as just written.
 func (m *Machine) SetDeletedTopic(record roles.DeletedTopic) {
-	r := m.remains[record.ID]
+	r := m.deletedTopics[record.ID]
 	if r == nil {
-		r = &remains{DeletedTopic: record}
-		m.remains[record.ID] = r
+		r = &deletedTopic{DeletedTopic: record}
+		m.deletedTopics[record.ID] = r
 	}
 	r.recorded = record.Brokers
 }
 
-func (m *Machine) sortedRemains() []*remains {
-	return slices.SortedFunc(maps.Values(m.remains), func(a, b *remains) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+func (m *Machine) sortedDeletedTopics() []*deletedTopic {
+	return slices.SortedFunc(maps.Values(m.deletedTopics), func(a, b *deletedTopic) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 }
 
 // awaited reports whether a live broker has yet to answer the request to delete.
-func (m *Machine) awaited(r *remains) bool {
+func (m *Machine) awaited(r *deletedTopic) bool {
 	return slices.ContainsFunc(r.Brokers, func(id int32) bool {
 		b := m.brokers[id]
 		return b != nil && !b.cannotDelete.has(r.ID)
@@ -70,7 +70,7 @@ func (m *Machine) awaited(r *remains) bool {
 }
 
 func (m *Machine) planDeletions(writes *Writes) {
-	for _, r := range m.sortedRemains() {
+	for _, r := range m.sortedDeletedTopics() {
 		t := m.topics[r.Name]
 		switch {
 		case m.awaited(r):
@@ -79,7 +79,7 @@ func (m *Machine) planDeletions(writes *Writes) {
 		case t != nil && t.id == r.ID && t.deleting:
 			writes.DeleteTopics = append(writes.DeleteTopics, r.Name)
 		case len(r.Brokers) == 0:
-			delete(m.remains, r.ID)
+			delete(m.deletedTopics, r.ID)
 		}
 	}
 	for _, name := range sorted(m.deleteRequests) {

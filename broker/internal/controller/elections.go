@@ -50,7 +50,7 @@ func (m *Machine) hasUsableReplica(p *partition) bool {
 
 // SetElectionRequest gives /admin/preferred_replica_election as read. A malformed one has no partitions.
 func (m *Machine) SetElectionRequest(partitions []kafka.TopicPartition, version int32) {
-	m.electionRequest = request{exists: version != roles.NotWritten, version: version}
+	m.electionRequest = adminZnode{exists: version != roles.NotWritten, version: version}
 	for _, tp := range partitions {
 		if err := m.ElectPreferred(tp); err != nil {
 			m.Log.Debugf("No preferred election: %v", err)

@@ -42,12 +42,12 @@ type Machine struct {
 	topics  map[string]*topic
 	// unreadable names the topics whose znode is malformed or cannot be written.
 	unreadable set[string]
-	// remains are the deleted topics that some broker may still hold.
-	remains map[kafka.ID]*remains
+	// deletedTopics are the deleted topics that some broker may still hold.
+	deletedTopics map[kafka.ID]*deletedTopic
 
 	deleteRequests  set[string]
-	reassignRequest request
-	electionRequest request
+	reassignRequest adminZnode
+	electionRequest adminZnode
 
 	// What may need a write. Nothing is told to brokers until both are empty.
 	unsettled       set[*partition]
@@ -58,8 +58,8 @@ type Machine struct {
 	elections, uncleanElections int64
 }
 
-// request is an admin znode, as last read.
-type request struct {
+// adminZnode is an admin znode, as last read.
+type adminZnode struct {
 	exists  bool
 	version int32
 	// targets are those of a reassignment.
@@ -73,7 +73,7 @@ func NewMachine(options MachineOptions) *Machine {
 		brokers:        map[int32]*broker{},
 		topics:         map[string]*topic{},
 		unreadable:     set[string]{},
-		remains:        map[kafka.ID]*remains{},
+		deletedTopics:  map[kafka.ID]*deletedTopic{},
 		deleteRequests: set[string]{},
 		unsettled:      set[*partition]{}, unsettledTopics: set[*topic]{},
 	}

@@ -15,7 +15,7 @@ import (
 
 // watchers has one Watcher for each kind of fact, so that only that kind is read again.
 type watchers struct {
-	seat, requests, notices, topics, configs, brokers *zkmeta.Watcher
+	election, requests, notices, topics, configs, brokers *zkmeta.Watcher
 }
 
 func newWatchers(conn *zkmeta.Conn) watchers {
@@ -23,7 +23,7 @@ func newWatchers(conn *zkmeta.Conn) watchers {
 }
 
 func (w watchers) close() {
-	for _, watcher := range []*zkmeta.Watcher{w.seat, w.requests, w.notices, w.topics, w.configs, w.brokers} {
+	for _, watcher := range []*zkmeta.Watcher{w.election, w.requests, w.notices, w.topics, w.configs, w.brokers} {
 		watcher.Close()
 	}
 }
@@ -49,7 +49,7 @@ func (t *term) skipMalformed(err error) error {
 
 // load reads everything at the start of a term.
 func (t *term) load(ctx context.Context) error {
-	if err := t.mandate.Check(ctx, t.watch.seat.Reader); err != nil {
+	if err := t.zk.Check(ctx, t.watch.election.Reader); err != nil {
 		return err
 	}
 	// Notices are taken first: the states read after them are at least as new.
@@ -59,7 +59,7 @@ func (t *term) load(ctx context.Context) error {
 	if err := t.readBrokers(ctx); err != nil {
 		return err
 	}
-	records, err := t.mandate.DeletedTopics(ctx)
+	records, err := t.zk.DeletedTopics(ctx)
 	if t.skipMalformed(err) != nil {
 		return err
 	}
@@ -79,8 +79,8 @@ func (t *term) load(ctx context.Context) error {
 
 // refresh reads what has changed.
 func (t *term) refresh(ctx context.Context) error {
-	if changed(t.watch.seat) {
-		if err := t.mandate.Check(ctx, t.watch.seat.Reader); err != nil {
+	if changed(t.watch.election) {
+		if err := t.zk.Check(ctx, t.watch.election.Reader); err != nil {
 			return err
 		}
 	}
@@ -158,14 +158,14 @@ func (t *term) readRequests(ctx context.Context) error {
 }
 
 func (t *term) readNotices(ctx context.Context) error {
-	brokers, err := t.mandate.TakeLogDirEvents(ctx, t.watch.notices.Reader)
+	brokers, err := t.zk.TakeLogDirEvents(ctx, t.watch.notices.Reader)
 	if t.skipMalformed(err) != nil {
 		return err
 	}
 	for _, id := range brokers {
 		t.machine.LogDirsChanged(id)
 	}
-	partitions, err := t.mandate.TakeISRChanges(ctx, t.watch.notices.Reader)
+	partitions, err := t.zk.TakeISRChanges(ctx, t.watch.notices.Reader)
 	if t.skipMalformed(err) != nil {
 		return err
 	}
@@ -225,7 +225,7 @@ func (t *term) readTopics(ctx context.Context, names []string) error {
 	if t.skipMalformed(topicsErr) != nil {
 		return topicsErr
 	}
-	savedIDs, err := t.mandate.SavedTopicIDs(ctx, names)
+	savedIDs, err := t.zk.SavedTopicIDs(ctx, names)
 	if t.skipMalformed(err) != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 
 // sender delivers messages to one run of one broker, so that a slow broker holds up no other.
 type sender struct {
-	link
+	brokerConn
 	outbox chan control.Message // has room, since the machine gives one message at a time
 	stop   context.CancelFunc
 }
@@ -43,7 +43,7 @@ func (t *term) dispatch(ctx context.Context) {
 	for id, b := range t.machine.brokers {
 		if t.senders[id] == nil {
 			ctx, stop := context.WithCancel(ctx)
-			s := &sender{link: link{Options: t.Options, broker: b.Broker}, outbox: make(chan control.Message, 1), stop: stop}
+			s := &sender{brokerConn: brokerConn{Options: t.Options, broker: b.Broker}, outbox: make(chan control.Message, 1), stop: stop}
 			t.senders[id] = s
 			t.sending.Go(func() { s.run(ctx, t.answers) })
 		}
@@ -94,35 +94,35 @@ func (s *sender) deliver(ctx context.Context, message control.Message) ([]contro
 	}
 }
 
-// link is a connection to a broker that is made when needed, and dropped after an error.
-type link struct {
+// brokerConn is a connection to a broker that is made when needed, and dropped after an error.
+type brokerConn struct {
 	Options
 	broker zkmeta.Broker
 	conn   *wire.Conn
 }
 
-func (l *link) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.RequestTimeout)
+func (c *brokerConn) request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.RequestTimeout)
 	defer cancel()
-	if l.conn == nil {
-		listener, err := l.broker.Listener(l.Listener)
+	if c.conn == nil {
+		listener, err := c.broker.Listener(c.Listener)
 		if err != nil {
 			return nil, err
 		}
-		if l.conn, err = l.Dialer.Dial(ctx, listener.Addr()); err != nil {
+		if c.conn, err = c.Dialer.Dial(ctx, listener.Addr()); err != nil {
 			return nil, err
 		}
 	}
-	response, err := l.conn.Request(ctx, request)
+	response, err := c.conn.Request(ctx, request)
 	if err != nil {
-		l.close()
+		c.close()
 	}
 	return response, err
 }
 
-func (l *link) close() {
-	if l.conn != nil {
-		l.conn.Close()
-		l.conn = nil
+func (c *brokerConn) close() {
+	if c.conn != nil {
+		c.conn.Close()
+		c.conn = nil
 	}
 }

@@ -24,7 +24,7 @@ const (
 type term struct {
 	Options
 	conn    *zkmeta.Conn
-	mandate *roles.Term
+	zk      *roles.Term
 	machine *Machine
 	watch   watchers
 
@@ -32,30 +32,30 @@ type term struct {
 	sending sync.WaitGroup
 	answers chan answer
 
-	commands chan *command
-	waiting  []*command
+	requests chan *pendingRequest
+	waiting  []*pendingRequest
 	ended    chan struct{}
 	stats    atomic.Pointer[Stats]
 }
 
-// command is an order on its way through the loop.
-type command struct {
-	order    order
-	report   report
+// pendingRequest is a request on its way through the loop.
+type pendingRequest struct {
+	request  request
+	response response
 	deadline time.Time
 	finished chan struct{}
 }
 
-func newTerm(options Options, conn *zkmeta.Conn, mandate *roles.Term) *term {
+func newTerm(options Options, conn *zkmeta.Conn, zk *roles.Term) *term {
 	t := &term{
-		Options: options, conn: conn, mandate: mandate,
+		Options: options, conn: conn, zk: zk,
 		machine: NewMachine(MachineOptions{
-			Config: options.Config, BrokerID: options.BrokerID, Epoch: mandate.Epoch(),
+			Config: options.Config, BrokerID: options.BrokerID, Epoch: zk.Epoch(),
 			Listener: options.Listener, NewID: kafka.NewID, Log: options.Log,
 		}),
 		watch:   newWatchers(conn),
 		senders: map[int32]*sender{}, answers: make(chan answer),
-		commands: make(chan *command), ended: make(chan struct{}),
+		requests: make(chan *pendingRequest), ended: make(chan struct{}),
 	}
 	t.publishStats()
 	return t
@@ -66,7 +66,7 @@ func (t *term) serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return t.loop(ctx) })
 	group.Go(func() error {
-		if err := t.answerQuestions(ctx); !errors.Is(err, errNotController) {
+		if err := t.serveForwarded(ctx); !errors.Is(err, errNotController) {
 			return err
 		}
 		return nil // The loop has ended, and says why.
@@ -90,7 +90,7 @@ func (t *term) loop(ctx context.Context) error {
 			break
 		}
 		select {
-		case <-t.watch.seat.Changed():
+		case <-t.watch.election.Changed():
 		case <-t.watch.requests.Changed():
 		case <-t.watch.notices.Changed():
 		case <-t.watch.topics.Changed():
@@ -98,8 +98,8 @@ func (t *term) loop(ctx context.Context) error {
 		case <-t.watch.brokers.Changed():
 		case a := <-t.answers:
 			t.machine.Answered(a.broker, a.message, a.results)
-		case cmd := <-t.commands:
-			err = t.begin(ctx, cmd)
+		case pending := <-t.requests:
+			err = t.begin(ctx, pending)
 		case now := <-ticks.C:
 			t.machine.Tick(now)
 			t.publishStats()
@@ -125,43 +125,43 @@ func (t *term) pass(ctx context.Context) error {
 		}
 	}
 	t.dispatch(ctx)
-	t.waiting = slices.DeleteFunc(t.waiting, func(cmd *command) bool {
-		done := cmd.order.Kind == orderListMoves || t.machine.AllTold() || time.Now().After(cmd.deadline)
+	t.waiting = slices.DeleteFunc(t.waiting, func(pending *pendingRequest) bool {
+		done := pending.request.Kind == kindListReassignments || t.machine.AllTold() || time.Now().After(pending.deadline)
 		if done {
-			cmd.report = t.machine.finish(cmd.order, cmd.report)
-			close(cmd.finished)
+			pending.response = t.machine.finish(pending.request, pending.response)
+			close(pending.finished)
 		}
 		return done
 	})
 	return nil
 }
 
-// obey hands an order to the loop. It returns once the effects are written and the brokers told.
-func (t *term) obey(ctx context.Context, o order) (report, error) {
-	cmd := &command{order: o, finished: make(chan struct{})}
-	for commands := t.commands; ; commands = nil {
+// handle hands a request to the loop. It returns once the effects are written and the brokers told.
+func (t *term) handle(ctx context.Context, req request) (response, error) {
+	pending := &pendingRequest{request: req, finished: make(chan struct{})}
+	for requests := t.requests; ; requests = nil {
 		select {
-		case commands <- cmd:
-		case <-cmd.finished:
-			return cmd.report, nil
+		case requests <- pending:
+		case <-pending.finished:
+			return pending.response, nil
 		case <-t.ended:
-			return report{}, errNotController
+			return response{}, errNotController
 		case <-ctx.Done():
-			return report{}, ctx.Err()
+			return response{}, ctx.Err()
 		}
 	}
 }
 
-// begin catches up first, so that a command sees whatever its caller has written or read.
-func (t *term) begin(ctx context.Context, cmd *command) error {
-	if err := t.mandate.Check(ctx, t.conn.Reader); err != nil {
+// begin catches up first, so that a request sees whatever its caller has written or read.
+func (t *term) begin(ctx context.Context, pending *pendingRequest) error {
+	if err := t.zk.Check(ctx, t.conn.Reader); err != nil {
 		return err
 	}
 	if err := t.refresh(ctx); err != nil {
 		return err
 	}
-	cmd.report, cmd.deadline = t.machine.start(cmd.order), time.Now().Add(tellingPatience)
-	t.waiting = append(t.waiting, cmd)
+	pending.response, pending.deadline = t.machine.start(pending.request), time.Now().Add(propagationTimeout)
+	t.waiting = append(t.waiting, pending)
 	return nil
 }
 
@@ -178,7 +178,7 @@ func (t *term) publishStats() {
 
 // doChores removes old notices, and looks whether what was malformed has been repaired.
 func (t *term) doChores(ctx context.Context, now time.Time) error {
-	if err := t.tolerate(t.mandate.PurgeConfigChanges(ctx, now)); err != nil {
+	if err := t.tolerate(t.zk.PurgeConfigChanges(ctx, now)); err != nil {
 		return err
 	}
 	topics, partitions := t.machine.Unreadable()

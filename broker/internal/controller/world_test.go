@@ -306,19 +306,19 @@ func (b *fakeBroker) answer(message control.Message) kmsg.Response {
 	var results []control.Result
 	switch request := message.Request().(type) {
 	case *kmsg.LeaderAndISRRequest:
-		order := control.DecodeLeaderAndISR(request)
-		for _, p := range order.Partitions {
+		decoded := control.DecodeLeaderAndISR(request)
+		for _, p := range decoded.Partitions {
 			results = append(results, b.takeRole(p))
 		}
 		for tp := range b.logs {
-			if order.Full && !slices.ContainsFunc(order.Partitions, func(p control.Partition) bool { return p.TopicPartition == tp }) {
+			if decoded.Full && !slices.ContainsFunc(decoded.Partitions, func(p control.Partition) bool { return p.TopicPartition == tp }) {
 				b.setAside(tp)
 			}
 		}
-		return order.Response(results, nil)
+		return decoded.Response(results, nil)
 	case *kmsg.StopReplicaRequest:
-		order := control.DecodeStopReplica(request)
-		for _, stop := range order.Partitions {
+		decoded := control.DecodeStopReplica(request)
+		for _, stop := range decoded.Partitions {
 			if log := b.logs[stop.TopicPartition]; log != nil && log.id == stop.TopicID {
 				if delete(b.roles, stop.TopicPartition); stop.Delete {
 					delete(b.logs, stop.TopicPartition)
@@ -326,7 +326,7 @@ func (b *fakeBroker) answer(message control.Message) kmsg.Response {
 			}
 			results = append(results, control.Result{TopicPartition: stop.TopicPartition})
 		}
-		return order.Response(results, nil)
+		return decoded.Response(results, nil)
 	case *kmsg.UpdateMetadataRequest:
 		if control.IsFull(request) {
 			clear(b.metadata)

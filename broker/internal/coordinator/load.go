@@ -12,7 +12,7 @@ import (
 )
 
 // loadUntilDone reads the partition's log, again and again if it must. It returns false if the
-// spell ended first.
+// leadership ended first.
 func (s *shard) loadUntilDone() bool {
 	const firstPause, longestPause = 50 * time.Millisecond, 30 * time.Second
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {

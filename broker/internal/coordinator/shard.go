@@ -15,7 +15,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
-// shard runs the groups of one partition of the offsets topic, for one unbroken spell as its
+// shard runs the groups of one partition of the offsets topic, for one unbroken period as its
 // leader. Their offsets in memory are exactly those at the end of that log.
 type shard struct {
 	partition int32
@@ -25,7 +25,7 @@ type shard struct {
 
 	// leaderEpoch rises without a reload while this broker stays the leader.
 	leaderEpoch atomic.Int32
-	// ctx ends with the spell.
+	// ctx ends with the leadership.
 	ctx    context.Context
 	resign context.CancelFunc
 	// loaded is closed once groups has been filled.
@@ -48,7 +48,7 @@ type hostedGroup struct {
 	offsetsEnd int64
 }
 
-// run loads the shard and then removes what expires, until the spell ends.
+// run loads the shard and then removes what expires, until the leadership ends.
 func (s *shard) run() {
 	defer s.stop()
 	if !s.loadUntilDone() {
@@ -125,7 +125,7 @@ func (g *hostedGroup) setTimer(deadline time.Time, fire func()) {
 	}
 }
 
-// deliver runs a late event, unless the group or the spell is over.
+// deliver runs a late event, unless the group or the leadership is over.
 func (s *shard) deliver(g *hostedGroup, event func(now time.Time)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,8 +30,8 @@ func hold(ctx context.Context, conn *zkmeta.Conn, path string, data []byte) (zkm
 	}
 }
 
-// letGo deletes an ephemeral node only if it is this session's.
-func letGo(ctx context.Context, conn *zkmeta.Conn, path string) error {
+// release deletes an ephemeral node only if it is this session's.
+func release(ctx context.Context, conn *zkmeta.Conn, path string) error {
 	for {
 		stat, err := conn.Stat(ctx, path)
 		if err != nil || stat.EphemeralOwner != conn.SessionID() {

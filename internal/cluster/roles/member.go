@@ -31,7 +31,7 @@ func UnregisterMember(ctx context.Context, conn *zkmeta.Conn, group, id string) 
 	if err != nil {
 		return err
 	}
-	return letGo(ctx, conn, path)
+	return release(ctx, conn, path)
 }
 
 // Claim makes one of this session's streams the owner of a partition. It gives ErrNodeExists
@@ -54,5 +54,5 @@ func Release(ctx context.Context, conn *zkmeta.Conn, group string, tp kafka.Topi
 	if err != nil {
 		return err
 	}
-	return letGo(ctx, conn, path)
+	return release(ctx, conn, path)
 }

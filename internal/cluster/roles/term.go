@@ -28,7 +28,7 @@ func ElectController(ctx context.Context, conn *zkmeta.Conn, brokerID int32) (*T
 		if err != nil {
 			return nil, err
 		}
-		seat, err := lookup(ctx, conn.Reader, znode.ControllerPath)
+		holder, err := lookup(ctx, conn.Reader, znode.ControllerPath)
 		if err != nil {
 			return nil, err
 		}
@@ -43,12 +43,12 @@ func ElectController(ctx context.Context, conn *zkmeta.Conn, brokerID int32) (*T
 			counter.ReplaceOp([]byte(znode.Decimal(epoch + 1))),
 		}
 		switch {
-		case !seat.Exists:
-		case seat.Stat.EphemeralOwner == conn.SessionID() && seat.Stat.Czxid == counter.Stat.Mzxid:
+		case !holder.Exists:
+		case holder.Stat.EphemeralOwner == conn.SessionID() && holder.Stat.Czxid == counter.Stat.Mzxid:
 			return &Term{conn: conn, epoch: epoch, version: counter.Stat.Version}, nil
-		case seat.Stat.EphemeralOwner == conn.SessionID(), seat.Stat.EphemeralOwner == 0:
+		case holder.Stat.EphemeralOwner == conn.SessionID(), holder.Stat.EphemeralOwner == 0:
 			// Someone has rewritten the epoch, or has made a /controller that would never expire.
-			ops = append([]zkmeta.Op{zkmeta.DeleteOp(znode.ControllerPath, seat.Stat.Version)}, ops...)
+			ops = append([]zkmeta.Op{zkmeta.DeleteOp(znode.ControllerPath, holder.Stat.Version)}, ops...)
 		default:
 			return nil, fmt.Errorf("%s: %w", znode.ControllerPath, zkmeta.ErrNodeExists)
 		}
@@ -67,8 +67,8 @@ func (t *Term) Check(ctx context.Context, r zkmeta.Reader) error {
 	if err != nil {
 		return err
 	}
-	seat, counter := nodes[0], nodes[1]
-	if seat.Stat.EphemeralOwner != t.conn.SessionID() || !counter.Exists || counter.Stat.Version != t.version {
+	holder, counter := nodes[0], nodes[1]
+	if holder.Stat.EphemeralOwner != t.conn.SessionID() || !counter.Exists || counter.Stat.Version != t.version {
 		return fmt.Errorf("controller of epoch %d: %w", t.epoch, zkmeta.ErrFenced)
 	}
 	return nil

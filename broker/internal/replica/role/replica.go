@@ -89,7 +89,7 @@ func (r *Replica) Assign(state zkmeta.PartitionState, replicas []int32, now time
 	return true, nil
 }
 
-// Stop suspends the role, unless the order is from an earlier leader epoch. An order with a
+// Stop suspends the role, unless the request is from an earlier leader epoch. A request with a
 // negative epoch always applies.
 func (r *Replica) Stop(leaderEpoch int32) (stopped bool) {
 	if leaderEpoch >= 0 && leaderEpoch < r.state.LeaderEpoch {

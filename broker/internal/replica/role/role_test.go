@@ -171,7 +171,7 @@ func TestEpochsFence(t *testing.T) {
 		}
 	}
 	if _, err := s.Assign(zkmeta.PartitionState{Leader: 2, LeaderEpoch: 4}, nil, s.now); !errors.Is(err, kerr.FencedLeaderEpoch) || s.Stop(4) || !s.Leads() {
-		t.Errorf("orders from an earlier epoch took effect: %v", err)
+		t.Errorf("requests from an earlier epoch took effect: %v", err)
 	}
 	if _, err := s.FollowerFetched(9, role.Position{LeaderEpoch: 5}, s.now); !errors.Is(err, kerr.NotLeaderForPartition) {
 		t.Errorf("a broker that is no replica gave %v", err)

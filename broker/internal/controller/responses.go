@@ -80,7 +80,7 @@ func (m *Machine) stopsAnswered(b *broker, message control.StopReplica, results 
 		}
 	}
 	for id := range deleted {
-		if r := m.remains[id]; failed.has(id) {
+		if r := m.deletedTopics[id]; failed.has(id) {
 			b.cannotDelete.add(id)
 		} else if r != nil {
 			r.Brokers = brokerSet(r.Brokers).without(b.ID)

@@ -22,7 +22,7 @@ func (c *Controller) Leave(ctx context.Context, conn *zkmeta.Conn, brokerEpoch i
 	if !c.options.ControlledShutdown {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(c.options.ShutdownRetries)*c.options.ShutdownBackoff, 2*tellingPatience))
+	ctx, cancel := context.WithTimeout(ctx, max(time.Duration(c.options.ShutdownRetries)*c.options.ShutdownBackoff, 2*propagationTimeout))
 	defer cancel()
 	for {
 		// Without ZooKeeper no leadership can move.
@@ -42,21 +42,21 @@ func (c *Controller) Leave(ctx context.Context, conn *zkmeta.Conn, brokerEpoch i
 }
 
 func (c *Controller) askToLeave(ctx context.Context, conn *zkmeta.Conn, brokerEpoch int64) (remaining int, err error) {
-	// The attempt is given up when the seat changes hands, or ZooKeeper falls silent.
+	// The attempt is given up when the controller changes, or ZooKeeper falls silent.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	seat := conn.Watch()
-	defer seat.Close()
+	election := conn.Watch()
+	defer election.Close()
 	go func() {
 		select {
-		case <-seat.Changed():
+		case <-election.Changed():
 		case <-conn.Unsure():
 		case <-ctx.Done():
 		}
 		cancel()
 	}()
 
-	id, err := seat.Controller(ctx)
+	id, err := election.Controller(ctx)
 	switch {
 	case err != nil:
 		return 0, err
@@ -70,9 +70,9 @@ func (c *Controller) askToLeave(ctx context.Context, conn *zkmeta.Conn, brokerEp
 	} else if err != nil {
 		return 0, err
 	}
-	link := link{Options: c.options, broker: controller}
-	defer link.close()
-	response, err := link.request(ctx, &kmsg.ControlledShutdownRequest{Version: 3, BrokerID: c.options.BrokerID, BrokerEpoch: brokerEpoch})
+	channel := brokerConn{Options: c.options, broker: controller}
+	defer channel.close()
+	response, err := channel.request(ctx, &kmsg.ControlledShutdownRequest{Version: 3, BrokerID: c.options.BrokerID, BrokerEpoch: brokerEpoch})
 	if err != nil {
 		return 0, err
 	}

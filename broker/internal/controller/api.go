@@ -11,17 +11,17 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// tellingPatience is how long a report waits for the brokers to hear of the change. One that
+// propagationTimeout is how long a response waits for the brokers to hear of the change. One that
 // cannot be reached must not hold it up for longer.
-const tellingPatience = 2 * time.Second
+const propagationTimeout = 2 * time.Second
 
 var errNotController = topics.Refuse(kerr.NotController, "this broker is not the controller")
 
 // ControlledShutdown moves leadership away from a broker, and returns what it still leads.
 func (c *Controller) ControlledShutdown(ctx context.Context, id int32, epoch int64) ([]kafka.TopicPartition, error) {
-	entries, err := c.submit(ctx, order{Kind: orderShutDown, Broker: id, BrokerEpoch: epoch})
-	remaining := make([]kafka.TopicPartition, len(entries))
-	for i, e := range entries {
+	items, err := c.submit(ctx, request{Kind: kindControlledShutdown, Broker: id, BrokerEpoch: epoch})
+	remaining := make([]kafka.TopicPartition, len(items))
+	for i, e := range items {
 		remaining[i] = e.TopicPartition
 	}
 	return remaining, err
@@ -30,41 +30,41 @@ func (c *Controller) ControlledShutdown(ctx context.Context, id int32, epoch int
 // ElectLeaders holds a preferred or an unclean election, and gives each partition's outcome.
 // Nil stands for all partitions that need one.
 func (c *Controller) ElectLeaders(ctx context.Context, partitions []kafka.TopicPartition, unclean bool) (map[kafka.TopicPartition]error, error) {
-	o := order{Kind: orderElectPreferred}
+	req := request{Kind: kindElectPreferred}
 	if unclean {
-		o.Kind = orderElectUnclean
+		req.Kind = kindElectUnclean
 	}
 	if partitions != nil {
-		o.Partitions = make([]entry, len(partitions))
+		req.Partitions = make([]partitionItem, len(partitions))
 	}
 	for i, tp := range partitions {
-		o.Partitions[i].TopicPartition = tp
+		req.Partitions[i].TopicPartition = tp
 	}
-	return outcomes(c.submit(ctx, o))
+	return outcomes(c.submit(ctx, req))
 }
 
 // AlterReassignments starts to move partitions, and cancels the moves of those whose target is nil.
 func (c *Controller) AlterReassignments(ctx context.Context, targets map[kafka.TopicPartition][]int32) (map[kafka.TopicPartition]error, error) {
-	o := order{Kind: orderReassign}
+	req := request{Kind: kindReassign}
 	for tp, target := range targets {
-		o.Partitions = append(o.Partitions, entry{Move: Move{TopicPartition: tp, Replicas: target}})
+		req.Partitions = append(req.Partitions, partitionItem{Move: Move{TopicPartition: tp, Replicas: target}})
 	}
-	return outcomes(c.submit(ctx, o))
+	return outcomes(c.submit(ctx, req))
 }
 
-func outcomes(entries []entry, err error) (map[kafka.TopicPartition]error, error) {
-	byPartition := make(map[kafka.TopicPartition]error, len(entries))
-	for _, e := range entries {
-		byPartition[e.TopicPartition] = e.Fault.err()
+func outcomes(items []partitionItem, err error) (map[kafka.TopicPartition]error, error) {
+	byPartition := make(map[kafka.TopicPartition]error, len(items))
+	for _, e := range items {
+		byPartition[e.TopicPartition] = e.Error.err()
 	}
 	return byPartition, err
 }
 
 // Reassignments lists the moves in progress.
 func (c *Controller) Reassignments(ctx context.Context) ([]Move, error) {
-	entries, err := c.submit(ctx, order{Kind: orderListMoves})
-	moves := make([]Move, len(entries))
-	for i, e := range entries {
+	items, err := c.submit(ctx, request{Kind: kindListReassignments})
+	moves := make([]Move, len(items))
+	for i, e := range items {
 		moves[i] = e.Move
 	}
 	return moves, err
@@ -72,27 +72,27 @@ func (c *Controller) Reassignments(ctx context.Context) ([]Move, error) {
 
 // AwaitBrokers waits, briefly at most, until all brokers have heard of what ZooKeeper now holds.
 func (c *Controller) AwaitBrokers(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*tellingPatience)
+	ctx, cancel := context.WithTimeout(ctx, 2*propagationTimeout)
 	defer cancel()
-	_, err := c.submit(ctx, order{Kind: orderAwaitBrokers})
+	_, err := c.submit(ctx, request{Kind: kindAwaitBrokers})
 	return err
 }
 
 // DeletesTopics is the setting delete.topic.enable.
 func (c *Controller) DeletesTopics() bool { return c.options.DeleteTopics }
 
-// submit has the controller carry out an order, wherever it is.
-func (c *Controller) submit(ctx context.Context, o order) ([]entry, error) {
-	o.Version = orderVersion
-	r, err := report{}, errNotController
+// submit has the controller carry out a request, wherever it is.
+func (c *Controller) submit(ctx context.Context, req request) ([]partitionItem, error) {
+	req.Version = requestVersion
+	r, err := response{}, errNotController
 	if t := c.term.Load(); t != nil {
-		r, err = t.obey(ctx, o)
+		r, err = t.handle(ctx, req)
 	}
 	if errors.Is(err, errNotController) {
-		r, err = c.ask(ctx, o)
+		r, err = c.forward(ctx, req)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return r.Partitions, r.Fault.err()
+	return r.Partitions, r.Error.err()
 }

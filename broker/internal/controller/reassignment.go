@@ -149,7 +149,7 @@ func (m *Machine) aim(p *partition, target brokerSet) {
 // SetReassignRequest gives /admin/reassign_partitions as read. A malformed one has no targets.
 func (m *Machine) SetReassignRequest(targets map[kafka.TopicPartition][]int32, version int32) {
 	before := m.reassignRequest.targets
-	m.reassignRequest = request{exists: version != roles.NotWritten, version: version, targets: targets}
+	m.reassignRequest = adminZnode{exists: version != roles.NotWritten, version: version, targets: targets}
 	for _, tp := range kafka.Sorted(targets) {
 		switch p := m.partition(tp); {
 		case slices.Equal(before[tp], targets[tp]):

@@ -14,9 +14,9 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// ask passes an order to a controller elsewhere, through ZooKeeper.
-func (c *Controller) ask(ctx context.Context, o order) (r report, err error) {
-	question, err := json.Marshal(o)
+// forward passes a request to a controller elsewhere, through ZooKeeper.
+func (c *Controller) forward(ctx context.Context, req request) (r response, err error) {
+	data, err := json.Marshal(req)
 	if err != nil {
 		return r, err
 	}
@@ -24,7 +24,7 @@ func (c *Controller) ask(ctx context.Context, o order) (r report, err error) {
 	if err != nil {
 		return r, err
 	}
-	switch answer, err := roles.AskController(ctx, conn, question); {
+	switch answer, err := roles.ForwardToController(ctx, conn, data); {
 	case errors.Is(err, zkmeta.ErrTooLarge):
 		return r, errTooManyPartitions
 	case errors.Is(err, zkmeta.ErrSessionLost):
@@ -38,19 +38,19 @@ func (c *Controller) ask(ctx context.Context, o order) (r report, err error) {
 
 var errTooManyPartitions = topics.Refuse(kerr.NotController, "the request or its answer is too large to be passed on; name fewer partitions")
 
-// answerQuestions carries out the orders that come through ZooKeeper, until ctx ends.
-func (t *term) answerQuestions(ctx context.Context) error {
+// serveForwarded carries out the requests that come through ZooKeeper, until ctx ends.
+func (t *term) serveForwarded(ctx context.Context) error {
 	watcher := t.conn.Watch()
 	defer watcher.Close()
 	for {
-		questions, err := t.mandate.Questions(ctx, watcher.Reader)
+		nodes, err := t.zk.ForwardedRequests(ctx, watcher.Reader)
 		if t.tolerate(err) != nil {
 			return err
 		}
 		var answering errgroup.Group
 		answering.SetLimit(topicsInFlight)
-		for _, question := range questions {
-			answering.Go(func() error { return t.tolerate(t.answer(ctx, question)) })
+		for _, node := range nodes {
+			answering.Go(func() error { return t.tolerate(t.respond(ctx, node)) })
 		}
 		if err := answering.Wait(); err != nil {
 			return err
@@ -63,25 +63,25 @@ func (t *term) answerQuestions(ctx context.Context) error {
 	}
 }
 
-func (t *term) answer(ctx context.Context, question zkmeta.Node) (err error) {
-	reply := func(r report) error {
-		r.Version = orderVersion
+func (t *term) respond(ctx context.Context, node zkmeta.Node) (err error) {
+	reply := func(r response) error {
+		r.Version = requestVersion
 		answer, err := json.Marshal(r)
 		if err != nil {
 			return err
 		}
-		return t.mandate.Answer(ctx, question, answer)
+		return t.zk.Respond(ctx, node, answer)
 	}
-	var o order
-	if json.Unmarshal(question.Data, &o) != nil || o.Version != orderVersion {
-		return reply(report{Fault: faultOf(fmt.Errorf("%s holds no order of version %d: %w", question.Path, orderVersion, kerr.InvalidRequest))})
+	var req request
+	if json.Unmarshal(node.Data, &req) != nil || req.Version != requestVersion {
+		return reply(response{Error: errorOf(fmt.Errorf("%s holds no request of version %d: %w", node.Path, requestVersion, kerr.InvalidRequest))})
 	}
-	r, err := t.obey(ctx, o)
+	r, err := t.handle(ctx, req)
 	if err != nil {
 		return err // The next controller will answer.
 	}
 	if err = reply(r); errors.Is(err, zkmeta.ErrTooLarge) {
-		return reply(report{Fault: faultOf(errTooManyPartitions)})
+		return reply(response{Error: errorOf(errTooManyPartitions)})
 	}
 	return err
 }

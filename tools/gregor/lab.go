@@ -29,7 +29,7 @@ func labCommand() *cli.Command {
 					&cli.BoolFlag{Name: "keep", Usage: "leave the cluster up at the end, until Ctrl-C"},
 					&cli.StringFlag{
 						Name: "mysql", EnvVars: []string{"GREGOR_LAB_MYSQL"},
-						Usage: "give the delivery lab this database in place of SQLite, as a `DSN` like user:password@tcp(host:3306)/name",
+						Usage: "give the delivery lab this database in place of a file, as a `DSN` like user:password@tcp(host:3306)/name",
 					},
 				},
 				Action: runLabs,

@@ -55,7 +55,7 @@ type Options struct {
 	Out io.Writer
 	// Binary is the gregor binary; by default, the running one.
 	Binary string
-	// MySQL is a data source name. Without it the delivery lab uses SQLite.
+	// MySQL is a data source name. Without it the delivery lab keeps its ledger in a file.
 	MySQL string
 	// BetweenSteps runs before each step but the first.
 	BetweenSteps func(context.Context) error

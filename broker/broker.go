@@ -10,7 +10,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +24,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/zkmeta/keeper"
@@ -68,11 +68,7 @@ func Start(ctx context.Context, config *Config, log logrus.FieldLogger) (*Broker
 	if config == nil || config.plan == nil {
 		return nil, errors.New("a broker's Config must come from NewConfig or LoadConfig")
 	}
-	if log == nil {
-		silent := logrus.New()
-		silent.Out = io.Discard
-		log = silent
-	}
+	log = logging.OrSilent(log)
 	b := &Broker{
 		config: *config, log: log, id: config.id, metadata: metadata.NewCache(),
 		partsBuilt: make(chan struct{}), done: make(chan struct{}),

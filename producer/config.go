@@ -79,7 +79,7 @@ type Config struct {
 	// Keyless places the records that the Partitioner leaves open.
 	Keyless Spread
 
-	// Logger hears of records that are held up, and of unknown settings. Nil is silent.
+	// Logger hears of records that are held up, and of unknown settings. With nil, warnings go to stderr.
 	Logger logrus.FieldLogger
 
 	connection  route.Config

@@ -21,13 +21,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/go-zookeeper/zk"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/time/rate"
 
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 )
@@ -64,7 +64,7 @@ type Config struct {
 	TLS *tls.Config
 	// ReadsPerSecond limits the rate of reads. Zero means no limit.
 	ReadsPerSecond int
-	// Logger hears of disconnections and waits. Nil is silent.
+	// Logger hears of disconnections and waits. With nil, warnings go to stderr.
 	Logger logrus.FieldLogger
 }
 
@@ -98,7 +98,7 @@ func Dial(ctx context.Context, config Config) (*Conn, error) {
 	c := &Conn{
 		chroot:   chroot,
 		rights:   rights,
-		log:      config.logger(),
+		log:      logging.OrStderr(config.Logger),
 		session:  newSession(cmp.Or(config.SessionTimeout, defaultSessionTimeout)),
 		finished: make(chan struct{}),
 	}
@@ -185,18 +185,9 @@ func (c *Conn) onEvent(event zk.Event) {
 	}
 }
 
-func (config Config) logger() logrus.FieldLogger {
-	if config.Logger != nil {
-		return config.Logger
-	}
-	silent := logrus.New()
-	silent.SetOutput(io.Discard)
-	return silent
-}
-
 type debugLogger struct{ log logrus.FieldLogger }
 
 func (l debugLogger) Printf(format string, args ...any) { l.log.Debugf("ZooKeeper: "+format, args...) }
 
-// Logger is the Config's, or a silent one.
+// Logger is the Config's, or the default.
 func (c *Conn) Logger() logrus.FieldLogger { return c.log }

@@ -3,7 +3,6 @@ package commitlog
 import (
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
@@ -88,11 +88,7 @@ func newStore(config Config, options Options) (*Store, error) {
 	if s.now == nil {
 		s.now = time.Now
 	}
-	if s.logger == nil {
-		silent := logrus.New()
-		silent.SetOutput(io.Discard)
-		s.logger = silent
-	}
+	s.logger = logging.OrSilent(s.logger)
 	if config.MaxOpenFiles == 0 {
 		limit, err := disk.OpenFileLimit()
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/server"
 )
@@ -104,11 +104,7 @@ func (c Config) withDefaults() Config {
 	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, 8192)
 	c.MaxSessionTimeout = cmp.Or(c.MaxSessionTimeout, time.Minute)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
-	if c.Logger == nil {
-		silent := logrus.New()
-		silent.SetOutput(io.Discard)
-		c.Logger = silent
-	}
+	c.Logger = logging.OrSilent(c.Logger)
 	return c
 }
 

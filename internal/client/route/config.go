@@ -3,7 +3,6 @@ package route
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"regexp"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/security"
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/client/wire"
@@ -35,7 +35,7 @@ type Config struct {
 	RequestTimeout time.Duration
 	RetryBackoff   time.Duration
 	Security       security.Config
-	// Logger may be nil.
+	// Logger may be nil, and warnings then go to stderr.
 	Logger logrus.FieldLogger
 }
 
@@ -70,13 +70,8 @@ func (c *Config) Settings() settings.Table {
 	return append(table, c.Security.Settings()...)
 }
 
-// Log returns the Logger, or a silent one.
-func (c Config) Log() logrus.FieldLogger {
-	if c.Logger == nil {
-		return &logrus.Logger{Out: io.Discard, Level: logrus.PanicLevel}
-	}
-	return c.Logger
-}
+// Log returns the Logger, or the default.
+func (c Config) Log() logrus.FieldLogger { return logging.OrStderr(c.Logger) }
 
 // ZooKeeperConfig is for a caller's own session. The Cluster does not share the one that it watches with.
 func (c Config) ZooKeeperConfig() zkmeta.Config {

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog/format"
@@ -178,6 +179,7 @@ func (p *playground) send(ctx context.Context, a action) error {
 		return err
 	}
 	config := producer.DefaultConfig()
+	config.Logger = logging.Silent() // The page stops brokers on purpose.
 	config.ZooKeeper, config.ClientID = p.cluster.ZooKeeper, p.link.config.ClientID
 	config.Acks, config.Keyless, config.DeliveryTimeout = producer.AcksAll, producer.RoundRobin, 30*time.Second
 	sender, err := producer.New(ctx, config)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 )
 
@@ -60,6 +61,7 @@ func (p *playground) nameReader(r *reader) consumer.Config {
 	p.readersMade++
 	r.Name = fmt.Sprintf("c%d", p.readersMade)
 	config := consumer.DefaultConfig()
+	config.Logger = logging.Silent()
 	config.ZooKeeper, config.Group, config.Membership = p.cluster.ZooKeeper, r.Group, r.Membership
 	config.ClientID, config.Reset, config.MaxPollRecords = r.Name, consumer.Earliest, readerBatch
 	config.AutoCommit, config.AutoCommitInterval, config.PrefetchBytes = true, time.Second, 1<<20

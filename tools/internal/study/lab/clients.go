@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/producer"
@@ -32,6 +33,7 @@ func (x *experiment) abandonAtClose(closeClient func(context.Context) error) {
 func (x *experiment) producerConfig(acks producer.Acks) producer.Config {
 	config := producer.DefaultConfig()
 	x.must(config.Apply(unhurried()))
+	config.Logger = logging.Silent()
 	config.ZooKeeper, config.Acks = x.cluster.ZooKeeper, acks
 	config.BatchSize, config.MaxBatchSize, config.DeliveryTimeout = 1, 0, 2*patience
 	return config
@@ -90,6 +92,7 @@ func (x *experiment) sendAsync(sender *producer.Producer, record producer.Record
 func (x *experiment) oldConsumer(group string) consumer.Config {
 	config := consumer.DefaultConfig()
 	x.must(config.Apply(unhurried()))
+	config.Logger = logging.Silent()
 	config.ZooKeeper, config.Group = x.cluster.ZooKeeper, group
 	config.Reset, config.AutoCommit, config.MaxPollRecords = consumer.Earliest, false, 1
 	return config

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -36,8 +36,7 @@ type notes struct {
 
 func (x *experiment) join(name string, config consumer.Config, topics ...string) *member {
 	m := &member{name: name}
-	logger := logrus.New()
-	logger.SetOutput(io.Discard)
+	logger := logging.Silent()
 	logger.SetLevel(logrus.DebugLevel)
 	logger.AddHook(m)
 	config.ConsumerID, config.ClientID, config.Logger = name, name, logger

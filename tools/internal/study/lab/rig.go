@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/loopback"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/cluster/topics"
@@ -112,6 +113,7 @@ func (x *experiment) link(target string) *loopback.Proxy {
 
 func (x *experiment) connect() {
 	config := route.DefaultConfig()
+	config.Logger = logging.Silent() // The labs cause outages on purpose.
 	config.ZooKeeper, config.ZooKeeperSessionTimeout, config.RetryBackoff = x.cluster.ZooKeeper, patience, pollInterval
 	conn, err := zkmeta.Dial(x.ctx, config.ZooKeeperConfig())
 	x.must(err)

@@ -92,9 +92,9 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 
 // rejoin tries until it has registered, and reports false if the broker stops first.
 func (b *Broker) rejoin(ctx context.Context) bool {
-	const shortestPause, longestPause = 50 * time.Millisecond, 2 * time.Second
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 2 * time.Second}
 	var reported string
-	for backoff := shortestPause; ; backoff = min(2*backoff, longestPause) {
+	for try := 1; ; try++ {
 		conn, err := b.connect(ctx)
 		if err == nil {
 			err = b.join(ctx, conn)
@@ -112,6 +112,6 @@ func (b *Broker) rejoin(ctx context.Context) bool {
 			reported = err.Error()
 			b.log.WithError(err).Error("cannot register; still serving, and trying again")
 		}
-		wait.Sleep(ctx, backoff)
+		wait.Sleep(ctx, backoff.After(try))
 	}
 }

@@ -36,7 +36,7 @@ func attempt[T any](ctx context.Context, c *Conn, call func() (T, error)) (T, er
 		case errors.Is(a.err, ErrUnknownOutcome):
 			// The socket may fail before the library knows it. Do not let a caller's retry spin.
 			select {
-			case <-time.After(firstBackoff):
+			case <-time.After(backoff.First):
 			case <-c.Lost():
 				return none, c.session.err()
 			}

@@ -7,13 +7,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
-const (
-	dialTimeout  = 3 * time.Second
-	firstBackoff = 20 * time.Millisecond
-	mostBackoff  = 500 * time.Millisecond
-)
+const dialTimeout = 3 * time.Second
+
+var backoff = wait.Backoff{First: 20 * time.Millisecond, Longest: 500 * time.Millisecond}
 
 // transport is the library's host provider and dialer. It resolves names at each dial, backs off
 // more briefly than the library would, and refuses to dial once the session is lost, which is
@@ -52,9 +52,8 @@ func (t *transport) dial(network, address string, _ time.Duration) (net.Conn, er
 	t.close() // The library leaves the socket of an expired session open.
 	passes := t.attempts / len(t.servers)
 	t.attempts++
-	select {
-	case <-time.After(min(time.Duration(passes)*firstBackoff, mostBackoff)):
-	case <-t.session.alive.Done():
+	if passes > 0 {
+		wait.Sleep(t.session.alive, backoff.After(passes))
 	}
 	ctx, cancel := context.WithTimeout(t.session.alive, dialTimeout)
 	defer cancel()

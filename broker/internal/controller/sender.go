@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	firstBackoff   = 2 * time.Millisecond
-	longestBackoff = 250 * time.Millisecond
 	// complainAfter spares the log the moments in which a broker has registered but does not yet know it.
 	complainAfter = 2 * time.Second
 )
@@ -76,7 +74,8 @@ func (s *sender) run(ctx context.Context, answers chan<- answer) {
 func (s *sender) deliver(ctx context.Context, message control.Message) ([]control.Result, error) {
 	request := message.Request()
 	complainAt := time.Now().Add(complainAfter)
-	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+	backoff := wait.Backoff{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond}
+	for try := 1; ; try++ {
 		response, err := s.request(ctx, request)
 		if err == nil {
 			var results []control.Result
@@ -88,7 +87,7 @@ func (s *sender) deliver(ctx context.Context, message control.Message) ([]contro
 			s.Log.Warnf("Broker %d has not taken the controller's %s, which is being retried: %v", s.broker.ID, kmsg.NameForKey(request.Key()), err)
 			complainAt = now.Add(s.RequestTimeout)
 		}
-		if !wait.Sleep(ctx, backoff) {
+		if !wait.Sleep(ctx, backoff.After(try)) {
 			return nil, ctx.Err()
 		}
 	}

@@ -14,8 +14,8 @@ import (
 // loadUntilDone reads the partition's log, again and again if it must. It returns false if the
 // leadership ended first.
 func (s *shard) loadUntilDone() bool {
-	const firstPause, longestPause = 50 * time.Millisecond, 30 * time.Second
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 30 * time.Second}
+	for try := 1; ; try++ {
 		err := s.load()
 		if err == nil {
 			return true
@@ -23,7 +23,7 @@ func (s *shard) loadUntilDone() bool {
 		if s.ctx.Err() == nil {
 			s.log.WithError(err).Error("cannot load groups; they stay unavailable until that works")
 		}
-		if !wait.Sleep(s.ctx, pause) {
+		if !wait.Sleep(s.ctx, backoff.After(try)) {
 			return false
 		}
 	}

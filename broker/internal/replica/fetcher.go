@@ -72,27 +72,27 @@ func (f *fetcher) touch(partitions []kafka.TopicPartition, hurry bool) {
 
 func (f *fetcher) run(ctx context.Context) {
 	log := f.manager.parts.Log.WithField("leader", f.leader)
-	pause := time.Duration(0)
+	backoff, failures := wait.Backoff{First: firstRedial, Longest: f.manager.config.FetchBackoff}, 0
 	for {
 		answered, err := f.converse(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if answered {
-			pause = 0
+			failures = 0
 		}
 		if errors.Is(err, errInterrupted) {
 			continue
 		}
-		if pause == 0 {
+		if failures == 0 {
 			log.WithError(err).Warn("Cannot fetch from the leader; will keep trying")
 		}
-		pause = min(max(2*pause, firstRedial), f.manager.config.FetchBackoff)
+		failures++
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.nudged:
-		case <-time.After(pause):
+		case <-time.After(backoff.After(failures)):
 		}
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // Era chooses which Kafka a broker behaves like. Every difference between the eras is in this file.
@@ -19,12 +19,6 @@ const (
 // BrokerClientID starts the client id of a broker's connections to the others. In era 0.8 it is
 // how they, who still speak today's protocol, are told from clients on the same listener.
 const BrokerClientID = "gregor-broker-"
-
-// versionsOf08 is the highest version of each request that Kafka 0.8.2 served to clients.
-var versionsOf08 = map[kmsg.Key]int16{
-	kmsg.Produce: 0, kmsg.Fetch: 0, kmsg.ListOffsets: 0, kmsg.Metadata: 0,
-	kmsg.OffsetCommit: 1, kmsg.OffsetFetch: 1, kmsg.FindCoordinator: 0,
-}
 
 // ElectsUnclean is the era's default for unclean.leader.election.enable.
 func (e Era) ElectsUnclean() bool { return e == Era08 }
@@ -53,7 +47,7 @@ func (e Era) permit(c *call) error {
 	if e != Era08 || c.policy.InterBroker && strings.HasPrefix(c.clientID, BrokerClientID) {
 		return nil
 	}
-	if most, known := versionsOf08[c.key]; known && c.version <= most {
+	if most, known := kafka.Versions08[c.key]; known && c.version <= most {
 		return nil
 	}
 	return fmt.Errorf("it sent %s v%d, which gregor.era=0.8 does not serve", c.key.Name(), c.version)

@@ -8,9 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -69,30 +68,18 @@ func (c collector) highWatermarks(partitions map[kafka.TopicPartition]bool) map[
 }
 
 func (c collector) askLeader(ctx context.Context, at metadata.Endpoint, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
-	const version, consumer, latest = 1, -1, -1
-	conn, err := c.Dialer.Dial(ctx, net.JoinHostPort(at.Host, strconv.Itoa(int(at.Port))))
+	leader := route.Broker{Addr: net.JoinHostPort(at.Host, strconv.Itoa(int(at.Port)))}
+	conn, err := route.Dial(ctx, c.Dialer, leader, lagPatience)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
-	for _, tp := range partitions {
-		byTopic[tp.Topic] = append(byTopic[tp.Topic], kmsg.ListOffsetsRequestTopicPartition{Partition: tp.Partition, Timestamp: latest})
-	}
-	request, response := &kmsg.ListOffsetsRequest{Version: version, ReplicaID: consumer}, &kmsg.ListOffsetsResponse{Version: version}
-	for topic, asked := range byTopic {
-		request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: asked})
-	}
-	if err := conn.RoundTrip(ctx, request, response); err != nil {
-		return nil, err
-	}
+	answers, err := conn.ListOffsets(ctx, route.OffsetsRequest{Partitions: partitions, At: route.Latest})
 	ends := map[kafka.TopicPartition]int64{}
-	for _, topic := range response.Topics {
-		for _, answer := range topic.Partitions {
-			if answer.ErrorCode == 0 {
-				ends[kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}] = answer.Offset
-			}
+	for i, answer := range answers {
+		if answer.Err == nil {
+			ends[partitions[i]] = answer.Offsets[0]
 		}
 	}
-	return ends, nil
+	return ends, err
 }

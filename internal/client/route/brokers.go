@@ -19,7 +19,11 @@ const hedgeDelay = 250 * time.Millisecond
 
 // Dial opens a connection that the caller owns and closes.
 func (c *Cluster) Dial(ctx context.Context, broker Broker) (*Conn, error) {
-	return dial(ctx, c.pool.dialer, broker, c.config.RequestTimeout)
+	at, err := c.pool.endpoint(broker.Addr)
+	if err != nil {
+		return nil, err
+	}
+	return c.pool.dial(ctx, at, broker)
 }
 
 // OnBroker lends use a connection of its own. Like the other On methods, it tries once.

@@ -32,7 +32,8 @@ type Conn struct {
 	idleSince      time.Time
 }
 
-func dial(ctx context.Context, dialer wire.Dialer, broker Broker, requestTimeout time.Duration) (*Conn, error) {
+// Dial opens a connection that the caller owns and closes. It is for those who have no Cluster.
+func Dial(ctx context.Context, dialer wire.Dialer, broker Broker, requestTimeout time.Duration) (*Conn, error) {
 	socket, err := dialer.Dial(ctx, broker.Addr)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package route
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
 
 	"github.com/Shopify/sarama"
@@ -28,6 +27,11 @@ const NoOffset int64 = -1
 // It retries until ctx ends, or without a deadline for the request timeout. What succeeded comes
 // back beside a PartitionErrors.
 func (c *Cluster) ListOffsets(ctx context.Context, partitions []kafka.TopicPartition, at int64) (map[kafka.TopicPartition]int64, error) {
+	return c.ListOffsetsIsolated(ctx, partitions, at, ReadUncommitted)
+}
+
+// ListOffsetsIsolated is ListOffsets for a reader of either isolation. Under ReadCommitted, Latest is the last stable offset.
+func (c *Cluster) ListOffsetsIsolated(ctx context.Context, partitions []kafka.TopicPartition, at int64, isolation Isolation) (map[kafka.TopicPartition]int64, error) {
 	if at < Earliest {
 		return nil, fmt.Errorf("cannot look up offsets at %d ms, which is before 1970", at)
 	}
@@ -38,16 +42,23 @@ func (c *Cluster) ListOffsets(ctx context.Context, partitions []kafka.TopicParti
 		var asking sync.WaitGroup
 		for leader, led := range byLeader {
 			asking.Go(func() {
-				answer := listed{offsets: map[kafka.TopicPartition]int64{}, failed: PartitionErrors{}}
-				err := c.OnBroker(ctx, leader, func(conn *Conn) error { return answer.ask(ctx, conn, led, at) })
+				var answers []Listed
+				err := c.OnBroker(ctx, leader, func(conn *Conn) (err error) {
+					answers, err = conn.ListOffsets(ctx, OffsetsRequest{Partitions: led, At: at, Isolation: isolation})
+					return err
+				})
 				mu.Lock()
 				defer mu.Unlock()
 				if err != nil {
 					failed.setAll(led, err)
-					return
 				}
-				maps.Copy(offsets, answer.offsets)
-				maps.Copy(failed, answer.failed)
+				for i, answer := range answers {
+					if answer.Err != nil {
+						failed[led[i]] = answer.Err
+					} else {
+						offsets[led[i]] = answer.Offsets[0]
+					}
+				}
 			})
 		}
 		asking.Wait()
@@ -76,40 +87,63 @@ func (c *Cluster) groupByLeader(ctx context.Context, partitions []kafka.TopicPar
 	return byLeader, failed
 }
 
-// listed is one leader's answer.
-type listed struct {
-	offsets map[kafka.TopicPartition]int64
-	failed  PartitionErrors
+// OffsetsRequest asks one broker for offsets.
+type OffsetsRequest struct {
+	Partitions []kafka.TopicPartition
+	// At is Earliest, Latest, or a time in Unix milliseconds.
+	At        int64
+	Isolation Isolation
+	// AnyReplica asks as a debugging tool. A follower answers too, and Latest is the log's true end.
+	AnyReplica bool
+	// Segments asks for up to so many starts of segments after the first offset, newest first.
+	// Only version 0 has them, so Kafka 4 gives kerr.UnsupportedVersion.
+	Segments int32
 }
 
-func (l listed) ask(ctx context.Context, conn *Conn, partitions []kafka.TopicPartition, at int64) error {
-	version, err := conn.Version(kmsg.ListOffsets, 0, 2)
+// Listed is one partition's answer: an error, or at least one offset.
+type Listed struct {
+	Offsets []int64
+	Err     error
+}
+
+// ListOffsets makes one request, and returns an answer for each of its partitions, in their order.
+func (c *Conn) ListOffsets(ctx context.Context, asked OffsetsRequest) ([]Listed, error) {
+	newest := int16(2) // The first with an isolation level.
+	if asked.Segments > 0 {
+		newest = 0
+	}
+	version, err := c.Version(kmsg.ListOffsets, 0, newest)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	request := &sarama.OffsetRequest{Version: version}
-	for _, tp := range partitions {
-		request.AddBlock(tp.Topic, tp.Partition, at, 1)
+	request := &sarama.OffsetRequest{Version: version, IsolationLevel: sarama.IsolationLevel(asked.Isolation)}
+	request.SetReplicaID(replicaID(asked.AnyReplica))
+	for _, tp := range asked.Partitions {
+		request.AddBlock(tp.Topic, tp.Partition, asked.At, 1+asked.Segments)
 	}
-	response, err := Call(ctx, conn, (*sarama.Broker).GetAvailableOffsets, request)
+	response, err := Call(ctx, c, (*sarama.Broker).GetAvailableOffsets, request)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var allLater []kafka.TopicPartition
-	for _, tp := range partitions {
+	answers := make([]Listed, len(asked.Partitions))
+	var starts []Listed
+	for i, tp := range asked.Partitions {
 		switch block := response.GetBlock(tp.Topic, tp.Partition); {
 		case block != nil && block.Err != sarama.ErrNoError:
-			l.failed[tp] = Err(block.Err)
+			answers[i].Err = Err(block.Err)
 		case block != nil && len(block.Offsets) > 0:
-			l.offsets[tp] = block.Offsets[0]
-		case block != nil && at >= 0: // Version 0 lists nothing when every segment was written later.
-			allLater = append(allLater, tp)
-		default:
-			l.failed[tp] = ErrLeftOut
+			answers[i].Offsets = block.Offsets
+		case block == nil || asked.At < 0:
+			answers[i].Err = ErrLeftOut
+		default: // Version 0 lists nothing when every segment was written later.
+			if starts == nil {
+				starts, err = c.ListOffsets(ctx, OffsetsRequest{Partitions: asked.Partitions, At: Earliest, AnyReplica: asked.AnyReplica})
+			}
+			if err != nil {
+				return nil, err
+			}
+			answers[i] = starts[i]
 		}
 	}
-	if len(allLater) > 0 {
-		return l.ask(ctx, conn, allLater, Earliest)
-	}
-	return nil
+	return answers, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gregor/gregor/internal/client/wire"
@@ -36,6 +37,8 @@ type endpoint struct {
 	cancel context.CancelCauseFunc
 	slots  chan struct{}
 	idle   []*Conn
+	// kafka09 remembers what the last dial found. A failed one clears it: the broker may be upgraded.
+	kafka09 atomic.Bool
 }
 
 func newPool(dialer wire.Dialer, requestTimeout time.Duration) *pool {
@@ -74,7 +77,13 @@ func (p *pool) dial(ctx context.Context, at *endpoint, broker Broker) (*Conn, er
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(at.ctx, func() { cancel(context.Cause(at.ctx)) })()
-	return dial(ctx, p.dialer, broker, p.requestTimeout)
+	dialer := p.dialer
+	dialer.Kafka09 = at.kafka09.Load()
+	conn, err := Dial(ctx, dialer, broker, p.requestTimeout)
+	if ctx.Err() == nil {
+		at.kafka09.Store(err == nil && conn.wire.Versions().IsKafka09())
+	}
+	return conn, err
 }
 
 func (p *pool) endpoint(addr string) (*endpoint, error) {

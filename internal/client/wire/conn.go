@@ -90,33 +90,55 @@ func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response
 
 // RoundTrip is Request for hot paths: the byte fields of the response are valid only until the next call.
 func (c *Conn) RoundTrip(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
+	if err := c.encode(request); err != nil {
+		return err
+	}
+	response.SetVersion(request.GetVersion())
+	return c.Guard(ctx, func() error {
+		if _, err := c.socket.Write(c.out); err != nil || !isAnswered(request) {
+			return err
+		}
+		return c.receive(c.correlationID, response)
+	})
+}
+
+func isAnswered(request kmsg.Request) bool {
+	produce, is := request.(*kmsg.ProduceRequest)
+	return !is || produce.Acks != 0
+}
+
+// encode leaves the request's frame in c.out, under the next correlation id.
+func (c *Conn) encode(request kmsg.Request) error {
 	key, version := kmsg.Key(request.Key()), request.GetVersion()
 	if span, listed := c.versions[key]; listed && (version < span.Least || version > span.Most) {
 		return fmt.Errorf("broker %s does not serve %s v%d: %w", c.addr, key.Name(), version, kerr.UnsupportedVersion)
 	}
 	c.correlationID++
-	if c.out = c.formatter.AppendRequest(c.out[:0], request, c.correlationID); c.out == nil {
+	c.out = c.formatter.AppendRequest(c.out[:0], request, c.correlationID)
+	if c.out == nil {
 		return fmt.Errorf("a field of the %s request is too long: %w", key.Name(), kerr.InvalidRequest)
 	}
-	response.SetVersion(version)
-	return c.Guard(ctx, func() error {
-		if produce, is := request.(*kmsg.ProduceRequest); is && produce.Acks == 0 {
-			_, err := c.socket.Write(c.out) // No response comes.
-			return err
-		}
-		frame, err := c.exchange(c.out)
-		if err != nil {
-			return err
-		}
-		return decode(frame, c.correlationID, response)
-	})
+	return nil
 }
 
-// exchange writes one frame and returns the content of the next.
-func (c *Conn) exchange(frame []byte) ([]byte, error) {
-	if _, err := c.socket.Write(frame); err != nil {
-		return nil, err
+func (c *Conn) send(request kmsg.Request) (correlationID int32, err error) {
+	if err := c.encode(request); err != nil {
+		return 0, err
 	}
+	_, err = c.socket.Write(c.out)
+	return c.correlationID, err
+}
+
+func (c *Conn) receive(correlationID int32, response kmsg.Response) error {
+	frame, err := c.readFrame()
+	if err != nil {
+		return err
+	}
+	return decode(frame, correlationID, response)
+}
+
+// readFrame returns the content of the next frame, which is valid until the next call.
+func (c *Conn) readFrame() ([]byte, error) {
 	prefix, err := c.reader.Peek(4)
 	if err != nil {
 		return nil, err

@@ -27,6 +27,9 @@ type Dialer struct {
 	// Timeout bounds all of Dial, the login included.
 	Timeout          time.Duration
 	MaxResponseBytes int32
+	// Kafka09 says that the broker is known to be of that release, and is not to be asked for its
+	// versions. Asking takes half a second, and the broker logs an exception.
+	Kafka09 bool
 }
 
 // Dial connects, learns the broker's versions, and logs in.
@@ -39,13 +42,19 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	login := d.Security.Login()
-	err = conn.askVersions(ctx)
-	switch {
-	case errors.Is(err, errHungUp) && login == nil:
-		return d.dialOld(ctx, addr)
-	case err == nil && login != nil:
-		err = conn.logIn(ctx, login)
+	switch login := d.Security.Login(); {
+	case login != nil:
+		err = conn.askVersionsBeforeLogin(ctx)
+		if err == nil {
+			err = conn.logIn(ctx, login)
+		}
+	case d.Kafka09:
+		conn.versions = kafka09
+	default:
+		err = conn.askVersions(ctx)
+		if errors.Is(err, errHungUp) {
+			return d.dialOld(ctx, addr)
+		}
 	}
 	if err != nil {
 		conn.Close()
@@ -54,7 +63,7 @@ func (d Dialer) Dial(ctx context.Context, addr string) (*Conn, error) {
 	return conn, nil
 }
 
-// dialOld follows a hang-up at ApiVersions, which is how brokers before 0.10 answer it, but also
+// dialOld follows a hang-up at ApiVersions, which is how Kafka 0.8 answers it, but also
 // what a dying broker does. Only one that answers an old request and then hangs up again is old.
 func (d Dialer) dialOld(ctx context.Context, addr string) (*Conn, error) {
 	conn, err := d.connect(ctx, addr)

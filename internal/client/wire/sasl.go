@@ -66,7 +66,10 @@ func (c *Conn) authenticate(ctx context.Context, message []byte) ([]byte, error)
 func (c *Conn) authenticateBare(ctx context.Context, message []byte) (reply []byte, err error) {
 	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(message))), message...)
 	err = c.Guard(ctx, func() (err error) {
-		reply, err = c.exchange(frame)
+		if _, err := c.socket.Write(frame); err != nil {
+			return err
+		}
+		reply, err = c.readFrame()
 		return err
 	})
 	if errors.Is(err, errHungUp) {

@@ -119,6 +119,28 @@ func TestOnlyABrokerThatKeepsHangingUpAtApiVersionsIsOld(t *testing.T) {
 	wantError(t, err, ErrConnection, "security.protocol")
 }
 
+func TestKafka09IsToldFromASlowBroker(t *testing.T) {
+	ignoring := mustDial(t, func(call fakebroker.Call) kmsg.Response {
+		if _, is := call.Request.(*kmsg.ApiVersionsRequest); is {
+			return fakebroker.Ignore
+		}
+		return echo(call)
+	})
+	slow := mustDial(t, func(call fakebroker.Call) kmsg.Response {
+		if _, is := call.Request.(*kmsg.ApiVersionsRequest); is {
+			time.Sleep(silenceBeforeProbe * 3 / 2)
+		}
+		return modern(echo)(call)
+	})
+	for conn, want := range map[*Conn]int16{ignoring: 0, slow: 5} {
+		if got, err := conn.Versions().Pick(kmsg.SyncGroup, 0, 9); got != want || err != nil {
+			t.Errorf("SyncGroup is at v%d, %v; want v%d", got, err, want)
+		}
+		_, err := conn.Request(testenv.Context(t), &kmsg.SyncGroupRequest{})
+		testenv.Must(t, err)
+	}
+}
+
 func TestABadResponseClosesTheConnection(t *testing.T) {
 	for phrase, raw := range map[string]string{
 		"the limit is 1000": "\x00\x00\x03\xe9",

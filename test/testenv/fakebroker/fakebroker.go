@@ -35,6 +35,9 @@ type Call struct {
 // Handler answers a call. Nil hangs up. Each connection calls it on its own goroutine.
 type Handler func(Call) kmsg.Response
 
+// Ignore, as a Handler's answer, drops the request and leaves the connection open.
+var Ignore kmsg.Response = new(kmsg.ApiVersionsResponse)
+
 // Broker lasts as long as its test.
 type Broker struct {
 	Addr string
@@ -120,7 +123,7 @@ func (b *Broker) serve(ctx context.Context, conn net.Conn) {
 		if response == nil {
 			return
 		}
-		if call.unanswered() {
+		if call.unanswered() || response == Ignore {
 			continue
 		}
 		if versions, is := response.(*kmsg.ApiVersionsResponse); !is || versions.ErrorCode == 0 {

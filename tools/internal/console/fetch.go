@@ -7,9 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
@@ -68,19 +65,10 @@ func readStretch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition,
 
 // fetch waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
 func fetch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64) ([]byte, error) {
-	const newestFetch = 10 // The first with zstd.
-	asked := kmsg.NewFetchRequestTopicPartition()
-	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = tp.Partition, offset, fetchBytes
-	request := kmsg.NewPtrFetchRequest()
-	request.ReplicaID, request.MaxBytes = asConsumer, fetchBytes
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
-	response, err := route.Ask[*kmsg.FetchResponse](ctx, conn, request, newestFetch)
+	asked := route.FetchPartition{TopicPartition: tp, Offset: offset, MaxBytes: fetchBytes}
+	answers, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{asked}, MaxBytes: fetchBytes})
 	if err != nil {
 		return nil, err
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, errors.Join(errors.New("the broker's answer left the partition out"), kerr.ErrorForCode(response.ErrorCode))
-	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.RecordBatches, kerr.ErrorForCode(answer.ErrorCode)
+	return answers[0].Records, answers[0].Err
 }

@@ -163,7 +163,7 @@ func describeEntry(entry offsetlog.Entry) string {
 // listSegments uses the first version of ListOffsets, which answers with where segments start.
 func listSegments(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition) ([]segment, error) {
 	segments := []segment{}
-	offsets, err := listLatest(ctx, conn, 0, asDebugger, []kafka.TopicPartition{tp}, maxSegments+1)
+	offsets, err := listLatest(ctx, conn, route.OffsetsRequest{Partitions: []kafka.TopicPartition{tp}, AnyReplica: true, Segments: maxSegments})
 	if errors.Is(err, kerr.UnsupportedVersion) {
 		return segments, nil
 	}

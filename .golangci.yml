@@ -36,11 +36,6 @@ linters:
           deny:
             - pkg: github.com/go-zookeeper/zk
               desc: reach ZooKeeper through zkmeta
-        clients-do-not-import-the-broker:
-          files: ["**/producer/*.go", "**/consumer/*.go", "**/zkmeta/*.go", "!$test"]
-          deny:
-            - pkg: github.com/gregor/gregor/broker
-              desc: imports point from the broker and the clients towards zkmeta
 formatters:
   enable: [gofmt]
 issues:

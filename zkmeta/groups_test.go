@@ -33,7 +33,7 @@ func TestEachMalformedOffsetIsNamed(t *testing.T) {
 	ctx := testenv.Context(t)
 	conn, _ := zktest.NewCluster(t)
 	const dir = "/consumers/g/offsets/t/"
-	for name, data := range map[string]string{"0": "0", "1": "", "2": "-1", "3": "abc", "10": "40\n", "1-0": "7"} {
+	for name, data := range map[string]string{"0": "0", "1": "", "2": "-2", "5": "-1", "3": "abc", "10": "40\n", "1-0": "7"} {
 		zktest.Put(t, conn, dir+name, data)
 	}
 	testenv.Must(t, conn.Put(ctx, dir+"4", nil))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/wait"
@@ -26,25 +25,14 @@ type Offset struct {
 	Err error
 }
 
-func decodeOffset(from Node) (int64, error) {
-	text := strings.TrimSpace(string(from.Data))
-	offset, err := strconv.ParseInt(text, 10, 64)
-	switch {
-	case from.Data == nil:
-		return -1, errors.New("it holds null; want an offset")
-	case err != nil || offset < 0:
-		return -1, errors.New("want an offset: a whole number, 0 or more")
-	}
-	return offset, nil
-}
-
 // Offsets reads a group's offsets, and leaves out the partitions that have none.
+// A znode that holds -1 counts as none.
 func (r Reader) Offsets(ctx context.Context, group string, partitions []TopicPartition) (map[TopicPartition]int64, error) {
 	offsets := make(map[TopicPartition]int64, len(partitions))
 	path := func(tp TopicPartition) (string, error) { return znode.OffsetPath(group, tp) }
 	err := decodeEach(ctx, r, partitions, path, func(tp TopicPartition, node Node) error {
-		offset, err := decodeOffset(node)
-		if err == nil {
+		offset, err := znode.ParseOffset(node.Data)
+		if offset != znode.NoOffset {
 			offsets[tp] = offset
 		}
 		return err
@@ -58,10 +46,12 @@ func (r Reader) GroupOffsets(ctx context.Context, group string) ([]Offset, error
 	if err != nil {
 		return nil, err
 	}
-	return r.OffsetsUnder(ctx, path+"/offsets")
+	offsets, err := r.OffsetsUnder(ctx, path+"/offsets")
+	return slices.DeleteFunc(offsets, func(o Offset) bool { return o.Offset == znode.NoOffset && o.Err == nil }), err
 }
 
 // OffsetsUnder is GroupOffsets for any tree of the form <root>/<topic>/<partition>.
+// It also lists the znodes that hold -1, which means no commit.
 func (r Reader) OffsetsUnder(ctx context.Context, root string) ([]Offset, error) {
 	nodes, err := r.partitionNodes(ctx, root)
 	if err != nil {
@@ -71,7 +61,7 @@ func (r Reader) OffsetsUnder(ctx context.Context, root string) ([]Offset, error)
 	for i, node := range nodes {
 		offset := Offset{Offset: -1, Path: node.Path, Stat: node.Stat}
 		if offset.TopicPartition, err = partitionAt(node.Path); err == nil {
-			offset.Offset, err = decodeOffset(node)
+			offset.Offset, err = znode.ParseOffset(node.Data)
 		}
 		if err != nil {
 			offset.Err = node.malformed(err)

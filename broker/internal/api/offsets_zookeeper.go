@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/znode"
@@ -14,18 +15,18 @@ import (
 )
 
 // commitToZooKeeper is OffsetCommit v0. Like Kafka, it drops the metadata and fences nobody.
-func (h *Handler) commitToZooKeeper(c *call, group string, offsets map[kafka.TopicPartition]offsetlog.Offset) error {
+func (h *Handler) commitToZooKeeper(c *call, group string, accepted map[kafka.TopicPartition]offsetlog.Offset) error {
 	ctx, cancel := c.within(patience)
 	defer cancel()
 	conn, err := h.zooKeeperFor(ctx, group)
 	if err != nil {
 		return err
 	}
-	positions := make(map[kafka.TopicPartition]int64, len(offsets))
-	for tp, offset := range offsets {
-		positions[tp] = offset.Offset
+	commits := make(map[kafka.TopicPartition]int64, len(accepted))
+	for tp, offset := range accepted {
+		commits[tp] = offset.Offset
 	}
-	return retriableIfLost(conn.CommitOffsets(ctx, group, "", positions))
+	return retriableIfLost(offsets.ZooKeeper{Conn: conn}.Write(ctx, group, offsets.At(commits)))
 }
 
 // fetchFromZooKeeper is OffsetFetch v0, which says "unknown partition" where there is no offset.
@@ -37,32 +38,21 @@ func (h *Handler) fetchFromZooKeeper(ctx context.Context, group string, partitio
 	fetched := fetchedOffsets{offsets: map[kafka.TopicPartition]offsetlog.Offset{}, failed: map[kafka.TopicPartition]error{}}
 	var existing []kafka.TopicPartition
 	for _, tp := range partitions {
-		if fetched.failed[tp] = kerr.UnknownTopicOrPartition; h.checkExists(tp) == nil {
+		fetched.failed[tp] = kerr.UnknownTopicOrPartition
+		if h.checkExists(tp) == nil {
 			existing = append(existing, tp)
 		}
 	}
-	positions, err := conn.Offsets(ctx, group, existing)
-	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
-		return fetchedOffsets{err: retriableIfLost(err)}
-	}
-	for _, tp := range existing {
-		if position, found := positions[tp]; found {
-			fetched.offsets[tp], fetched.failed[tp] = offsetlog.Offset{Offset: position}, nil
-		} else if err != nil {
-			fetched.failed[tp] = whyNoOffset(ctx, conn, group, tp)
+	for tp, result := range (offsets.ZooKeeper{Conn: conn}).Read(ctx, group, existing) {
+		// A damaged znode gets an error of its own: on "no offset" the consumer would skip or repeat records.
+		if result.State != offsets.NoCommit {
+			fetched.failed[tp] = retriableIfLost(result.Err)
+		}
+		if result.State == offsets.Committed {
+			fetched.offsets[tp] = offsetlog.Offset{Offset: result.Offset}
 		}
 	}
 	return fetched
-}
-
-// whyNoOffset tells a missing znode from a damaged one. Calling that "no offset" would make
-// the consumer skip or repeat records without a word.
-func whyNoOffset(ctx context.Context, conn *zkmeta.Conn, group string, tp kafka.TopicPartition) error {
-	_, err := conn.Offsets(ctx, group, []kafka.TopicPartition{tp})
-	if malformed, is := errors.AsType[*zkmeta.MalformedError](err); err == nil || is && string(malformed.Data) == "-1" {
-		return kerr.UnknownTopicOrPartition
-	}
-	return retriableIfLost(err)
 }
 
 func (h *Handler) zooKeeperFor(ctx context.Context, group string) (*zkmeta.Conn, error) {

@@ -54,8 +54,8 @@ func TestBadZnodesAreNamedAndTheRestGoOn(t *testing.T) {
 	s.put("empty/offsets/t/0", "", "minus/offsets/t/0", "-1", "text/offsets/t/0", "abc", "text/offsets/t/1", "7",
 		"ancient/offsets/t/1-0", "5", "idle/ids", "", "idle/owners/t", "")
 	testenv.Must(t, s.conn.Put(s.ctx, "/consumers/null/offsets/t/0", nil))
-	report := s.run(apply, Options{}, "ancient t--1 skip", "empty t-0 skip", "minus t-0 skip", "null t-0 skip", "text t-0 skip", "text t-1 copy")
-	wantIncomplete(t, report, "/consumers/ancient/offsets/t/1-0", "/consumers/empty/offsets/t/0", `"-1"`, "holds null", `"abc"`, "idle: It has no offsets")
+	report := s.run(apply, Options{}, "ancient t--1 skip", "empty t-0 skip", "null t-0 skip", "text t-0 skip", "text t-1 copy")
+	wantIncomplete(t, report, "/consumers/ancient/offsets/t/1-0", "/consumers/empty/offsets/t/0", "holds null", `"abc"`, "idle: It has no offsets")
 	s.wantKafka("text", offsets{"t-1": "7"})
 	s.wantKafka("minus", nil)
 	wantComplete(t, s.run(apply, Options{Groups: []string{"idle"}}))

@@ -109,6 +109,7 @@ func (l Layout) interpret(plural, singular []zkmeta.Offset) (positions, []fault)
 			switch {
 			case node.Err != nil:
 				faults = append(faults, fault{node.TopicPartition, node.Err.Error()})
+			case node.Offset == znode.NoOffset:
 			case rival == nil, l.Prefer == PreferSingular, l.Prefer == PreferNewer && node.Stat.Mzxid > rival.Stat.Mzxid:
 				chosen[node.TopicPartition] = node
 			case l.Prefer == "" && rival.Offset != node.Offset:

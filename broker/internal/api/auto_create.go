@@ -34,7 +34,8 @@ func (h *Handler) createWithDefaults(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = topics.Create(ctx, conn, topics.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor})
+	spec := topics.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor}
+	err = topics.CreateAll(ctx, conn, []topics.Spec{spec}, h.topicOptions(false))[0].Err
 	if err == nil {
 		h.Log.WithField("topic", name).Info("created a topic because a client asked for it")
 	}

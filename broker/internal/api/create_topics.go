@@ -33,7 +33,7 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 		if layers, err = h.readBrokerLayers(ctx, conn); err != nil {
 			return err
 		}
-		for j, outcome := range topics.CreateAll(ctx, conn, specs, req.ValidateOnly) {
+		for j, outcome := range topics.CreateAll(ctx, conn, specs, h.topicOptions(req.ValidateOnly)) {
 			i := asked[j]
 			created[i], configs[i], errs[i] = outcome.Topic, specs[j].Config, outcome.Err
 		}

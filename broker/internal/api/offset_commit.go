@@ -36,7 +36,11 @@ func (h *Handler) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Off
 
 	var code int16
 	if c.version == 0 {
-		code = h.code(h.commitToZooKeeper(c, req.Group, accepted))
+		err := h.checkRoomInZooKeeper(c, req.Group)
+		if err == nil {
+			err = h.commitToZooKeeper(c, req.Group, accepted)
+		}
+		code = h.code(err)
 	} else {
 		code = h.code(h.Groups.Commit(c.ctx, req.Group, groupCaller(req.MemberID, req.InstanceID, req.Generation), accepted))
 	}

@@ -23,9 +23,10 @@ type Config struct {
 	MaxSessionTimeout     time.Duration
 	InitialRebalanceDelay time.Duration
 	MaxGroupSize          int
+	MaxGroups             int
 }
 
-// DefaultConfig has Kafka's defaults, except that a group's size has a limit.
+// DefaultConfig has Kafka's defaults, except that groups have limits on their size and number.
 func DefaultConfig() Config {
 	return Config{
 		TopicPartitions:        50,
@@ -39,6 +40,7 @@ func DefaultConfig() Config {
 		MaxSessionTimeout:      30 * time.Minute,
 		InitialRebalanceDelay:  3 * time.Second,
 		MaxGroupSize:           10_000,
+		MaxGroups:              500_000,
 	}
 }
 
@@ -67,6 +69,8 @@ func (c *Config) Settings() settings.Table {
 			"How long an empty group waits for more members before its first rebalance."),
 		settings.Int("group.max.size", &c.MaxGroupSize, 1, math.MaxInt32,
 			"Most members in one group."),
+		settings.Int("gregor.max.groups", &c.MaxGroups, 1, math.MaxInt32,
+			"Most groups in the cluster. Each partition of __consumer_offsets takes an equal part, and then refuses new ones."),
 	}
 }
 

@@ -26,6 +26,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
@@ -58,6 +59,8 @@ type Coordinator struct {
 	locator *locator
 	log     logrus.FieldLogger
 	running sync.WaitGroup
+	// refusals keeps a flood of new groups from filling the log.
+	refusals *rate.Limiter
 
 	mu sync.RWMutex
 	// shards is nil once the coordinator is closed.
@@ -65,7 +68,7 @@ type Coordinator struct {
 }
 
 func newCoordinator(config Config, journal journal, log logrus.FieldLogger) *Coordinator {
-	return &Coordinator{config: config, journal: journal, log: log, shards: map[int32]*shard{}}
+	return &Coordinator{config: config, journal: journal, log: log, refusals: rate.NewLimiter(1, 1), shards: map[int32]*shard{}}
 }
 
 // Lead says that this broker leads a partition of the offsets topic, in the given epoch.

@@ -12,14 +12,20 @@ import (
 
 // Join puts a member in the group's next generation, and blocks until that is formed.
 func (c *Coordinator) Join(ctx context.Context, groupID string, req JoinRequest) JoinResult {
-	result, err := park(ctx, c, groupID, func(g *group, now time.Time, reply func(JoinResult)) { g.join(now, req, reply) })
+	result, err := park(ctx, c, groupID, func(s *shard, g *group, now time.Time, reply func(JoinResult)) {
+		if err := c.admit(s, g); err != nil {
+			reply(JoinResult{Err: err})
+			return
+		}
+		g.join(now, req, reply)
+	})
 	result.Err = cmp.Or(err, result.Err)
 	return result
 }
 
 // Sync returns a member's assignment, and blocks until the leader's has been stored.
 func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest) SyncResult {
-	result, err := park(ctx, c, groupID, func(g *group, now time.Time, reply func(SyncResult)) { g.sync(now, req, reply) })
+	result, err := park(ctx, c, groupID, func(_ *shard, g *group, now time.Time, reply func(SyncResult)) { g.sync(now, req, reply) })
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.RebalanceInProgress // Clients do not expect the other here.
 	}
@@ -29,11 +35,18 @@ func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest)
 
 // park runs a request that the group may answer later, and waits for the answer.
 func park[Result JoinResult | SyncResult](ctx context.Context, c *Coordinator, groupID string,
-	request func(g *group, now time.Time, reply func(Result)),
+	request func(s *shard, g *group, now time.Time, reply func(Result)),
 ) (none Result, err error) {
 	answer := make(chan Result, 1)
-	s, err := c.updateNamed(ctx, groupID, func(g *hostedGroup, now time.Time) error {
-		request(g.group, now, func(result Result) { answer <- result })
+	if groupID == "" {
+		return none, kerr.InvalidGroupID
+	}
+	s, err := c.shardOf(ctx, groupID)
+	if err != nil {
+		return none, err
+	}
+	err = s.update(groupID, func(g *hostedGroup, now time.Time) error {
+		request(s, g.group, now, func(result Result) { answer <- result })
 		return nil
 	})
 	if err != nil {

@@ -30,6 +30,9 @@ func (c *Coordinator) Commit(ctx context.Context, groupID string, caller Caller,
 		if err := g.allowCommit(now, caller); err != nil || len(entries) == 0 {
 			return appended{}, err
 		}
+		if err := c.admit(s, g.group); err != nil {
+			return appended{}, err
+		}
 		return s.write(g, entries)
 	})
 }

@@ -14,6 +14,11 @@ import (
 
 // AddPartitions grows a topic to total partitions. If added is nil, it places them itself.
 func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, validateOnly bool) error {
+	return AddPartitionsWith(ctx, conn, name, total, added, Options{ValidateOnly: validateOnly})
+}
+
+// AddPartitionsWith is AddPartitions within other limits than the default ones.
+func AddPartitionsWith(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, options Options) error {
 	for {
 		topic, err := readTopic(ctx, conn, name)
 		if err != nil {
@@ -23,7 +28,11 @@ func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total in
 		if err != nil {
 			return err
 		}
-		if topic, err = grow(topic, brokers, int(total), added); err != nil || validateOnly {
+		have := len(topic.Replicas)
+		if topic, err = grow(topic, brokers, int(total), added); err != nil {
+			return err
+		}
+		if err := checkRoomForPartitions(ctx, conn, int(total)-have, options); err != nil || options.ValidateOnly {
 			return err
 		}
 		if err := conn.UpdateTopic(ctx, topic); !errors.Is(err, zkmeta.ErrBadVersion) {

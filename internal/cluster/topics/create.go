@@ -37,15 +37,15 @@ type Outcome struct {
 
 // Create writes a new topic. The controller then gives it leaders; see AwaitLeaders.
 func Create(ctx context.Context, conn *zkmeta.Conn, spec Spec) (zkmeta.Topic, error) {
-	outcome := CreateAll(ctx, conn, []Spec{spec}, false)[0]
+	outcome := CreateAll(ctx, conn, []Spec{spec}, Options{})[0]
 	return outcome.Topic, outcome.Err
 }
 
 // CreateAll is Create for many topics, which together may have MaxPartitions. Each succeeds or fails alone.
-func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, validateOnly bool) []Outcome {
+func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, options Options) []Outcome {
 	const inFlight = 64
 	outcomes := make([]Outcome, len(specs))
-	site, err := survey(ctx, conn)
+	site, err := survey(ctx, conn, options)
 	var writes errgroup.Group
 	writes.SetLimit(inFlight)
 	for i, spec := range specs {
@@ -53,7 +53,7 @@ func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, validateOnl
 		if outcome.Err = err; err == nil {
 			outcome.Topic, outcome.Err = site.plan(spec)
 		}
-		if outcome.Err == nil && !validateOnly {
+		if outcome.Err == nil && !options.ValidateOnly {
 			writes.Go(func() error {
 				outcome.Err = explainWrite(conn.CreateTopic(ctx, outcome.Topic, spec.Config), spec.Name)
 				return nil
@@ -83,11 +83,12 @@ type site struct {
 	// start moves on from topic to topic, so that many small topics spread like one large one.
 	start   int
 	planned int
+	usage   usage
 }
 
 func fold(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
-func survey(ctx context.Context, conn *zkmeta.Conn) (*site, error) {
+func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, error) {
 	names, err := conn.TopicNames(ctx)
 	if errors.Is(err, zkmeta.ErrNoNode) {
 		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
@@ -97,6 +98,9 @@ func survey(ctx context.Context, conn *zkmeta.Conn) (*site, error) {
 	s := &site{names: make(map[string]string, len(names)), start: rand.IntN(1 << 20)}
 	for _, name := range names {
 		s.names[fold(name)] = name
+	}
+	if s.usage, err = measure(ctx, conn, names, options); err != nil {
+		return nil, err
 	}
 	if s.doomed, err = conn.DeleteRequests(ctx); err != nil {
 		return nil, err
@@ -115,6 +119,11 @@ func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	replicas, err := s.place(spec)
 	if err != nil {
 		return zkmeta.Topic{}, err
+	}
+	if spec.Name != kafka.OffsetsTopic { // Groups must work in a full cluster too.
+		if err := s.usage.add(1, len(replicas)); err != nil {
+			return zkmeta.Topic{}, err
+		}
 	}
 	s.names[fold(spec.Name)] = spec.Name
 	s.planned += len(replicas)

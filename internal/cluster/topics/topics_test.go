@@ -53,7 +53,7 @@ func TestManySmallTopicsSpreadLikeOneLargeOne(t *testing.T) {
 		specs = append(specs, topics.Spec{Name: fmt.Sprint("small", i), Partitions: 1, ReplicationFactor: 1})
 	}
 	specs = append(specs, topics.Spec{Name: "one-too-many", Partitions: topics.MaxPartitions, ReplicationFactor: 1})
-	outcomes := topics.CreateAll(testenv.Context(t), withoutController(t), specs, false)
+	outcomes := topics.CreateAll(testenv.Context(t), withoutController(t), specs, topics.Options{})
 	leads := map[int32]int{}
 	for _, outcome := range outcomes[:30] {
 		testenv.Must(t, outcome.Err)
@@ -102,4 +102,17 @@ func TestASettingFromAnotherKafkaIsNoObstacle(t *testing.T) {
 	if diff := cmp.Diff(map[string]string{"from.the.future": "1", "retention.ms": "1"}, config); diff != "" {
 		t.Error(diff)
 	}
+}
+
+func TestTheDefaultLimitCountsThePartitionsInZooKeeper(t *testing.T) {
+	ctx, conn := testenv.Context(t), withoutController(t)
+	for i, left := 0, topics.DefaultMaxClusterPartitions-3; left > 0; i++ {
+		count := min(left, topics.MaxPartitions)
+		_, err := topics.Create(ctx, conn, topics.Spec{Name: fmt.Sprint("large", i), Partitions: int32(count), ReplicationFactor: 1})
+		testenv.Must(t, err)
+		left -= count
+	}
+	_, err := topics.Create(ctx, conn, topics.Spec{Name: "more", Partitions: 1, ReplicationFactor: 1})
+	expectError(t, "create", err, kerr.PolicyViolation)
+	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.PolicyViolation)
 }

@@ -82,7 +82,7 @@ maxClientCnxns=0
 preAllocSize=4096
 admin.enableServer=false
 4lw.commands.whitelist=*
-`, port(z.Addr), filepath.Join(z.dir, "data")), 0o600)
+`, port(z.Addr), z.DataDir()), 0o600)
 	if err != nil {
 		return err
 	}
@@ -96,6 +96,9 @@ admin.enableServer=false
 	}
 	return err
 }
+
+// DataDir holds the snapshots and the transaction log, and so is what a backup copies.
+func (z *ZooKeeper) DataDir() string { return filepath.Join(z.dir, "data") }
 
 func (z *ZooKeeper) serving() error {
 	conn, err := net.Dial("tcp", z.Addr)

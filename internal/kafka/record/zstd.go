@@ -30,6 +30,9 @@ func compressZstd(dst, src []byte) (_ []byte, err error) {
 	return c.pump(dst, src, c.writer)
 }
 
+// zstdHeadroom is room for the largest block, 128 KiB, and for the decoder's wide copies.
+const zstdHeadroom = 129 << 10
+
 func decompressZstd(buffer, src []byte, limit int) ([]byte, error) {
 	if errZstdDecoder != nil {
 		return nil, errZstdDecoder
@@ -37,13 +40,16 @@ func decompressZstd(buffer, src []byte, limit int) ([]byte, error) {
 	buffer = slices.Grow(buffer, min(4*len(src), limit))
 	for {
 		plain, err := zstdDecoder.DecodeAll(src, buffer)
-		tooSmall := errors.Is(err, zstd.ErrDecoderSizeExceeded)
+		overran := errors.Is(err, zstd.ErrDecoderSizeExceeded)
+		// Inside a block, the decoder reports a full buffer as it reports bad data. So its error
+		// is believed only if the block had room.
+		cramped := err != nil && cap(buffer)-len(plain) < zstdHeadroom
 		switch {
-		case len(plain) > limit || tooSmall && cap(buffer) >= limit:
+		case len(plain) > limit || overran && cap(buffer) >= limit:
 			return nil, ErrExpandsTooFar
-		case !tooSmall:
+		case !overran && !cramped:
 			return plain, err
 		}
-		buffer = make([]byte, 0, enlarge(cap(buffer), limit))
+		buffer = make([]byte, 0, enlarge(cap(buffer), limit)+zstdHeadroom)
 	}
 }

@@ -21,6 +21,8 @@ type Range struct {
 
 	file    *disk.Handle
 	version uint32
+	// afterEmpty is the offset after the first batch if that holds no record, and otherwise 0.
+	afterEmpty int64
 }
 
 var errTruncated = fmt.Errorf("the log was truncated during the read: %w", kerr.NotLeaderForPartition)
@@ -108,6 +110,9 @@ func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, e
 	r := Range{
 		Position: int64(first.position), Size: int(min(available, maxBytes)),
 		FirstCut: maxBytes < int64(first.size), More: maxBytes < available || limit < upTo,
+	}
+	if first.empty {
+		r.afterEmpty = first.last + 1
 	}
 	if r.Size > 0 {
 		s.file.Hold()

@@ -22,7 +22,7 @@ func (s *segment) locate(offset int64) (extent, bool, error) {
 		return extent{}, false, err
 	}
 	batch := scanner.batch
-	return extent{batch.BaseOffset(), batch.LastOffset(), int32(scanner.position), int32(batch.Size())}, true, nil
+	return extent{batch.BaseOffset(), batch.LastOffset(), int32(scanner.position), int32(batch.Size()), batch.Count() == 0}, true, nil
 }
 
 // seek returns a scanner of headers that stands on the first batch that ends at or after an

@@ -46,6 +46,7 @@ type summary struct {
 type extent struct {
 	first, last    int64
 	position, size int32
+	empty          bool // compaction has taken all its records
 }
 
 func emptySummary(base int64) summary {
@@ -116,7 +117,7 @@ func (s *segment) advance(batch record.Batch, indexInterval int32) {
 	if len(s.recent) == remembered { // views still share the old array
 		s.recent = append(make([]extent, 0, remembered), s.recent[remembered/2:]...)
 	}
-	s.recent = append(s.recent, extent{s.nextOffset, batch.LastOffset(), int32(s.size), int32(batch.Size())})
+	s.recent = append(s.recent, extent{s.nextOffset, batch.LastOffset(), int32(s.size), int32(batch.Size()), batch.Count() == 0})
 	s.track(batch, s.size, indexInterval)
 	s.size += int64(batch.Size())
 }

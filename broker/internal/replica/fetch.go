@@ -193,7 +193,11 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 		return
 	}
 	result := &e.result
-	result.Records, result.Err = e.partition.log.Read(e.Offset, view.upTo, int(room), whole)
+	if e.session.isFollower() {
+		result.Records, result.Err = e.partition.log.Read(e.Offset, view.upTo, int(room), whole)
+	} else {
+		result.Records, result.Err = e.partition.log.ReadRecords(e.Offset, view.upTo, int(room), whole)
+	}
 	if result.Records.FirstCut {
 		result.release()
 	}

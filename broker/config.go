@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -126,6 +127,10 @@ func (c *Config) applyEra(values map[string]string) {
 	if _, given := values["unclean.leader.election.enable"]; !given {
 		c.topicDefaults.UncleanLeaderElection = era.ElectsUnclean()
 	}
+	if era.DefaultsToOneReplica() {
+		c.api.ReplicationFactor = cmp.Or(c.api.ReplicationFactor, 1)
+		c.topicDefaults.MinInSyncReplicas = cmp.Or(c.topicDefaults.MinInSyncReplicas, 1)
+	}
 	if warning := era.Warning(); warning != "" {
 		c.warnings = append(c.warnings, warning)
 	}
@@ -139,6 +144,9 @@ func (c *Config) validate() error {
 		return errors.New("zookeeper.set.acl needs credentials: set zookeeper.digest to user:password")
 	case c.plan.Secured() && !c.api.Era.HasSecurity():
 		return fmt.Errorf("gregor.era=%s has no TLS or SASL: use PLAINTEXT listeners", c.api.Era)
+	case len(c.logs.Dirs) == 0 && (c.quorum.isBroker() || c.quorum.dir == ""):
+		return errors.New("log.dirs is not set: name a directory that outlasts a reboot, such as log.dirs=/var/lib/gregor. " +
+			"Logs that Kafka's default left in /tmp/kafka-logs can be moved there")
 	}
 	return c.groups.Validate()
 }

@@ -11,7 +11,7 @@ import (
 
 func loadText(t *testing.T, text string, environment []string, overrides map[string]string) *Config {
 	t.Helper()
-	config, err := LoadConfig(testenv.WriteFile(t, "server.properties", text), environment, overrides)
+	config, err := LoadConfig(testenv.WriteFile(t, "server.properties", text+"\nlog.dirs=logs"), environment, overrides)
 	testenv.Must(t, err)
 	return config
 }
@@ -81,7 +81,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"authorizer.class.name=AclAuthorizer": "there are no ACLs",
 		"zookeeper.ssl.client.enable=true":    "not encrypted",
 	} {
-		_, err := LoadConfig(testenv.WriteFile(t, "server.properties", "zookeeper.connect=zk\n"+text), nil, nil)
+		_, err := LoadConfig(testenv.WriteFile(t, "server.properties", "zookeeper.connect=zk\nlog.dirs=logs\n"+text), nil, nil)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
@@ -101,6 +101,15 @@ func TestEra08ChangesTheDefaultsAndSaysSo(t *testing.T) {
 		got := [2]bool{config.replica.TruncateToHighWatermark, config.topicDefaults.UncleanLeaderElection}
 		if warned := strings.Contains(strings.Join(config.warnings, ""), "can lose"); got != want || warned != want[0] {
 			t.Errorf("%q: truncation and unclean election are %v, warned %t; want %v", text, got, warned, want)
+		}
+	}
+}
+
+func TestEra08HasOneReplicaUnlessToldOtherwise(t *testing.T) {
+	for text, want := range map[string]string{"": "", "gregor.era=0.8": "1", "gregor.era=0.8\ndefault.replication.factor=2\nmin.insync.replicas=2": "2"} {
+		config := loadText(t, "zookeeper.connect=zk\n"+text, nil, nil)
+		if factor, minISR := valueOf(config, "default.replication.factor"), valueOf(config, "min.insync.replicas"); factor != want || minISR != want {
+			t.Errorf("%q: got %q replicas and %q in sync, want %q", text, factor, minISR, want)
 		}
 	}
 }

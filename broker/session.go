@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/broker/internal/growth"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
@@ -81,6 +82,11 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 		repeat("take part in the controller's election", func() error { return b.controller.Run(ctx, conn) })
 	}
 	repeat("follow changes of settings", func() error { return b.configs.Follow(ctx, conn, b.id, b.replicas) })
+	grower := growth.Grower{
+		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0,
+		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,
+	}
+	repeat("add replicas to topics that have too few", func() error { return grower.Run(ctx, conn) })
 	tasks.Go(func() { b.replicas.Run(ctx, roles.Leader{Conn: conn}) })
 	select {
 	case <-conn.Lost():

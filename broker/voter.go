@@ -22,10 +22,10 @@ func (b *Broker) startVoter() (err error) {
 		return err
 	}
 	parent := q.dir
-	if parent == "" && len(b.config.logs.Dirs) > 0 {
+	if parent == "" {
 		parent = b.config.logs.Dirs[0]
 	}
-	if err := os.MkdirAll(parent, 0o750); err != nil {
+	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return fmt.Errorf("metadata.log.dir: %w", err)
 	}
 	b.voter, err = keeper.Start(keeper.Config{

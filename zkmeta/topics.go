@@ -20,6 +20,9 @@ type Topic struct {
 	Replicas [][]int32
 	// Adding and Removing say, by partition, which of the Replicas a reassignment is moving.
 	Adding, Removing map[int32][]int32
+	// GrowsUntil, unless 0, is the Unix time in milliseconds until which brokers that start are given
+	// replicas of the topic, up to three. It is set if nobody chose the replication factor.
+	GrowsUntil int64
 	// Version is the znode's.
 	Version int32
 }
@@ -40,10 +43,12 @@ type topicNode struct {
 	Partitions map[int32][]int32 `json:"partitions"`
 	Adding     map[int32][]int32 `json:"adding_replicas"`
 	Removing   map[int32][]int32 `json:"removing_replicas"`
+	GrowsUntil int64             `json:"gregor_grows_until_ms,omitempty"`
 }
 
 func encodeTopic(topic Topic) ([]byte, error) {
 	node := topicNode{Version: 2, Partitions: map[int32][]int32{}, Adding: nonEmpty(topic.Adding), Removing: nonEmpty(topic.Removing)}
+	node.GrowsUntil = topic.GrowsUntil
 	if !topic.ID.IsZero() {
 		node.Version, node.ID = 3, topic.ID.String()
 	}
@@ -83,7 +88,7 @@ func (node topicNode) topic(name string) (topic Topic, err error) {
 	if len(node.Partitions) == 0 {
 		return Topic{}, errors.New("it has no partitions")
 	}
-	topic = Topic{Name: name, Replicas: make([][]int32, len(node.Partitions))}
+	topic = Topic{Name: name, Replicas: make([][]int32, len(node.Partitions)), GrowsUntil: node.GrowsUntil}
 	for i := range topic.Replicas {
 		topic.Replicas[i] = node.Partitions[int32(i)]
 		if err := znode.CheckReplicas(topic.Replicas[i]); err != nil {

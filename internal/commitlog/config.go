@@ -27,7 +27,6 @@ type Config struct {
 // DefaultConfig returns the defaults.
 func DefaultConfig() Config {
 	return Config{
-		Dirs:                   []string{"/tmp/kafka-logs"},
 		RetentionCheckInterval: 5 * time.Minute,
 		CheckpointInterval:     5 * time.Second,
 		CleanerEnabled:         true,
@@ -43,7 +42,7 @@ func DefaultConfig() Config {
 func (c *Config) Settings() settings.Table {
 	return settings.Table{
 		settings.List("log.dir", &c.Dirs, "Used if log.dirs is not set."),
-		settings.List("log.dirs", &c.Dirs, "The directories that hold the logs, best one for each disk."),
+		settings.List("log.dirs", &c.Dirs, "The directories that hold the logs, best one for each disk. Required."),
 		settings.Millis("log.retention.check.interval.ms", &c.RetentionCheckInterval, 1, "How often old segments are looked for."),
 		settings.Millis("replica.high.watermark.checkpoint.interval.ms", &c.CheckpointInterval, 1, "How often the checkpoint files are written, if they changed."),
 		settings.Bool("log.cleaner.enable", &c.CleanerEnabled, "Compact the topics that ask for it, as __consumer_offsets does."),

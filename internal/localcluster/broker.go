@@ -100,7 +100,7 @@ func (b *Broker) launch() (*process.Process, error) {
 	if err := loopback.CheckFree(b.Addr); err != nil {
 		return nil, fmt.Errorf("%w; stop what has the port, or choose another", err)
 	}
-	if err := os.MkdirAll(b.dir, 0o750); err != nil {
+	if err := os.MkdirAll(b.dir, 0o700); err != nil {
 		return nil, err
 	}
 	properties := filepath.Join(b.dir, "server.properties")
@@ -119,16 +119,15 @@ func (b *Broker) launch() (*process.Process, error) {
 
 func (b *Broker) settings() map[string]string {
 	config := b.cluster.config
-	replicas := strconv.Itoa(min(3, config.Brokers))
 	values := map[string]string{
-		"broker.id":                        strconv.Itoa(int(b.ID)),
-		"listeners":                        "PLAINTEXT://" + b.Addr,
-		"log.dirs":                         b.LogDir,
-		"zookeeper.connect":                b.cluster.ZooKeeper,
-		"zookeeper.session.timeout.ms":     "6000",
-		"default.replication.factor":       replicas,
-		"offsets.topic.replication.factor": replicas,
-		"group.initial.rebalance.delay.ms": "0",
+		"broker.id":         strconv.Itoa(int(b.ID)),
+		"listeners":         "PLAINTEXT://" + b.Addr,
+		"log.dirs":          b.LogDir,
+		"zookeeper.connect": b.cluster.ZooKeeper,
+	}
+	if !config.Bare {
+		values["zookeeper.session.timeout.ms"] = "6000"
+		values["group.initial.rebalance.delay.ms"] = "0"
 	}
 	if config.Quorum > 0 {
 		b.useQuorum(values)

@@ -39,8 +39,10 @@ type Config struct {
 	// Quorum is how many of the first brokers are the keeper's voters, in place of either.
 	// Their ports for ZooKeeper's clients count up from KeeperPort.
 	Quorum int
-	// Settings go to every broker, over defaults that fit the size of the cluster. They cannot
-	// change a broker's id, address or directory, or its ZooKeeper.
+	// Bare leaves the brokers' own timeouts in force. Otherwise a dead broker is noticed sooner,
+	// and a new group starts without a delay.
+	Bare bool
+	// Settings go to every broker. They cannot change its id, address or directory, or its ZooKeeper.
 	Settings map[string]string
 	// BrokerSettings gives further settings to the broker that will listen on addr.
 	BrokerSettings func(id int32, addr string) map[string]string
@@ -126,7 +128,7 @@ func (c *Cluster) prepare() (err error) {
 		if c.Dir, err = filepath.Abs(c.Dir); err != nil {
 			return err
 		}
-		return os.MkdirAll(c.Dir, 0o750)
+		return os.MkdirAll(c.Dir, 0o700)
 	}
 	if c.Dir, err = os.MkdirTemp("", "gregor-"); err == nil {
 		c.cleanups = append(c.cleanups, func() error { return os.RemoveAll(c.Dir) })

@@ -6,7 +6,6 @@ package testcluster
 
 import (
 	"maps"
-	"strconv"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,7 +29,7 @@ type Cluster struct {
 // cluster gets its own.
 func Start(t testing.TB, brokers int, settings map[string]string) *Cluster {
 	t.Helper()
-	shared := map[string]string{"offsets.topic.replication.factor": strconv.Itoa(min(3, max(1, brokers)))}
+	shared := map[string]string{}
 	maps.Copy(shared, settings)
 	if shared["zookeeper.connect"] == "" {
 		shared["zookeeper.connect"] = zktest.Connect(t)

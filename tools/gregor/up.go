@@ -80,7 +80,7 @@ func listenForUp(c *cli.Context) (*console.Server, error) {
 
 // repeatWarnings shows what the brokers say of their settings only in their own log files.
 func repeatWarnings(config localcluster.Config) {
-	values := map[string]string{"zookeeper.connect": "127.0.0.1"} // Required, but never dialled.
+	values := map[string]string{"zookeeper.connect": "127.0.0.1", "log.dirs": config.Dir} // Required, but never used.
 	maps.Copy(values, config.Settings)
 	// The brokers have accepted the settings, so an error means only that they need the brokers' own.
 	if checked, err := broker.NewConfig(values); err == nil {

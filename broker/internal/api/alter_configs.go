@@ -89,7 +89,7 @@ func (h *Handler) incrementalAlterConfigs(c *call, req *kmsg.IncrementalAlterCon
 			// A list that is not overridden grows or shrinks from the value that it inherits.
 			inherited := layers.brokerEntries
 			if entity.Type == zkmeta.EntityTopics {
-				inherited = func() []configEntry { return layers.topicEntries(nil) }
+				inherited = func() []configEntry { return layers.topicEntries(nil, 0) }
 			}
 			return applyOperations(config, req.Resources[i].Configs, inherited)
 		})

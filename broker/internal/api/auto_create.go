@@ -34,10 +34,10 @@ func (h *Handler) createWithDefaults(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	spec := topics.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.ReplicationFactor}
-	err = topics.CreateAll(ctx, conn, []topics.Spec{spec}, h.topicOptions(false))[0].Err
-	if err == nil {
-		h.Log.WithField("topic", name).Info("created a topic because a client asked for it")
+	spec := topics.Spec{Name: name, Partitions: h.Config.NumPartitions, ReplicationFactor: h.Config.replicationFactor()}
+	created := topics.CreateAll(ctx, conn, []topics.Spec{spec}, h.topicOptions(false))[0]
+	if created.Err == nil {
+		h.Log.WithField("topic", name).Infof("created a topic because a client asked for it, with replication factor %d", len(created.Topic.Replicas[0]))
 	}
-	return err
+	return created.Err
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -35,6 +37,8 @@ func valueOf(entries []configEntry, name string) string {
 type brokerLayers struct {
 	defaults, static settings.Table
 	allBrokers, own  map[string]string
+	// replicas is the replication factor of the topic that is described, or else of a new one.
+	replicas int
 }
 
 func (h *Handler) readBrokerLayers(ctx context.Context, conn *zkmeta.Conn) (brokerLayers, error) {
@@ -43,7 +47,7 @@ func (h *Handler) readBrokerLayers(ctx context.Context, conn *zkmeta.Conn) (brok
 	if errors.Is(err, zkmeta.ErrMalformed) {
 		err = nil // It is not in force either.
 	}
-	return brokerLayers{h.DefaultSettings, h.Settings, configs[all], configs[own]}, err
+	return brokerLayers{h.DefaultSettings, h.Settings, configs[all], configs[own], placement.DefaultFactor(len(h.Metadata.View().Brokers()))}, err
 }
 
 // dynamicValues gives what ZooKeeper says about one of the broker's settings.
@@ -69,9 +73,20 @@ func (l brokerLayers) fixedValues(name string) []configValue {
 		if fallback.Get() == static.Get() {
 			values = nil
 		}
-		values = append(values, configValue{Name: name, Value: new(fallback.Get()), Source: kmsg.ConfigSourceDefaultConfig})
+		values = append(values, configValue{Name: name, Value: new(l.defaultOf(fallback)), Source: kmsg.ConfigSourceDefaultConfig})
 	}
 	return values
+}
+
+// defaultOf gives a number for the defaults that follow the cluster's size, since tools parse them.
+func (l brokerLayers) defaultOf(setting settings.Setting) string {
+	switch setting.Name {
+	case "default.replication.factor", "offsets.topic.replication.factor":
+		return strconv.Itoa(l.replicas)
+	case "min.insync.replicas":
+		return strconv.Itoa(int(topicconfig.MinISR(0, l.replicas)))
+	}
+	return setting.Get()
 }
 
 func (l brokerLayers) brokerEntries() []configEntry {
@@ -112,7 +127,8 @@ func (l brokerLayers) allBrokersEntries() []configEntry {
 	return entries
 }
 
-func (l brokerLayers) topicEntries(overrides map[string]string) []configEntry {
+func (l brokerLayers) topicEntries(overrides map[string]string, replicas int) []configEntry {
+	l.replicas = replicas
 	defaults := topicconfig.Default()
 	table := defaults.Settings()
 	entries := make([]configEntry, 0, len(table))

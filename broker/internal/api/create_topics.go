@@ -55,7 +55,7 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic, answer.ErrorCode, answer.ErrorMessage = topic.Topic, h.code(errs[i]), message(errs[i])
 		if errs[i] == nil {
-			describeNewTopic(&answer, created[i], layers.topicEntries(configs[i]))
+			describeNewTopic(&answer, created[i], layers.topicEntries(configs[i], len(created[i].Replicas[0])))
 			if !req.ValidateOnly {
 				answer.TopicID = created[i].ID
 			}
@@ -87,7 +87,7 @@ func (h *Handler) topicSpec(topic kmsg.CreateTopicsRequestTopic) (topics.Spec, e
 			spec.Partitions = h.Config.NumPartitions
 		}
 		if spec.ReplicationFactor == unspecified {
-			spec.ReplicationFactor = h.Config.ReplicationFactor
+			spec.ReplicationFactor = h.Config.replicationFactor()
 		}
 		return spec, nil
 	}

@@ -49,7 +49,7 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 		case entities[i].Type == zkmeta.EntityBrokers:
 			entries = layers.brokerEntries()
 		case wellFormed:
-			entries = layers.topicEntries(config)
+			entries = layers.topicEntries(config, h.replicasOf(r.ResourceName))
 		default:
 			err = topics.Refuse(kerr.InvalidConfig, "the znode /config/topics/%s is malformed; altering the settings replaces it", r.ResourceName)
 		}
@@ -62,6 +62,12 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 		resp.Resources = append(resp.Resources, answer)
 	}
 	return resp
+}
+
+// replicasOf counts the replicas of a topic's first partition.
+func (h *Handler) replicasOf(topic string) int {
+	first, _ := h.Metadata.View().Partition(kafka.TopicPartition{Topic: topic})
+	return len(first.Replicas)
 }
 
 // mergeRepeatedResources keeps a small request from asking for a huge response.

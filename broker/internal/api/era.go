@@ -23,6 +23,9 @@ const BrokerClientID = "gregor-broker-"
 // ElectsUnclean is the era's default for unclean.leader.election.enable.
 func (e Era) ElectsUnclean() bool { return e == Era08 }
 
+// DefaultsToOneReplica reports whether default.replication.factor and min.insync.replicas are 1 unless set.
+func (e Era) DefaultsToOneReplica() bool { return e == Era08 }
+
 // TruncatesToHighWatermark reports whether followers cut their logs as before leader epochs.
 func (e Era) TruncatesToHighWatermark() bool { return e == Era08 }
 

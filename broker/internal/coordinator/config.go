@@ -11,7 +11,7 @@ import (
 // Config holds the coordinator's settings.
 type Config struct {
 	TopicPartitions        int32
-	TopicReplicationFactor int16
+	TopicReplicationFactor int16 // 0: unset
 	TopicSegmentBytes      int32
 
 	CommitTimeout          time.Duration
@@ -26,11 +26,11 @@ type Config struct {
 	MaxGroups             int
 }
 
-// DefaultConfig has Kafka's defaults, except that groups have limits on their size and number.
+// DefaultConfig has Kafka's defaults, except that groups have limits on their size and number, and
+// that the offsets topic's replication factor is unset.
 func DefaultConfig() Config {
 	return Config{
 		TopicPartitions:        50,
-		TopicReplicationFactor: 3,
 		TopicSegmentBytes:      100 << 20,
 		CommitTimeout:          5 * time.Second,
 		MaxMetadataBytes:       4096,
@@ -50,7 +50,7 @@ func (c *Config) Settings() settings.Table {
 		settings.Int("offsets.topic.num.partitions", &c.TopicPartitions, 1, 10_000,
 			"Partitions of __consumer_offsets, when it is created."),
 		settings.Int("offsets.topic.replication.factor", &c.TopicReplicationFactor, 1, math.MaxInt16,
-			"Replicas of __consumer_offsets. It is not created, and groups wait, until that many brokers are up."),
+			"Replicas of __consumer_offsets. Groups wait until that many brokers are up. Unset: it starts on the brokers there are, and grows to three.").ZeroIsUnset(),
 		settings.Int("offsets.topic.segment.bytes", &c.TopicSegmentBytes, 14, math.MaxInt32,
 			"Segment size of __consumer_offsets, when it is created."),
 		settings.Millis("offsets.commit.timeout.ms", &c.CommitTimeout, 1,

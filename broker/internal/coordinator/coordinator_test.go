@@ -282,6 +282,7 @@ func TestAskingLeavesNoGroupBehind(t *testing.T) {
 
 func TestTheOffsetsTopicWaitsForEnoughBrokers(t *testing.T) {
 	withRig(t, func(r rig) {
+		r.config.TopicReplicationFactor = 3
 		cache, created := metadata.NewCache(), 0
 		r.locator = newLocator(cache, func(_ context.Context, name string, partitions int32, replicas int16, config map[string]string) error {
 			if created++; name != kafka.OffsetsTopic || partitions != 50 || replicas != 3 || config["cleanup.policy"] != "compact" {

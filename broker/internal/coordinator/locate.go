@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -58,8 +60,8 @@ func countPartitions(view *metadata.View) int32 {
 	return int32(len(topic.Partitions))
 }
 
-// EnsureOffsetsTopic asks for the offsets topic, and does not wait for its leaders. With too
-// few brokers it refuses, since the topic would keep its few replicas for ever.
+// EnsureOffsetsTopic asks for the offsets topic, and does not wait for its leaders. It
+// refuses while fewer brokers are up than a replication factor that the operator has set.
 func (c *Coordinator) EnsureOffsetsTopic(ctx context.Context) error {
 	if len(c.locator.metadata.View().Brokers()) == 0 { // So the topic may well exist.
 		return fmt.Errorf("%w: this broker has yet to hear from the controller", kerr.LeaderNotAvailable)
@@ -85,7 +87,8 @@ func (c *Coordinator) createOffsetsTopic(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.CommitTimeout)
 	defer cancel()
-	return c.locator.createTopic(ctx, kafka.OffsetsTopic, c.config.TopicPartitions, c.config.TopicReplicationFactor, map[string]string{
+	factor := cmp.Or(c.config.TopicReplicationFactor, topics.DefaultFactor)
+	return c.locator.createTopic(ctx, kafka.OffsetsTopic, c.config.TopicPartitions, factor, map[string]string{
 		"cleanup.policy":   "compact",
 		"compression.type": "producer",
 		"segment.bytes":    strconv.Itoa(int(c.config.TopicSegmentBytes)),

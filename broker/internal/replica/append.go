@@ -54,7 +54,7 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 		return Appended{}, kerr.NotLeaderForPartition
 	}
 	if options.AcksAll {
-		minISR = p.minISR
+		minISR = p.minISR()
 	}
 	if err := p.role.CheckAppend(minISR); err != nil {
 		return Appended{}, err
@@ -81,7 +81,7 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 func (a Appended) Notify(deadline time.Time, done func(error)) {
 	p := a.partition
 	p.mu.Lock()
-	settled, err := p.role.Acknowledge(a.leaderEpoch, a.NextOffset, p.minISR)
+	settled, err := p.role.Acknowledge(a.leaderEpoch, a.NextOffset, p.minISR())
 	if !settled {
 		p.acks.add(ack{leaderEpoch: a.leaderEpoch, nextOffset: a.NextOffset, deadline: deadline, done: done}, p.expireAcks)
 	}

@@ -73,6 +73,9 @@ func (m *Manager) assign(assigned control.Partition, configOf func(string) topic
 	}
 	m.changeRole(p, func() (newTerm bool) {
 		newTerm, result.Err = p.role.Assign(assigned.State, assigned.Replicas, time.Now())
+		if result.Err == nil {
+			p.replicationFactor = len(assigned.Replicas) - len(assigned.Adding)
+		}
 		result.LastEpoch, result.EndOffset = p.role.LastEpoch(), p.log.EndOffset()
 		return newTerm
 	})

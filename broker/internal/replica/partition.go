@@ -28,7 +28,8 @@ type partition struct {
 	// mu guards the rest, and is held for every write to the log, so none can outlive its role.
 	mu                                 sync.Mutex
 	role                               *role.Replica
-	minISR                             int32
+	minInSyncReplicas                  int32 // the setting; see minISR
+	replicationFactor                  int   // without the replicas that a reassignment is still adding
 	leaderThrottled, followerThrottled bool
 	diskFailed                         bool
 	setback                            setback
@@ -55,9 +56,14 @@ func (m *Manager) newPartition(log *commitlog.Log, config topicconfig.Config) *p
 
 func (p *partition) configure(config topicconfig.Config) {
 	self := p.manager.parts.BrokerID
-	p.minISR = config.MinInSyncReplicas
+	p.minInSyncReplicas = config.MinInSyncReplicas
 	p.leaderThrottled = config.LeaderThrottled.Contains(p.Partition, self)
 	p.followerThrottled = config.FollowerThrottled.Contains(p.Partition, self)
+}
+
+// minISR is the smallest ISR that accepts a write with acks=all.
+func (p *partition) minISR() int32 {
+	return topicconfig.MinISR(p.minInSyncReplicas, p.replicationFactor)
 }
 
 func (p *partition) logger() logrus.FieldLogger {
@@ -76,7 +82,7 @@ func (p *partition) update(change func()) {
 		close(p.changed)
 		p.changed = nil
 	}
-	settled := p.acks.takeSettled(p.role, p.minISR)
+	settled := p.acks.takeSettled(p.role, p.minISR())
 	p.mu.Unlock()
 	answer(settled)
 }

@@ -38,7 +38,7 @@ func (p *partition) addTo(stats *Stats) {
 	if p.role.UnderReplicated() {
 		stats.UnderReplicated++
 	}
-	if len(p.role.ISR()) < int(p.minISR) {
+	if len(p.role.ISR()) < int(p.minISR()) {
 		stats.UnderMinISR++
 	}
 }

@@ -24,7 +24,7 @@ func AddPartitionsWith(ctx context.Context, conn *zkmeta.Conn, name string, tota
 		if err != nil {
 			return err
 		}
-		brokers, err := liveBrokers(ctx, conn)
+		brokers, err := LiveBrokers(ctx, conn)
 		if err != nil {
 			return err
 		}

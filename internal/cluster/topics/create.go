@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
@@ -16,6 +17,15 @@ import (
 	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
+)
+
+const (
+	// DefaultFactor, as a Spec's ReplicationFactor, asks for a replica on each live broker, up to three.
+	DefaultFactor = -1
+	// growthPeriod is how long such a topic, if it got fewer, gains a replica on each broker that
+	// starts. It covers a broker that was down or slow to start. A broker that is added much later
+	// is not sent a large log unasked.
+	growthPeriod = 24 * time.Hour
 )
 
 // Spec describes a topic to create.
@@ -50,7 +60,8 @@ func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, options Opt
 	writes.SetLimit(inFlight)
 	for i, spec := range specs {
 		outcome := &outcomes[i]
-		if outcome.Err = err; err == nil {
+		outcome.Err = err
+		if err == nil {
 			outcome.Topic, outcome.Err = site.plan(spec)
 		}
 		if outcome.Err == nil && !options.ValidateOnly {
@@ -105,7 +116,7 @@ func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, err
 	if s.doomed, err = conn.DeleteRequests(ctx); err != nil {
 		return nil, err
 	}
-	s.brokers, err = liveBrokers(ctx, conn)
+	s.brokers, err = LiveBrokers(ctx, conn)
 	return s, err
 }
 
@@ -127,7 +138,12 @@ func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	}
 	s.names[fold(spec.Name)] = spec.Name
 	s.planned += len(replicas)
-	return zkmeta.Topic{Name: spec.Name, ID: kafka.NewID(), Replicas: replicas}, nil
+	topic := zkmeta.Topic{Name: spec.Name, ID: kafka.NewID(), Replicas: replicas}
+	// The offsets topic needs no mark: it grows at any age.
+	if len(spec.Replicas) == 0 && spec.ReplicationFactor == DefaultFactor && len(replicas[0]) < placement.MaxDefaultFactor && spec.Name != kafka.OffsetsTopic {
+		topic.GrowsUntil = time.Now().Add(growthPeriod).UnixMilli()
+	}
+	return topic, nil
 }
 
 func (s *site) place(spec Spec) ([][]int32, error) {
@@ -148,7 +164,11 @@ func (s *site) place(spec Spec) ([][]int32, error) {
 			brokers[i].Rack = ""
 		}
 	}
-	replicas, err := placement.Assign(brokers, 0, count, int(spec.ReplicationFactor), s.start+s.planned)
+	factor := int(spec.ReplicationFactor)
+	if factor == DefaultFactor {
+		factor = placement.DefaultFactor(len(brokers))
+	}
+	replicas, err := placement.Assign(brokers, 0, count, factor, s.start+s.planned)
 	if err != nil {
 		return nil, Refuse(kerr.InvalidReplicationFactor, "%v", err)
 	}

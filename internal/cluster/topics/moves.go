@@ -22,7 +22,7 @@ func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPar
 	if err != nil {
 		return err
 	}
-	brokers, err := liveBrokers(ctx, conn)
+	brokers, err := LiveBrokers(ctx, conn)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -62,8 +63,9 @@ func readTopic(ctx context.Context, conn *zkmeta.Conn, name string) (zkmeta.Topi
 	return topic, err
 }
 
-// liveBrokers leaves out a broker whose registration is malformed: nobody can reach it.
-func liveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, error) {
+// LiveBrokers lists where replicas can be placed. It leaves out a broker whose registration is
+// malformed: nobody can reach it.
+func LiveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, error) {
 	registered, err := conn.Brokers(ctx)
 	if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
 		return nil, err
@@ -75,16 +77,10 @@ func liveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, er
 	return brokers, nil
 }
 
-// CheckReplicas refuses an empty list, a negative id and a broker listed twice.
+// CheckReplicas is znode.CheckReplicas as a refusal that names the partition.
 func CheckReplicas(tp kafka.TopicPartition, replicas []int32) error {
-	sorted := slices.Sorted(slices.Values(replicas))
-	switch {
-	case len(sorted) == 0:
-		return Refuse(kerr.InvalidReplicaAssignment, "%s is given no replicas", tp)
-	case sorted[0] < 0:
-		return Refuse(kerr.InvalidReplicaAssignment, "%s is given the negative broker id %d", tp, sorted[0])
-	case len(slices.Compact(sorted)) != len(replicas):
-		return Refuse(kerr.InvalidReplicaAssignment, "%s is given a broker twice: %v", tp, replicas)
+	if err := znode.CheckReplicas(replicas); err != nil {
+		return Refuse(kerr.InvalidReplicaAssignment, "%s cannot be placed on %v: %v", tp, replicas, err)
 	}
 	return nil
 }

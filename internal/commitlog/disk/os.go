@@ -35,10 +35,10 @@ func (OS) Open(path string, create bool) (File, error) {
 
 // MkdirAll implements Disk.
 func (OS) MkdirAll(path string) error {
-	if os.Mkdir(path, 0o755) == nil { // the usual case, in one call
+	if os.Mkdir(path, 0o700) == nil { // the usual case, in one call
 		return nil
 	}
-	return os.MkdirAll(path, 0o755)
+	return os.MkdirAll(path, 0o700)
 }
 
 // List implements Disk. It follows symbolic links, which operators use to move a partition.

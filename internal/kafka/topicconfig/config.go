@@ -49,7 +49,7 @@ type Config struct {
 	TimestampAfter      time.Duration
 	DownConversion      bool
 
-	MinInSyncReplicas     int32
+	MinInSyncReplicas     int32 // 0: unset; see MinISR
 	UncleanLeaderElection bool
 	LeaderThrottled       Replicas
 	FollowerThrottled     Replicas
@@ -60,7 +60,19 @@ type Config struct {
 	FormatVersion   string
 }
 
-// Default returns Kafka's defaults.
+// MinISR is how many of a partition's replicas must be in sync for acks=all, given
+// min.insync.replicas, or 0 if that is unset. As in Kafka 3.9, it is never more than there are.
+func MinISR(configured int32, replicas int) int32 {
+	switch {
+	case configured > 0:
+		return min(configured, int32(replicas))
+	case replicas >= 3:
+		return 2
+	}
+	return 1
+}
+
+// Default returns Kafka's defaults, except that min.insync.replicas is unset.
 func Default() Config {
 	const day = 24 * time.Hour
 	return Config{
@@ -82,7 +94,6 @@ func Default() Config {
 		TimestampBefore:        settings.Forever,
 		TimestampAfter:         settings.Forever,
 		DownConversion:         true,
-		MinInSyncReplicas:      1,
 		FileDeleteDelay:        time.Minute,
 		FormatVersion:          "3.0-IV1",
 	}

@@ -27,7 +27,7 @@ func TestDefaultsAreKafkas(t *testing.T) {
 func TestEverySettingReadsWhatItPrintsAndHasABrokerName(t *testing.T) {
 	config := Default()
 	for _, setting := range config.Settings() {
-		if err := setting.Set(setting.Get()); err != nil || config != Default() {
+		if err := setting.Set(setting.Get()); err != nil && setting.Get() != "" || config != Default() {
 			t.Errorf("%s does not read back %q: %v", setting.Name, setting.Get(), err)
 		}
 		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == strings.Contains(setting.Name, "throttled") {

@@ -19,7 +19,7 @@ import (
 )
 
 // BrokerDefault, as a count of partitions or replicas, leaves the choice to the cluster.
-const BrokerDefault = -1
+const BrokerDefault = topics.DefaultFactor
 
 // Assignment gives the replicas of partitions, the preferred leader first.
 type Assignment = map[kafka.TopicPartition][]int32

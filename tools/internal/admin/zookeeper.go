@@ -22,12 +22,7 @@ type viaZooKeeper struct{ conn *zkmeta.Conn }
 func (z viaZooKeeper) Close() { z.conn.Close() }
 
 func (z viaZooKeeper) Brokers(ctx context.Context) ([]placement.Broker, error) {
-	registered, err := z.conn.Brokers(ctx)
-	brokers := make([]placement.Broker, len(registered))
-	for i, broker := range registered {
-		brokers[i] = placement.Broker{ID: broker.ID, Rack: broker.Rack}
-	}
-	return brokers, err
+	return topics.LiveBrokers(ctx, z.conn)
 }
 
 func (z viaZooKeeper) TopicNames(ctx context.Context) ([]string, error) {
@@ -85,13 +80,6 @@ func (z viaZooKeeper) Create(ctx context.Context, spec topics.Spec) error {
 	// The brokers' defaults are not in ZooKeeper: one partition, on up to three brokers.
 	if spec.Partitions == BrokerDefault {
 		spec.Partitions = 1
-	}
-	if spec.ReplicationFactor == BrokerDefault {
-		brokers, err := z.Brokers(ctx)
-		if err != nil {
-			return err
-		}
-		spec.ReplicationFactor = int16(min(3, max(1, len(brokers))))
 	}
 	_, err := topics.Create(ctx, z.conn, spec)
 	return err

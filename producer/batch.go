@@ -55,8 +55,9 @@ type batch struct {
 	arena []byte
 
 	state batchState
-	// sealed is set at the first send: from then on the records must not change.
-	sealed bool
+	// shipment is set for the first send, and from then on the records must not change. It is this
+	// batch, and those that have left the queue to share its state, its stamp and its outcome.
+	shipment shipment
 	// onWire can outlast the state sent, since a batch may time out while it awaits an answer.
 	onWire   bool
 	sentTo   int32
@@ -83,6 +84,13 @@ func (s shipment) size() (bytes int) {
 		bytes += b.size
 	}
 	return bytes
+}
+
+func (s shipment) count() (records int) {
+	for _, b := range s {
+		records += len(b.records)
+	}
+	return records
 }
 
 func (s shipment) entries(yield func(*entry) bool) {
@@ -121,7 +129,7 @@ func (b *batch) recycle() {
 }
 
 func (b *batch) accepts(size, batchSize int) bool {
-	return !b.sealed && b.state == waiting && b.size+size <= batchSize && len(b.records) < maxBatchRecords
+	return b.shipment == nil && b.state == waiting && b.size+size <= batchSize && len(b.records) < maxBatchRecords
 }
 
 // memory is the batch's share of buffer.memory.

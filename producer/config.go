@@ -51,7 +51,9 @@ type Config struct {
 	ClientID string
 
 	Acks Acks
-	// Idempotent lets brokers drop the duplicates that retries cause. It needs AcksAll and Kafka 0.11.
+	// Idempotent insists that brokers drop the duplicates that retries cause, which needs AcksAll and
+	// Kafka 0.11. Without it, AcksAll is idempotent wherever the broker and the topic allow.
+	// The setting enable.idempotence=false turns that off.
 	Idempotent bool
 	// Retries is how often a batch may be sent again. By default only DeliveryTimeout limits it.
 	Retries int
@@ -62,7 +64,7 @@ type Config struct {
 	// BatchSize is the bytes, before compression, that fill one partition's batch. A larger record goes alone.
 	BatchSize int
 	// MaxBatchSize lets batches that queue up behind a busy leader be sent as one, up to this many
-	// bytes. Zero makes BatchSize a strict limit, as it always is with Idempotent or AcksNone.
+	// bytes. Zero makes BatchSize a strict limit, as it always is with AcksNone.
 	MaxBatchSize int
 	// Linger is how long a batch that is not full waits for more records.
 	Linger time.Duration
@@ -84,16 +86,18 @@ type Config struct {
 
 	connection  route.Config
 	maxInFlight int
-	unknown     []settings.Unknown
+	// neverIdempotent is enable.idempotence=false.
+	neverIdempotent bool
+	unknown         []settings.Unknown
 }
 
-// DefaultConfig lacks only an address. It has Kafka's defaults of the ZooKeeper era: AcksLeader, no
-// idempotence, no compression and no linger. Batches are 16 KiB, or 256 KiB behind a busy leader, and
+// DefaultConfig lacks only an address. It has AcksAll, idempotence where that can be had, no
+// compression and no linger. Batches are 16 KiB, or 256 KiB behind a busy leader, and
 // requests 1 MiB. Send waits up to a minute for room in 32 MiB, and delivery may take two.
 func DefaultConfig() Config {
 	return Config{
 		ClientID:        "gregor-producer",
-		Acks:            AcksLeader,
+		Acks:            AcksAll,
 		Retries:         math.MaxInt32,
 		DeliveryTimeout: 2 * time.Minute,
 		Compression:     NoCompression,
@@ -122,11 +126,10 @@ func (c Config) limits() limits {
 	l := limits{
 		batchSize: min(c.BatchSize, c.MaxRequestSize), requestSize: c.MaxRequestSize,
 		retries: c.Retries, linger: c.Linger, backoff: c.connection.RetryBackoff,
-		deliveryTimeout: c.DeliveryTimeout, idempotent: c.Idempotent,
+		deliveryTimeout: c.DeliveryTimeout, idempotenceRequired: c.Idempotent,
+		idempotent: c.Idempotent || c.Acks == AcksAll && !c.neverIdempotent,
 	}
-	// Idempotent batches must be resent as they were, and acks=0 would never hear that a joined one
-	// was too large. Both are pipelined instead.
-	if !c.Idempotent && c.Acks != AcksNone {
+	if c.Acks != AcksNone { // It would never hear that a joined batch was too large.
 		l.joinedSize = min(c.MaxBatchSize, c.MaxRequestSize)
 	}
 	return l

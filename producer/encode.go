@@ -3,73 +3,51 @@ package producer
 import (
 	"fmt"
 	"math"
-	"time"
 
-	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
-// encoder puts shipments into sarama's types, in memory that it reuses for each request.
+// encoder turns shipments into bytes, in memory that it reuses for each request.
 type encoder struct {
-	records  []sarama.Record
-	pointers []*sarama.Record
+	codec   record.Codec
+	builder record.Builder
+	headers []record.Header
+	out     []byte
 }
 
-// recordBatch returns a batch that is valid until reset.
-func (e *encoder) recordBatch(s shipment, codec sarama.CompressionCodec) *sarama.RecordBatch {
-	start := len(e.records)
-	first := s[0].records[0].millis
-	latest := first
+// reset frees the bytes of the last request for the next.
+func (e *encoder) reset() { e.out = e.out[:0] }
+
+// encode returns a shipment in the format that a version of Produce takes. It is valid until reset.
+func (e *encoder) encode(s shipment, version int16) ([]byte, error) {
+	e.builder.Reset()
 	for entry := range s.entries {
-		latest = max(latest, entry.millis)
-		encoded := sarama.Record{
-			Key: entry.key, Value: entry.value,
-			OffsetDelta: int64(len(e.records) - start), TimestampDelta: time.Duration(entry.millis-first) * time.Millisecond,
-		}
-		for _, header := range entry.headers {
-			encoded.Headers = append(encoded.Headers, &sarama.RecordHeader{Key: append([]byte{}, header.Key...), Value: header.Value})
-		}
-		e.records = append(e.records, encoded)
-	}
-	for i := start; i < len(e.records); i++ {
-		e.pointers = append(e.pointers, &e.records[i])
-	}
-	batch := &sarama.RecordBatch{
-		Version: 2, Codec: codec, CompressionLevel: sarama.CompressionLevelDefault, PartitionLeaderEpoch: -1,
-		FirstTimestamp: time.UnixMilli(first), MaxTimestamp: time.UnixMilli(latest),
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-		LastOffsetDelta: int32(len(e.records) - start - 1), Records: e.pointers[start:],
-	}
-	if at := s[0].stamp; at.set {
-		batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = at.producerID, at.epoch, at.sequence
-	}
-	return batch
-}
-
-func (e *encoder) reset() {
-	clear(e.records)
-	clear(e.pointers)
-	e.records, e.pointers = e.records[:0], e.pointers[:0]
-}
-
-// messageSet encodes a shipment for a broker before 0.11.
-func messageSet(s shipment, version int16, codec record.Codec) ([]byte, error) {
-	var builder record.Builder
-	for entry := range s.entries {
-		if len(entry.headers) > 0 {
+		if len(entry.headers) > 0 && version < produceWithBatches {
 			return nil, fmt.Errorf("a record in the batch has headers, which need Kafka 0.11 or later: %w", kerr.UnsupportedForMessageFormat)
 		}
-		builder.Add(entry.millis, entry.key, entry.value, nil)
+		e.headers = e.headers[:0]
+		for _, header := range entry.headers {
+			e.headers = append(e.headers, record.Header{Key: []byte(header.Key), Value: header.Value})
+		}
+		e.builder.Add(entry.millis, entry.key, entry.value, e.headers)
 	}
-	built, err := builder.Finish(codec)
+	built, err := e.builder.Finish(e.codec)
 	if err != nil {
 		return nil, err
 	}
-	conversion := record.Conversion{MaxBytes: math.MaxInt32, AtLeastOne: true, MaxDecompressed: math.MaxInt32}
-	if version >= produceWithTimestamps {
-		conversion.Magic = 1
+	if version < produceWithBatches {
+		conversion := record.Conversion{MaxBytes: math.MaxInt32, AtLeastOne: true, MaxDecompressed: math.MaxInt32}
+		if version >= produceWithTimestamps {
+			conversion.Magic = 1
+		}
+		return record.AppendLegacy(nil, record.Batches(built), conversion)
 	}
-	return record.AppendLegacy(nil, record.Batches(built), conversion)
+	if at := s[0].stamp; at.set {
+		built.SetProducer(at.producerID, at.epoch, at.sequence)
+	}
+	start := len(e.out)
+	e.out = append(e.out, built...)
+	return e.out[start:], nil
 }

@@ -118,7 +118,7 @@ func TestFailoverLosesRepeatsAndReordersNothing(t *testing.T) {
 	for name, address := range map[string]func(*testcluster.Cluster) string{"ZooKeeper": viaZooKeeper, "Metadata": viaMetadata} {
 		t.Run(name, func(t *testing.T) {
 			c, ctx := testcluster.Start(t, 3, nil), testenv.Context(t)
-			c.CreateTopic("t", 1, 3, nil)
+			c.CreateTopic("t", 1, 3, map[string]string{"min.insync.replicas": "1"})
 			p := open(t, address(c), "enable.idempotence=true", "batch.size=300", "buffer.memory=30000")
 			var got receipts
 			var sent atomic.Int32

@@ -17,7 +17,8 @@ type limits struct {
 	retries         int
 	linger, backoff time.Duration
 	deliveryTimeout time.Duration
-	idempotent      bool
+	// idempotent stamps batches. Unless that is required, a partition that refuses stamps goes without.
+	idempotent, idempotenceRequired bool
 }
 
 // outbox holds every undelivered batch and decides which to send when. It does no I/O, reads no
@@ -33,11 +34,11 @@ type outbox struct {
 	opened, hurried uint64
 
 	producerID int64
-	// needsID is set when a partition has used up the epochs of producerID.
+	// needsID is set when there is no producerID yet, or a partition has used up its epochs.
 	needsID bool
 }
 
-// add buffers a record, and reports whether that opened a batch, which is news for the leader's link.
+// add buffers a record, and reports whether that opened a batch, which is news for the leader's sender.
 func (o *outbox) add(q *queue, record *Record, size int, done Callback, now time.Time) (opened bool) {
 	if count := len(q.batches); count > 0 && q.batches[count-1].accepts(size, o.batchSize) {
 		q.batches[count-1].add(record, size, done)
@@ -89,44 +90,35 @@ func (o *outbox) take(broker int32, now time.Time) (request []shipment, again ti
 			}
 			continue
 		}
-		next := q.withBacklog(b, o.joinedSize)
-		if size += next.size(); size > o.requestSize && len(request) > 0 {
-			o.busy = slices.Concat(o.busy[i:], o.busy[:i])
-			break
-		}
-		if o.idempotent && !q.stampBatch(b, o.producerID) {
+		if b.state == disputed && !q.startOver(o.producerID) || o.idempotent && o.producerID == noProducerID {
 			o.needsID = true
 			continue
 		}
-		for _, b := range next {
-			b.state, b.sealed, b.onWire, b.sentTo = sent, true, true, broker
+		q.join(b, &o.limits)
+		size += b.shipment.size()
+		if size > o.requestSize && len(request) > 0 {
+			o.busy = slices.Concat(o.busy[i:], o.busy[:i])
+			break
 		}
-		q.onWire += len(next)
-		request = append(request, next)
+		if o.idempotent && !q.plain {
+			q.stamp(b, o.producerID)
+		}
+		b.state, b.onWire, b.sentTo = sent, true, broker
+		q.onWire++
+		request = append(request, b.shipment)
 	}
 	return request, again
 }
 
 // answer takes the outcome of a shipment.
 func (o *outbox) answer(s shipment, result outcome, now time.Time) {
-	q := s.queue()
-	apart := len(s) > 1 && isTooLarge(result.err)
-	if apart { // The topic's limit is below ours. Nothing was written, so try with less.
-		q.refusedSize = s.size()
-	}
-	for _, b := range s {
-		q.onWire--
-		switch b.onWire = false; {
-		case b.state == finished: // It timed out meanwhile.
-			q.pipelined = false
-		case apart:
-			b.state = waiting
-		default:
-			q.answer(b, result, &o.limits, now)
-		}
-		if result.offset != NoOffset {
-			result.offset += int64(len(b.records))
-		}
+	q, b := s.queue(), s[0]
+	q.onWire--
+	b.onWire = false
+	if b.state == finished { // It timed out meanwhile.
+		q.pipelined = false
+	} else {
+		q.answer(b, result, &o.limits, now)
 	}
 	o.finished = q.popFinished(o.finished)
 }

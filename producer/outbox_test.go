@@ -87,7 +87,7 @@ func newSimulation(seed uint64, idempotent, lossy bool) *simulation {
 		logs: make([]modelLog, partitions), leaders: make([]int32, partitions),
 		sent: make([]uint32, partitions), results: make([][]Result, partitions), errs: make([][]error, partitions),
 	}
-	if !idempotent {
+	if seed/8%2 == 0 {
 		s.joinedSize = 400
 	}
 	if lossy {
@@ -132,7 +132,7 @@ func (s *simulation) handle(broker int, shipped parcel, faulty bool) outcome {
 		return withoutOffset(kerr.NotLeaderForPartition)
 	case faulty && roll == 0:
 		return withoutOffset(kerr.NotEnoughReplicas)
-	case faulty && roll == 1 && (s.lossy || len(shipped.shipment) > 1):
+	case faulty && roll == 1 && s.lossy && len(shipped.shipment) == 1, len(shipped.records) > 8:
 		return withoutOffset(kerr.MessageTooLarge)
 	}
 	result := s.logs[shipped.partition].append(shipped.stamp, shipped.records)

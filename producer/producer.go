@@ -2,12 +2,12 @@
 //
 // It finds leaders in ZooKeeper or through Metadata requests, batches records by partition, and
 // retries until a record is acknowledged or its time is up. Records sent to one partition are
-// written in the order of the calls to Send, whatever fails. A retry can write a record twice
-// unless Config.Idempotent is set.
+// written in the order of the calls to Send, whatever fails. By default each is written once,
+// wherever the broker and the topic have idempotence.
 package producer
 
 // The path of a record: Send copies it into a batch in its partition's queue, inside the outbox.
-// The link to the partition's leader takes due batches from the outbox, sends them, and hands the
+// The sender to the partition's leader takes due batches from the outbox, sends them, and hands the
 // answers back. One goroutine runs the callbacks of finished batches, and another follows the
 // routes and the clock. One mutex guards all that they share, and is never held across I/O or a
 // call to the user's code.
@@ -34,9 +34,9 @@ type Producer struct {
 	memory  *semaphore.Weighted
 	topics  sync.Map // Of *topic, by name.
 
-	mu     sync.Mutex
-	outbox outbox
-	links  map[int32]*link
+	mu      sync.Mutex
+	outbox  outbox
+	senders map[int32]*sender
 	// starving counts the calls to Send that wait for memory. Nothing lingers meanwhile.
 	starving int
 	closed   bool
@@ -46,7 +46,7 @@ type Producer struct {
 	accepting, running         context.Context
 	stopAccepting, stopRunning context.CancelFunc
 	workers                    sync.WaitGroup
-	closeOnce                  sync.Once
+	closeOnce, repeatsWarning  sync.Once
 }
 
 // New connects to the cluster. By default it gives a silent one up within ten seconds. The context
@@ -68,11 +68,12 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 	}
 	p := &Producer{
 		config: config, log: log, cluster: cluster, memory: semaphore.NewWeighted(config.BufferMemory),
-		links: map[int32]*link{}, reports: newReports(),
-		outbox: outbox{limits: config.limits()},
+		senders: map[int32]*sender{}, reports: newReports(),
+		outbox: outbox{limits: config.limits(), producerID: noProducerID},
 	}
 	if config.Idempotent {
-		if p.outbox.producerID, err = p.newProducerID(ctx); err != nil {
+		p.outbox.producerID, err = p.requireProducerID(ctx)
+		if err != nil {
 			cluster.Close()
 			return nil, err
 		}
@@ -125,7 +126,7 @@ func (p *Producer) Send(ctx context.Context, record Record, done Callback) error
 		if p.starving > 0 {
 			p.outbox.hurry()
 		}
-		p.wakeLink(q.leader)
+		p.wakeSender(q.leader)
 	}
 	return nil
 }
@@ -173,7 +174,7 @@ func (p *Producer) Close(ctx context.Context) (err error) {
 
 		p.mu.Lock()
 		p.outbox.failAll(errUndelivered)
-		p.stopRunning() // Under the lock, so that no link starts after the wait has begun.
+		p.stopRunning() // Under the lock, so that no sender starts after the wait has begun.
 		p.mu.Unlock()
 		p.workers.Wait()
 		p.cluster.Close()
@@ -185,7 +186,7 @@ func (p *Producer) Close(ctx context.Context) (err error) {
 
 var errUndelivered = fmt.Errorf("still undelivered, and %w", ErrClosed)
 
-// The timestamps that sarama can encode.
+// The timestamps that a time.Time can give in nanoseconds.
 var earliestTimestamp, latestTimestamp = time.Unix(0, 0), time.Unix(0, math.MaxInt64)
 
 func (p *Producer) check(record *Record, size int) error {

@@ -299,7 +299,7 @@ func TestBadConfigs(t *testing.T) {
 	for phrase, change := range map[string]func(*producer.Config) error{
 		"DefaultConfig":        func(c *producer.Config) error { *c = producer.Config{ZooKeeper: c.ZooKeeper}; return nil },
 		"zookeeper.connect or": func(c *producer.Config) error { c.ZooKeeper = ""; return nil },
-		"needs acks=all":       func(c *producer.Config) error { c.Idempotent = true; return nil },
+		"needs acks=all":       func(c *producer.Config) error { c.Acks, c.Idempotent = producer.AcksLeader, true; return nil },
 		"want 0, 1, or all":    func(c *producer.Config) error { c.Acks = 2; return nil },
 		"gzip, snappy":         func(c *producer.Config) error { c.Compression = "brotli"; return nil },
 		`codec="GZIP"`:         func(c *producer.Config) error { c.Compression = "GZIP"; return nil },

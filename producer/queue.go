@@ -28,7 +28,7 @@ type stamp struct {
 // queue is one partition's undelivered batches, oldest first. It keeps them in order:
 //
 //   - Without idempotence, one shipment at a time is on the wire.
-//   - With it, up to five single batches are, since the broker refuses any that would leave a gap. But a broker
+//   - With it, up to five are, since the broker refuses any that would leave a gap. But a broker
 //     that does not know the producer takes any sequence number, so batches go one at a time until
 //     the present leader has acknowledged one.
 //   - A batch is resent unchanged, and leaves the queue only after all those before it.
@@ -41,6 +41,8 @@ type queue struct {
 	onWire    int
 	pipelined bool
 	next      stamp // For the next batch that has none.
+	// plain is set once the broker has refused a stamp, for the topic's format or the user's rights.
+	plain bool
 	// refusedSize is that of the last joined shipment that was too large for the broker.
 	refusedSize int
 
@@ -86,41 +88,49 @@ func (q *queue) candidate() *batch {
 	return firstDisputed
 }
 
-// withBacklog joins the candidate with the batches behind it, up to a size. With one shipment on the
-// wire, the partition's throughput would otherwise be batch.size for each round trip.
-func (q *queue) withBacklog(first *batch, limit int) shipment {
+// join makes a batch's shipment from it and the backlog behind it, up to a size. A partition's
+// throughput would otherwise be a few times batch.size for each round trip.
+func (q *queue) join(first *batch, limits *limits) {
+	if first.shipment != nil {
+		return
+	}
+	limit := limits.joinedSize
 	if q.refusedSize > 0 {
 		limit = min(limit, q.refusedSize/2)
 	}
-	backlog := q.batches[slices.Index(q.batches, first):]
-	joined, size, records := 1, first.size, len(first.records)
-	for _, b := range backlog[1:] {
+	latest := first.opened.Add(limits.deliveryTimeout / 10) // They all time out with the first.
+	start := slices.Index(q.batches, first)
+	end, size, records := start+1, first.size, len(first.records)
+	for _, b := range q.batches[end:] {
 		size, records = size+b.size, records+len(b.records)
-		if b.state != waiting || size > limit || records > maxBatchRecords {
+		if b.shipment != nil || b.state != waiting || b.opened.After(latest) || size > limit || records > maxBatchRecords {
 			break
 		}
-		joined++
+		end++
 	}
-	return slices.Clone(backlog[:joined])
+	first.shipment = slices.Clone(q.batches[start:end])
+	q.batches = slices.Delete(q.batches, start+1, end)
 }
 
-// stampBatch numbers a batch that is about to be sent. It fails if that needs a new producer id.
-func (q *queue) stampBatch(b *batch, producerID int64) bool {
-	if b.state == disputed && !q.startOver(producerID) {
-		return false
-	}
+// split undoes join, for a shipment that the broker does not have.
+func (q *queue) split(first *batch) {
+	q.batches = slices.Insert(q.batches, slices.Index(q.batches, first)+1, first.shipment[1:]...)
+	first.state, first.stamp, first.shipment = waiting, stamp{}, nil
+}
+
+// stamp numbers a shipment that is about to be sent, unless it has its number.
+func (q *queue) stamp(b *batch, producerID int64) {
 	if !q.next.set {
 		q.next = stamp{set: true, producerID: producerID}
 	}
 	if !b.stamp.set {
 		b.stamp = q.next
-		q.next.sequence = (q.next.sequence + int32(len(b.records))) & math.MaxInt32
+		q.next.sequence = (q.next.sequence + int32(b.shipment.count())) & math.MaxInt32
 	}
-	return true
 }
 
 // startOver moves to a new epoch, in which the broker expects sequence number 0 again and refuses
-// any straggler from the old one.
+// any straggler from the old one. It fails if that needs a new producer id.
 func (q *queue) startOver(producerID int64) bool {
 	switch {
 	case q.next.epoch < math.MaxInt16-1:
@@ -130,9 +140,9 @@ func (q *queue) startOver(producerID int64) bool {
 	default:
 		return false
 	}
-	for _, b := range q.batches {
+	for _, b := range slices.Clone(q.window()) {
 		if b.state == disputed {
-			b.state, b.stamp = waiting, stamp{}
+			q.split(b)
 		}
 	}
 	return true
@@ -147,7 +157,7 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 	if result.err == nil {
 		b.state, b.outcome = finished, result
 		q.movedAt, q.obstacle = now, nil
-		if b == q.batches[0] && b.stamp.set && b.sentTo == q.leader {
+		if b == q.batches[0] && b.stamp.set && !q.plain && b.sentTo == q.leader {
 			q.pipelined = true
 		}
 		return
@@ -156,6 +166,16 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 	switch {
 	case b.stamp.set && errs.IsAny(result.err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID):
 		q.dispute(b, limits, now)
+	case b.stamp.set && !limits.idempotenceRequired && refusesStamps(result.err):
+		q.plain = true
+		q.dispute(b, limits, now)
+	case isTooLarge(result.err) && len(b.shipment) > 1: // The topic's limit is below ours, so try with less.
+		q.refusedSize = b.shipment.size()
+		if b.stamp.set {
+			q.dispute(b, limits, now)
+		} else {
+			q.split(b)
+		}
 	case route.Retriable(result.err) && b.failures < limits.retries:
 		b.state, b.failures = waiting, b.failures+1
 		q.obstacle, q.retryAt = result.err, now.Add(limits.backoff)
@@ -164,6 +184,10 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 	default:
 		q.fail(b, result.err)
 	}
+}
+
+func refusesStamps(err error) bool {
+	return errs.IsAny(err, kerr.UnsupportedForMessageFormat, kerr.ClusterAuthorizationFailed, kerr.UnsupportedVersion)
 }
 
 func isTooLarge(err error) bool {
@@ -228,14 +252,23 @@ func (q *queue) failOpenedBefore(limit time.Time, err error) {
 // popFinished moves the finished batches at the front to the list.
 func (q *queue) popFinished(list []finishedBatch) []finishedBatch {
 	for len(q.batches) > 0 && q.batches[0].state == finished {
-		list = append(list, finishedBatch{batch: q.batches[0], reusable: !q.batches[0].onWire})
+		first := q.batches[0]
+		list = append(list, finishedBatch{batch: first, reusable: !first.onWire})
+		for i := 1; i < len(first.shipment); i++ {
+			b, before := first.shipment[i], first.shipment[i-1]
+			b.outcome = before.outcome
+			if b.outcome.offset != NoOffset {
+				b.outcome.offset += int64(len(before.records))
+			}
+			list = append(list, finishedBatch{batch: b, reusable: !first.onWire})
+		}
 		q.batches[0] = nil
 		q.batches = q.batches[1:]
 	}
 	return list
 }
 
-// finishedBatch awaits its callbacks. It is not reusable while a link still refers to it.
+// finishedBatch awaits its callbacks. It is not reusable while a sender still refers to it.
 type finishedBatch struct {
 	*batch
 	reusable bool

@@ -1,18 +1,16 @@
 package producer
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/client/route"
-	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // Versions of Produce that added something we use.
@@ -23,116 +21,86 @@ const (
 )
 
 // send puts one request on the wire, and sees to it that its shipments are answered.
-func (l *link) send(ctx context.Context, conn *route.Conn, shipments []shipment) {
-	version, err := l.produceVersion(conn)
-	switch {
-	case err != nil:
-	case version < produceWithBatches:
-		err = l.sendMessageSets(ctx, conn, version, shipments)
-	default:
-		err = l.sendBatches(conn, version, shipments)
-	}
+func (w *sender) send(conn *route.Conn, shipments []shipment) {
+	version, err := w.produceVersion(conn)
 	if err != nil {
-		l.answerAll(shipments, err)
+		w.answerAll(shipments, err)
+		return
 	}
-}
-
-func (l *link) answerAll(shipments []shipment, err error) {
-	l.answer(shipments, func(*queue) outcome { return withoutOffset(err) })
-}
-
-func (l *link) produceVersion(conn *route.Conn) (int16, error) {
-	version, err := conn.Version(kmsg.Produce, 0, produceWithZstd)
-	switch {
-	case err != nil:
-		return 0, err
-	case l.config.Compression == Zstd && version < produceWithZstd:
-		return 0, fmt.Errorf("compression.type=zstd needs Kafka 2.1 or later: %w", kerr.UnsupportedCompressionType)
-	case l.config.Idempotent && version < produceWithBatches:
-		return 0, fmt.Errorf("enable.idempotence=true needs Kafka 0.11 or later: %w", kerr.UnsupportedVersion)
-	}
-	return version, nil
-}
-
-func (l *link) timeoutMillis() int32 {
-	return int32(min(l.config.connection.RequestTimeout.Milliseconds(), math.MaxInt32))
-}
-
-func (l *link) codec() int8 { return int8(slices.Index(compressions, l.config.Compression)) }
-
-// sendBatches does not wait for the answer. If it returns an error, the shipments were not answered.
-func (l *link) sendBatches(conn *route.Conn, version int16, shipments []shipment) error {
-	request := &sarama.ProduceRequest{Version: version, RequiredAcks: sarama.RequiredAcks(l.config.Acks), Timeout: l.timeoutMillis()}
-	defer l.encoder.reset()
-	for _, s := range shipments {
-		request.AddBatch(s.queue().Topic, s.queue().Partition, l.encoder.recordBatch(s, sarama.CompressionCodec(l.codec())))
-	}
-	err := conn.Produce(request, func(response *sarama.ProduceResponse, err error) {
-		if err != nil {
-			l.answerAll(shipments, err)
-			return
-		}
-		l.answer(shipments, func(q *queue) outcome {
-			block := response.GetBlock(q.Topic, q.Partition)
-			if block == nil {
-				return withoutOffset(route.ErrLeftOut)
+	request, unsent := w.encode(shipments, version)
+	answer := func(response *kmsg.ProduceResponse, err error) {
+		outcomes := outcomesOf(response)
+		w.answer(shipments, func(q *queue) outcome {
+			if failure := cmp.Or(unsent[q], err); failure != nil || w.config.Acks == AcksNone {
+				return withoutOffset(failure)
 			}
-			return outcome{offset: block.Offset, appendTime: block.Timestamp, err: route.Err(block.Err)}
+			if result, answered := outcomes[q.TopicPartition]; answered {
+				return result
+			}
+			return withoutOffset(route.ErrLeftOut)
 		})
-	})
-	if err == nil && l.config.Acks == AcksNone {
-		l.answerAll(shipments, nil)
 	}
-	return err
+	if len(request.Topics) > 0 {
+		err = conn.Produce(request, answer)
+	}
+	if len(request.Topics) == 0 || err != nil || w.config.Acks == AcksNone {
+		answer(&kmsg.ProduceResponse{}, err)
+	}
 }
 
-// sendMessageSets serves brokers before 0.11, and waits for the answer. It does without sarama,
-// which can neither wrap a compressed set for a caller nor write 0.8's kind of lz4.
-func (l *link) sendMessageSets(ctx context.Context, conn *route.Conn, version int16, shipments []shipment) error {
-	request := &kmsg.ProduceRequest{Version: version, Acks: int16(l.config.Acks), TimeoutMillis: l.timeoutMillis()}
-	unencoded := map[*queue]error{}
+// encode makes a request of the shipments that the version can carry, and says why of the others.
+func (w *sender) encode(shipments []shipment, version int16) (request *kmsg.ProduceRequest, unsent map[*queue]error) {
+	timeout := int32(min(w.config.connection.RequestTimeout.Milliseconds(), math.MaxInt32))
+	request, unsent = &kmsg.ProduceRequest{Version: version, Acks: int16(w.config.Acks), TimeoutMillis: timeout}, map[*queue]error{}
+	places := map[string]int{}
+	w.encoder.reset()
 	for _, s := range shipments {
 		q := s.queue()
-		set, err := messageSet(s, version, record.Codec(l.codec()))
+		records, err := w.encoder.encode(s, version)
+		if s[0].stamp.set && version < produceWithBatches {
+			err = errOldForIdempotence
+		}
 		if err != nil {
-			unencoded[q] = err
+			unsent[q] = err
 			continue
 		}
-		i := slices.IndexFunc(request.Topics, func(t kmsg.ProduceRequestTopic) bool { return t.Topic == q.Topic })
-		if i < 0 {
-			i, request.Topics = len(request.Topics), append(request.Topics, kmsg.ProduceRequestTopic{Topic: q.Topic})
+		place, listed := places[q.Topic]
+		if !listed {
+			place = len(request.Topics)
+			places[q.Topic] = place
+			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: q.Topic})
 		}
-		request.Topics[i].Partitions = append(request.Topics[i].Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.Partition, Records: set})
+		topic := &request.Topics[place]
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.Partition, Records: records})
 	}
-	var response *kmsg.ProduceResponse
-	if len(request.Topics) > 0 {
-		answer, err := conn.Request(ctx, request)
-		if err != nil {
-			return err
-		}
-		response = answer.(*kmsg.ProduceResponse)
-	}
-	l.answer(shipments, func(q *queue) outcome {
-		if err := unencoded[q]; err != nil || l.config.Acks == AcksNone {
-			return withoutOffset(err)
-		}
-		return findOutcome(response, q)
-	})
-	return nil
+	return request, unsent
 }
 
-func findOutcome(response *kmsg.ProduceResponse, q *queue) outcome {
+func outcomesOf(response *kmsg.ProduceResponse) map[kafka.TopicPartition]outcome {
+	outcomes := map[kafka.TopicPartition]outcome{}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
-			if topic.Topic != q.Topic || partition.Partition != q.Partition {
-				continue
-			}
 			result := outcome{offset: partition.BaseOffset, err: kerr.ErrorForCode(partition.ErrorCode)}
 			if partition.LogAppendTime >= 0 {
 				result.appendTime = time.UnixMilli(partition.LogAppendTime)
 			}
-			return result
+			outcomes[kafka.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}] = result
 		}
 	}
-	return withoutOffset(route.ErrLeftOut)
+	return outcomes
+}
+
+func (w *sender) answerAll(shipments []shipment, err error) {
+	w.answer(shipments, func(*queue) outcome { return withoutOffset(err) })
+}
+
+func (w *sender) produceVersion(conn *route.Conn) (int16, error) {
+	version, err := conn.Version(kmsg.Produce, 0, produceWithZstd)
+	switch {
+	case err != nil:
+		return 0, err
+	case w.config.Compression == Zstd && version < produceWithZstd:
+		return 0, fmt.Errorf("compression.type=zstd needs Kafka 2.1 or later: %w", kerr.UnsupportedCompressionType)
+	}
+	return version, nil
 }

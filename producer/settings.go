@@ -34,14 +34,14 @@ func (c *Config) Apply(values map[string]string) error {
 	return nil
 }
 
-// largestRequest stays below the 100 MiB that sarama encodes and that brokers accept by default.
+// largestRequest stays below the 100 MiB that brokers accept by default.
 const largestRequest = 96 << 20
 
 func (c *Config) ownSettings() settings.Table {
 	return settings.Table{
 		c.acksSetting("request.required.acks", "Kafka 0.8's name for acks."),
 		c.acksSetting("acks", "Who must have a record before it is delivered: nobody, the leader, or all in-sync replicas."),
-		settings.Bool("enable.idempotence", &c.Idempotent, "Have brokers drop the duplicates that retries cause. Implies acks=all."),
+		c.idempotenceSetting(),
 		settings.Int("retries", &c.Retries, 0, math.MaxInt32, "How often a batch may be sent again."),
 		settings.Millis("delivery.timeout.ms", &c.DeliveryTimeout, 1, "The longest time from Send to the callback."),
 		settings.Choice("compression.codec", &c.Compression, compressions, "Kafka 0.8's name for compression.type."),
@@ -62,7 +62,7 @@ func (c *Config) acksSetting(name, doc string) settings.Setting {
 	values := map[string]Acks{"0": AcksNone, "1": AcksLeader, "-1": AcksAll, "all": AcksAll}
 	return settings.Setting{
 		Name: name, Doc: doc, Accepts: "0, 1, or all (also -1)",
-		Get: func() string { return strconv.Itoa(int(c.Acks)) },
+		Get: func() string { return strings.Replace(strconv.Itoa(int(c.Acks)), "-1", "all", 1) },
 		Set: func(value string) error {
 			acks, known := values[strings.ToLower(value)]
 			if !known {
@@ -72,6 +72,28 @@ func (c *Config) acksSetting(name, doc string) settings.Setting {
 			return nil
 		},
 	}
+}
+
+func (c *Config) idempotenceSetting() settings.Setting {
+	setting := settings.Bool("enable.idempotence", &c.Idempotent,
+		"Have brokers drop the duplicates that retries cause. Unset: with acks=all, wherever they can. True makes it an error if they cannot.")
+	get, set := setting.Get, setting.Set
+	setting.Get = func() string {
+		if !c.Idempotent && !c.neverIdempotent {
+			return ""
+		}
+		return get()
+	}
+	setting.Set = func(value string) error {
+		if value == "" {
+			c.Idempotent, c.neverIdempotent = false, false
+			return nil
+		}
+		err := set(value)
+		c.neverIdempotent = !c.Idempotent
+		return err
+	}
+	return setting
 }
 
 func (c *Config) partitionerSetting() settings.Setting {

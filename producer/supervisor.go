@@ -53,7 +53,7 @@ func (p *Producer) expire(now time.Time) error {
 	return nil
 }
 
-// followRoutes keeps one link to each live broker and a leader on each queue. The channel closes when that is due again.
+// followRoutes keeps one sender to each live broker and a leader on each queue. The channel closes when that is due again.
 func (p *Producer) followRoutes() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,15 +62,15 @@ func (p *Producer) followRoutes() <-chan struct{} {
 		return changed
 	}
 	brokers := p.cluster.Brokers()
-	for id, l := range p.links {
+	for id, l := range p.senders {
 		if !slices.Contains(brokers, l.broker) {
 			l.stop() // Frees the batches that a frozen broker would hold until the request timeout.
-			delete(p.links, id)
+			delete(p.senders, id)
 		}
 	}
 	for _, broker := range brokers {
-		if p.links[broker.ID] == nil {
-			p.links[broker.ID] = p.startLink(broker)
+		if p.senders[broker.ID] == nil {
+			p.senders[broker.ID] = p.startSender(broker)
 		}
 	}
 	for _, known := range p.topics.Range {
@@ -80,15 +80,15 @@ func (p *Producer) followRoutes() <-chan struct{} {
 	return changed
 }
 
-// wakeLink and wakeAll are called under the lock.
-func (p *Producer) wakeLink(broker int32) {
-	if l := p.links[broker]; l != nil {
+// wakeSender and wakeAll are called under the lock.
+func (p *Producer) wakeSender(broker int32) {
+	if l := p.senders[broker]; l != nil {
 		wait.Wake(l.wake)
 	}
 }
 
 func (p *Producer) wakeAll() {
-	for _, l := range p.links {
+	for _, l := range p.senders {
 		wait.Wake(l.wake)
 	}
 }

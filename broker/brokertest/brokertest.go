@@ -118,6 +118,7 @@ func (c *Cluster) Restart(id int32) {
 	m.running, err = broker.Start(ctx, config, c.log.WithField("broker", id))
 	c.must(err)
 	c.must(m.running.Ready(ctx))
+	m.addr = m.running.Addr() // The settings may have named another.
 }
 
 // Stop shuts the broker down after it has handed its partitions to other brokers.
@@ -148,7 +149,7 @@ func (c *Cluster) stop(ctx context.Context, id int32) {
 	m.running = nil
 }
 
-// Addr is the host:port where the broker listens.
+// Addr is the host:port at which clients reach the broker.
 func (c *Cluster) Addr(id int32) string {
 	c.t.Helper()
 	return c.member(id).addr

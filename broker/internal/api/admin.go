@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
-	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -25,7 +25,7 @@ func (h *Handler) administer(c *call, change func(context.Context, *zkmeta.Conn)
 		return err
 	}
 	if err = change(ctx, conn); errors.Is(err, zkmeta.ErrSessionLost) {
-		return topics.Refuse(kerr.RequestTimedOut, "%v; the change may or may not have been made", err)
+		return kafka.Refuse(kerr.RequestTimedOut, "%v; the change may or may not have been made", err)
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (h *Handler) awaitEffects(c *call, timeoutMillis int32, errs []error, shows
 	defer cancel()
 	for i := range errs {
 		if errs[i] == nil && h.Metadata.Await(ctx, func(view *metadata.View) bool { return shows(view, i) }) != nil {
-			errs[i] = topics.Refuse(kerr.RequestTimedOut, "the change was accepted, but has not taken effect within %d ms", timeoutMillis)
+			errs[i] = kafka.Refuse(kerr.RequestTimedOut, "the change was accepted, but has not taken effect within %d ms", timeoutMillis)
 		}
 	}
 	// The client's next request may go to any broker.

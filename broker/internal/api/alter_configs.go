@@ -11,6 +11,7 @@ import (
 
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -27,18 +28,18 @@ func (r resource) entity() (zkmeta.Entity, error) {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
 		return zkmeta.TopicEntity(r.name), nil
 	case r.kind != kmsg.ConfigResourceTypeBroker:
-		return zkmeta.Entity{}, topics.Refuse(kerr.InvalidRequest, "only topics and brokers have settings, not resources of type %d", r.kind)
+		return zkmeta.Entity{}, kafka.Refuse(kerr.InvalidRequest, "only topics and brokers have settings, not resources of type %d", r.kind)
 	case r.name == "":
 		return zkmeta.BrokerEntity(-1), nil
 	case err != nil:
-		return zkmeta.Entity{}, topics.Refuse(kerr.InvalidRequest, "%q is not a broker id", r.name)
+		return zkmeta.Entity{}, kafka.Refuse(kerr.InvalidRequest, "%q is not a broker id", r.name)
 	default:
 		return zkmeta.BrokerEntity(int32(id)), nil
 	}
 }
 
 func errNullValue(name string) error {
-	return topics.Refuse(kerr.InvalidConfig, "%s is given a null value", name)
+	return kafka.Refuse(kerr.InvalidConfig, "%s is given a null value", name)
 }
 
 // alterConfigs replaces all of a resource's settings.
@@ -108,7 +109,7 @@ func applyOperations(config map[string]string, operations []kmsg.IncrementalAlte
 	for _, op := range operations {
 		switch {
 		case seen[op.Name]:
-			return topics.Refuse(kerr.InvalidRequest, "%s is named more than once", op.Name)
+			return kafka.Refuse(kerr.InvalidRequest, "%s is named more than once", op.Name)
 		case op.Op == kmsg.IncrementalAlterConfigOpDelete:
 			delete(config, op.Name)
 		case op.Value == nil:
@@ -116,9 +117,9 @@ func applyOperations(config map[string]string, operations []kmsg.IncrementalAlte
 		case op.Op == kmsg.IncrementalAlterConfigOpSet:
 			config[op.Name] = *op.Value
 		case op.Op != kmsg.IncrementalAlterConfigOpAppend && op.Op != kmsg.IncrementalAlterConfigOpSubtract:
-			return topics.Refuse(kerr.InvalidRequest, "there is no operation %d", op.Op)
+			return kafka.Refuse(kerr.InvalidRequest, "there is no operation %d", op.Op)
 		case !topicconfig.IsList(strings.TrimPrefix(op.Name, "log.")):
-			return topics.Refuse(kerr.InvalidConfig, "%s is not a list, so nothing can be appended or subtracted", op.Name)
+			return kafka.Refuse(kerr.InvalidConfig, "%s is not a list, so nothing can be appended or subtracted", op.Name)
 		default:
 			list, overridden := config[op.Name]
 			if !overridden {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -93,12 +94,12 @@ func (h *Handler) topicSpec(topic kmsg.CreateTopicsRequestTopic) (topics.Spec, e
 	}
 
 	if spec.Partitions != unspecified || spec.ReplicationFactor != unspecified {
-		return spec, topics.Refuse(kerr.InvalidRequest, "give either the replicas, or the number of partitions and the replication factor")
+		return spec, kafka.Refuse(kerr.InvalidRequest, "give either the replicas, or the number of partitions and the replication factor")
 	}
 	spec.Replicas = make([][]int32, len(topic.ReplicaAssignment))
 	for _, assigned := range topic.ReplicaAssignment {
 		if assigned.Partition < 0 || int(assigned.Partition) >= len(spec.Replicas) || spec.Replicas[assigned.Partition] != nil {
-			return spec, topics.Refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered 0 to %d, each once", len(spec.Replicas)-1)
+			return spec, kafka.Refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered 0 to %d, each once", len(spec.Replicas)-1)
 		}
 		spec.Replicas[assigned.Partition] = assigned.Replicas
 	}

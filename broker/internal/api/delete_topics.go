@@ -58,11 +58,11 @@ func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic)
 	id := kafka.ID(topic.TopicID)
 	switch {
 	case !h.Controller.DeletesTopics() && c.version < 3:
-		return topics.Refuse(kerr.InvalidRequest, "delete.topic.enable is false")
+		return kafka.Refuse(kerr.InvalidRequest, "delete.topic.enable is false")
 	case !h.Controller.DeletesTopics():
-		return topics.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
+		return kafka.Refuse(kerr.TopicDeletionDisabled, "delete.topic.enable is false")
 	case (topic.Topic == nil) == id.IsZero():
-		return topics.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
+		return kafka.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
 	case topic.Topic != nil:
 		return nil
 	}
@@ -75,5 +75,5 @@ func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic)
 }
 
 func errUnknownTopicID(id kafka.ID) error {
-	return topics.Refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
+	return kafka.Refuse(kerr.UnknownTopicID, "no topic has the id %s", id)
 }

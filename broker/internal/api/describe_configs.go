@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -51,7 +50,7 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 		case wellFormed:
 			entries = layers.topicEntries(config, h.replicasOf(r.ResourceName))
 		default:
-			err = topics.Refuse(kerr.InvalidConfig, "the znode /config/topics/%s is malformed; altering the settings replaces it", r.ResourceName)
+			err = kafka.Refuse(kerr.InvalidConfig, "the znode /config/topics/%s is malformed; altering the settings replaces it", r.ResourceName)
 		}
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: h.code(err), ErrorMessage: message(err)}
 		for _, entry := range entries {
@@ -96,15 +95,15 @@ func (h *Handler) describable(r resource) (zkmeta.Entity, error) {
 		return entity, err
 	case entity.Type == zkmeta.EntityBrokers:
 		if r.name != "" && r.name != zkmeta.BrokerEntity(h.BrokerID).Name {
-			return entity, topics.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %s for its own settings", h.BrokerID, r.name)
+			return entity, kafka.Refuse(kerr.InvalidRequest, "this is broker %d; ask broker %s for its own settings", h.BrokerID, r.name)
 		}
 		return entity, nil
 	}
 	if err := kafka.ValidateTopic(r.name); err != nil {
-		return entity, topics.Refuse(kerr.InvalidTopicException, "%v", err)
+		return entity, kafka.Refuse(kerr.InvalidTopicException, "%v", err)
 	}
 	if _, exists := h.Metadata.View().Topic(r.name); !exists {
-		return entity, topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
+		return entity, kafka.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", r.name)
 	}
 	return entity, nil
 }

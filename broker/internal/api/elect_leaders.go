@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -25,7 +24,7 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 	}
 
 	var outcomes map[kafka.TopicPartition]error
-	err := topics.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
+	err := kafka.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
 	if req.ElectionType == preferred || req.ElectionType == unclean {
 		ctx, cancel := c.within(patience)
 		defer cancel()

@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // onceEach remembers what a request has named, so that naming something large many times
@@ -31,4 +31,4 @@ func refuseRepeats[T any, K comparable](items []T, key func(T) K) []error {
 	return errs
 }
 
-var errRepeated = topics.Refuse(kerr.InvalidRequest, "it is named more than once in the request")
+var errRepeated = kafka.Refuse(kerr.InvalidRequest, "it is named more than once in the request")

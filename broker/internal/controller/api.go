@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -15,7 +14,7 @@ import (
 // cannot be reached must not hold it up for longer.
 const propagationTimeout = 2 * time.Second
 
-var errNotController = topics.Refuse(kerr.NotController, "this broker is not the controller")
+var errNotController = kafka.Refuse(kerr.NotController, "this broker is not the controller")
 
 // ControlledShutdown moves leadership away from a broker, and returns what it still leads.
 func (c *Controller) ControlledShutdown(ctx context.Context, id int32, epoch int64) ([]kafka.TopicPartition, error) {

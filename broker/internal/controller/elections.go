@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/cluster/roles"
-	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -19,9 +18,9 @@ func (m *Machine) ElectPreferred(tp kafka.TopicPartition) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case p.state.Leader == p.replicas[0]:
-		return topics.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
+		return kafka.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
 	case p.state.Leader == zkmeta.NoLeader || !m.steady(p).has(p.replicas[0]):
-		return topics.Refuse(kerr.PreferredLeaderNotAvailable, "broker %d, the preferred leader of %s, is not in sync", p.replicas[0], tp)
+		return kafka.Refuse(kerr.PreferredLeaderNotAvailable, "broker %d, the preferred leader of %s, is not in sync", p.replicas[0], tp)
 	}
 	p.preferred = true
 	m.review(p)
@@ -35,9 +34,9 @@ func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case p.state.Leader != zkmeta.NoLeader:
-		return topics.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
+		return kafka.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
 	case !m.hasUsableReplica(p):
-		return topics.Refuse(kerr.EligibleLeadersNotAvailable, "no replica of %s is up", tp)
+		return kafka.Refuse(kerr.EligibleLeadersNotAvailable, "no replica of %s is up", tp)
 	}
 	p.unclean = true
 	m.review(p)
@@ -91,9 +90,9 @@ func (m *Machine) ShutDown(id int32, epoch int64) error {
 	b := m.brokers[id]
 	switch {
 	case b == nil:
-		return topics.Refuse(kerr.BrokerNotAvailable, "broker %d is not registered", id)
+		return kafka.Refuse(kerr.BrokerNotAvailable, "broker %d is not registered", id)
 	case epoch != b.Epoch:
-		return topics.Refuse(kerr.StaleBrokerEpoch, "broker %d has epoch %d, not %d", id, b.Epoch, epoch)
+		return kafka.Refuse(kerr.StaleBrokerEpoch, "broker %d has epoch %d, not %d", id, b.Epoch, epoch)
 	case b.leaving:
 		return nil
 	}

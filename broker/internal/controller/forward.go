@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gregor/gregor/internal/cluster/roles"
-	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -28,7 +28,7 @@ func (c *Controller) forward(ctx context.Context, req request) (r response, err 
 	case errors.Is(err, zkmeta.ErrTooLarge):
 		return r, errTooManyPartitions
 	case errors.Is(err, zkmeta.ErrSessionLost):
-		return r, topics.Refuse(kerr.NotController, "the controller cannot be reached from this broker: %v", err)
+		return r, kafka.Refuse(kerr.NotController, "the controller cannot be reached from this broker: %v", err)
 	case err != nil:
 		return r, err
 	default:
@@ -36,7 +36,7 @@ func (c *Controller) forward(ctx context.Context, req request) (r response, err 
 	}
 }
 
-var errTooManyPartitions = topics.Refuse(kerr.NotController, "the request or its answer is too large to be passed on; name fewer partitions")
+var errTooManyPartitions = kafka.Refuse(kerr.NotController, "the request or its answer is too large to be passed on; name fewer partitions")
 
 // serveForwarded carries out the requests that come through ZooKeeper, until ctx ends.
 func (t *term) serveForwarded(ctx context.Context) error {

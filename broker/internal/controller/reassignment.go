@@ -106,7 +106,7 @@ func (m *Machine) Reassign(tp kafka.TopicPartition, target []int32) error {
 	case p == nil:
 		return unknownPartition(tp)
 	case target == nil && !p.intended().moving():
-		return topics.Refuse(kerr.NoReassignmentInProgress, "%s is not being reassigned", tp)
+		return kafka.Refuse(kerr.NoReassignmentInProgress, "%s is not being reassigned", tp)
 	case target == nil:
 		if target = p.unmoved; !p.unmoved.sameAs(p.intended().origin()) {
 			target = p.intended().origin()
@@ -117,7 +117,7 @@ func (m *Machine) Reassign(tp kafka.TopicPartition, target []int32) error {
 	}
 	for _, id := range target {
 		if m.brokers[id] == nil && !p.replicas.has(id) {
-			return topics.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
+			return kafka.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
 		}
 	}
 	if m.unreadable.has(tp.Topic) {
@@ -128,11 +128,11 @@ func (m *Machine) Reassign(tp kafka.TopicPartition, target []int32) error {
 }
 
 func unwritableTopic(name string) error {
-	return topics.Refuse(kerr.InvalidTopicException, "the znode of topic %q is malformed or cannot be written", name)
+	return kafka.Refuse(kerr.InvalidTopicException, "the znode of topic %q is malformed or cannot be written", name)
 }
 
 func unknownPartition(tp kafka.TopicPartition) error {
-	return topics.Refuse(kerr.UnknownTopicOrPartition, "partition %s does not exist", tp)
+	return kafka.Refuse(kerr.UnknownTopicOrPartition, "partition %s does not exist", tp)
 }
 
 func (m *Machine) aim(p *partition, target brokerSet) {

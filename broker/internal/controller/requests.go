@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/control"
-	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -66,7 +65,7 @@ func (f *responseError) err() error {
 	if f == nil {
 		return nil
 	}
-	return topics.Refuse(cmp.Or(kerr.TypedErrorForCode(f.Code), kerr.UnknownServerError), "%s", f.Message)
+	return kafka.Refuse(cmp.Or(kerr.TypedErrorForCode(f.Code), kerr.UnknownServerError), "%s", f.Message)
 }
 
 // start applies a request. The response is not final until finish.
@@ -114,7 +113,7 @@ func (m *Machine) finish(req request, r response) response {
 		case req.Kind == kindReassign && m.unreadable.has(e.Topic):
 			r.Partitions[i].Error = errorOf(unwritableTopic(e.Topic))
 		case p.needsElection(req.Kind): // The ISR changed meanwhile, or a replica has yet to answer.
-			underWay := topics.Refuse(kerr.RequestTimedOut, "the election for %s is still under way", p)
+			underWay := kafka.Refuse(kerr.RequestTimedOut, "the election for %s is still under way", p)
 			r.Partitions[i].Error = errorOf(cmp.Or(m.elect(req.Kind, e.TopicPartition), underWay))
 		}
 	}

@@ -134,7 +134,7 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, er
 	state, known := c.table.topic(topic)
 	if !known {
 		if err := kafka.ValidateTopic(topic); err != nil {
-			return nil, invalidTopicError{err}
+			return nil, kafka.Refuse(kerr.InvalidTopicException, "%v", err)
 		}
 		if err := c.await(ctx, query{topics: []string{topic}}); err != nil {
 			return nil, err

@@ -74,11 +74,11 @@ func fetchOffsets(ctx context.Context, conn *Conn, group string, partitions []ka
 	for _, tp := range partitions {
 		request.AddPartition(tp.Topic, tp.Partition)
 	}
-	response, err := Call(ctx, conn, (*sarama.Broker).FetchOffset, request)
+	response, err := call(ctx, conn, (*sarama.Broker).FetchOffset, request)
 	if err != nil {
 		return offsets, err
 	}
-	if err := Err(response.Err); err != nil {
+	if err := errorOf(response.Err); err != nil {
 		return offsets, fmt.Errorf("read the offsets of group %s: %w", group, err)
 	}
 	failed := PartitionErrors{}
@@ -93,7 +93,7 @@ func fetchOffsets(ctx context.Context, conn *Conn, group string, partitions []ka
 			switch {
 			case block.Err == sarama.ErrUnknownTopicOrPartition: // Old brokers' way to say "no commit".
 			case block.Err != sarama.ErrNoError:
-				failed[tp] = Err(block.Err)
+				failed[tp] = errorOf(block.Err)
 			case block.Offset >= 0:
 				offsets[tp] = Committed{Offset: block.Offset, Metadata: block.Metadata}
 			}
@@ -151,7 +151,7 @@ func (c *Cluster) commit(ctx context.Context, group string, member Member, offse
 		for _, tp := range partitions {
 			request.AddBlock(tp.Topic, tp.Partition, offsets[tp].Offset, unknownEpoch, sarama.ReceiveTime, offsets[tp].Metadata)
 		}
-		response, err := Call(ctx, conn, (*sarama.Broker).CommitOffset, request)
+		response, err := call(ctx, conn, (*sarama.Broker).CommitOffset, request)
 		if err != nil {
 			return err
 		}
@@ -162,7 +162,7 @@ func (c *Cluster) commit(ctx context.Context, group string, member Member, offse
 			case code == sarama.ErrUnknownTopicOrPartition:
 				failed[tp] = missingError("the coordinator knows no such partition")
 			case code != sarama.ErrNoError:
-				failed[tp] = Err(code)
+				failed[tp] = errorOf(code)
 			}
 		}
 		return failed.orNil()

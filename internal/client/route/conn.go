@@ -14,13 +14,6 @@ import (
 	"github.com/gregor/gregor/internal/client/wire"
 )
 
-// MaxInFlight is how many Produce requests a Conn can pipeline. Brokers recognise a producer's
-// duplicates among its last five batches.
-const MaxInFlight = 5
-
-// produceGrace lets a broker that waited out the request timeout for its followers say so.
-const produceGrace = time.Second
-
 // Conn is a sarama connection to one broker, for one user at a time. The socket is wire's, which
 // adds what sarama lacks: negotiated versions and cancellation.
 type Conn struct {
@@ -30,6 +23,8 @@ type Conn struct {
 	sarama         *sarama.Broker
 	requestTimeout time.Duration
 	idleSince      time.Time
+	throttle       throttle
+	pipeline       *pipeline // Nil until the first Produce.
 }
 
 // Dial opens a connection that the caller owns and closes. It is for those who have no Cluster.
@@ -42,7 +37,6 @@ func Dial(ctx context.Context, dialer wire.Dialer, broker Broker, requestTimeout
 	config.ClientID = dialer.ClientID
 	config.Version = sarama.MaxVersion // Each request is given its own, negotiated version.
 	config.ApiVersionsRequest = false
-	config.Net.MaxOpenRequests = MaxInFlight
 	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, dialled{socket.Socket()}
 	config.MetricRegistry = noMetrics{config.MetricRegistry}
 
@@ -66,6 +60,9 @@ func (c *Conn) Broken() bool { return c.wire.Closed() }
 // Close ends a connection that came from Dial, and waits for the callbacks of Produce.
 func (c *Conn) Close() {
 	c.Abort()
+	if c.pipeline != nil {
+		c.pipeline.close()
+	}
 	_ = c.sarama.Close() // It only stops sarama's goroutine; the socket is closed already.
 }
 
@@ -79,16 +76,34 @@ func (c *Conn) Version(key kmsg.Key, least, most int16) (int16, error) {
 func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	var wait time.Duration
 	switch request := request.(type) {
-	case *kmsg.ProduceRequest:
-		wait = produceGrace
 	case *kmsg.FetchRequest:
 		wait = millis(request.MaxWaitMillis)
 	case *kmsg.JoinGroupRequest:
 		wait = millis(max(request.SessionTimeoutMillis, request.RebalanceTimeoutMillis))
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, extend(c.requestTimeout, wait), errNoAnswer)
+	ctx, cancel := context.WithTimeoutCause(ctx, extend(c.timeout(), wait), errNoAnswer)
 	defer cancel()
-	return c.wire.Request(ctx, request)
+	response, err := c.wire.Request(ctx, request)
+	if err == nil {
+		c.throttle.note(response)
+	}
+	return response, err
+}
+
+// timeout is how long a request that is sent now may take.
+func (c *Conn) timeout() time.Duration { return extend(c.requestTimeout, c.Throttled()) }
+
+// LoginDue reports whether RenewLogin has work to do. Only Produce leaves that call to its user.
+func (c *Conn) LoginDue() bool { return c.wire.LoginDue() }
+
+// RenewLogin logs in again if the session is near its end. No answer may be outstanding.
+func (c *Conn) RenewLogin(ctx context.Context) error {
+	if !c.LoginDue() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timeout(), errNoAnswer)
+	defer cancel()
+	return c.wire.RenewLogin(ctx)
 }
 
 // Ask is Request at the highest version, up to newest, that the broker serves.
@@ -105,10 +120,13 @@ func Ask[Response kmsg.Response](ctx context.Context, conn *Conn, request kmsg.R
 	return answer.(Response), nil
 }
 
-// Call makes one of sarama.Broker's calls, as in Call(ctx, conn, (*sarama.Broker).GetMetadata, request).
+// call makes one of sarama.Broker's calls, as in call(ctx, conn, (*sarama.Broker).GetMetadata, request).
 // It ends with ctx, or after the request timeout.
-func Call[Request, Response any](ctx context.Context, conn *Conn, method func(*sarama.Broker, *Request) (*Response, error), request *Request) (*Response, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, conn.requestTimeout, errNoAnswer)
+func call[Request, Response any](ctx context.Context, conn *Conn, method func(*sarama.Broker, *Request) (*Response, error), request *Request) (*Response, error) {
+	if err := conn.RenewLogin(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, conn.timeout(), errNoAnswer)
 	defer cancel()
 	var response *Response
 	var callErr error
@@ -117,27 +135,6 @@ func Call[Request, Response any](ctx context.Context, conn *Conn, method func(*s
 		return callErr
 	})
 	return response, conn.classify(callErr, err)
-}
-
-// Produce sends a request without waiting for its answer. Unless it returns an error or the request
-// wants no acknowledgement, done is called once, in order, on sarama's goroutine, and must not block.
-func (c *Conn) Produce(request *sarama.ProduceRequest, done func(*sarama.ProduceResponse, error)) error {
-	timeout := time.AfterFunc(extend(c.requestTimeout, produceGrace), c.Abort)
-	finish := func(cause error) error {
-		late := !timeout.Stop()
-		if cause == nil {
-			return nil
-		}
-		if late {
-			cause = errNoAnswer
-		}
-		return c.classify(cause, c.wire.Guard(context.Background(), func() error { return cause }))
-	}
-	err := c.sarama.AsyncProduce(request, func(response *sarama.ProduceResponse, err error) { done(response, finish(err)) })
-	if err != nil || request.RequiredAcks == sarama.NoResponse {
-		return finish(err)
-	}
-	return nil
 }
 
 // classify keeps a failure of the codec, which would only repeat, from passing for a lost connection.
@@ -149,13 +146,13 @@ func (c *Conn) classify(cause, guarded error) error {
 }
 
 // recovering contains sarama's decoders, some of which panic on a negative length.
-func recovering[Response any](call func() (*Response, error)) (response *Response, err error) {
+func recovering[Response any](decode func() (*Response, error)) (response *Response, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			response, err = nil, sarama.PacketDecodingError{Info: fmt.Sprint(cause)}
 		}
 	}()
-	return call()
+	return decode()
 }
 
 // extend adds to a timeout that may be too long to add to.

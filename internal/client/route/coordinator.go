@@ -26,14 +26,12 @@ func (c *Cluster) Coordinator(ctx context.Context, group string) (Broker, error)
 		if err != nil {
 			return Broker{}, err
 		}
-		response, err := Call(ctx, conn, (*sarama.Broker).FindCoordinator, &sarama.FindCoordinatorRequest{Version: version, CoordinatorKey: group})
+		response, err := call(ctx, conn, (*sarama.Broker).FindCoordinator, &sarama.FindCoordinatorRequest{Version: version, CoordinatorKey: group})
 		switch {
 		case err != nil:
 			return Broker{}, err
-		case response.Err != sarama.ErrNoError && response.ErrMsg != nil && *response.ErrMsg != "":
-			return Broker{}, explained{Err(response.Err), kafka.Printable(*response.ErrMsg)}
 		case response.Err != sarama.ErrNoError:
-			return Broker{}, Err(response.Err)
+			return Broker{}, kafka.ErrorFor(int16(response.Err), response.ErrMsg)
 		case response.Coordinator == nil:
 			return Broker{}, kerr.CoordinatorNotAvailable
 		}
@@ -63,12 +61,3 @@ func (c *Cluster) OnCoordinator(ctx context.Context, group string, use func(*Con
 	}
 	return err
 }
-
-// explained is an error code in the broker's own words, which may name the setting to change.
-type explained struct {
-	code  error
-	words string
-}
-
-func (e explained) Error() string { return e.words }
-func (e explained) Unwrap() error { return e.code }

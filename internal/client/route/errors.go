@@ -18,8 +18,8 @@ var ErrClosed = errors.New("the client is closed")
 // ErrLeftOut is the outcome of a partition that a request named and its response did not.
 var ErrLeftOut = errors.New("the broker left the partition out of its answer")
 
-// Err turns a response's error code into nil or its kerr value.
-func Err(code sarama.KError) error { return kerr.ErrorForCode(int16(code)) }
+// errorOf turns a response's error code into nil or its kerr value.
+func errorOf(code sarama.KError) error { return kerr.ErrorForCode(int16(code)) }
 
 // PartitionErrors gives the reason for each partition that an operation left undone.
 type PartitionErrors map[kafka.TopicPartition]error
@@ -58,10 +58,6 @@ func noSuchTopic(name string) error { return missingError("topic " + name + " do
 
 func (e missingError) Error() string { return string(e) }
 func (missingError) Unwrap() error   { return kerr.UnknownTopicOrPartition }
-
-type invalidTopicError struct{ error }
-
-func (invalidTopicError) Unwrap() error { return kerr.InvalidTopicException }
 
 // sourceError is a failure to read ZooKeeper.
 type sourceError struct{ error }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -79,6 +80,11 @@ func (c *Conn) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, erro
 	if err != nil {
 		return nil, err
 	}
+	// A throttled answer is empty. Waiting here keeps the connection from being lent to a heartbeat.
+	throttled := c.Throttled()
+	if throttled > 0 && !wait.Sleep(ctx, throttled) {
+		return nil, ctx.Err()
+	}
 	answers := make(map[kafka.TopicPartition]*kmsg.FetchResponseTopicPartition, len(request.Partitions))
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
@@ -87,7 +93,11 @@ func (c *Conn) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, erro
 	}
 	fetched := make([]Fetched, len(request.Partitions))
 	for i, asked := range request.Partitions {
-		fetched[i] = fetchedOf(answers[asked.TopicPartition])
+		answer := answers[asked.TopicPartition]
+		fetched[i] = fetchedOf(answer)
+		if answer == nil && response.ThrottleMillis > 0 {
+			fetched[i].Err = nil
+		}
 	}
 	return fetched, nil
 }

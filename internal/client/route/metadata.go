@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Versions of Metadata that added something we use, and the last that sarama has.
+// Versions of Metadata that added something we use, and the last that we send.
 const (
 	metadataWithController = 1
 	metadataWithCreateFlag = 4
@@ -29,16 +31,7 @@ func (metadataSource) close() {}
 
 func (s metadataSource) read(ctx context.Context, q query) (facts, error) {
 	return AskAny(ctx, s.cluster, func(ctx context.Context, conn *Conn) (facts, error) {
-		version, err := conn.Version(kmsg.Metadata, 0, newestMetadata)
-		if err != nil {
-			return facts{}, err
-		}
-		request := &sarama.MetadataRequest{Version: version}
-		// An older broker would create a topic that we name, so it is asked for all of them.
-		if version >= metadataWithCreateFlag && !q.list {
-			request.Topics = q.topics
-		}
-		response, err := Call(ctx, conn, (*sarama.Broker).GetMetadata, request)
+		response, err := askMetadata(ctx, conn, q)
 		if err != nil {
 			return facts{}, s.explain(conn, err)
 		}
@@ -49,6 +42,20 @@ func (s metadataSource) read(ctx context.Context, q query) (facts, error) {
 	})
 }
 
+// askMetadata asks for no more topics than it must, and creates none. It is not left to sarama,
+// which takes an empty list of topics for all of them.
+func askMetadata(ctx context.Context, conn *Conn, q query) (*kmsg.MetadataResponse, error) {
+	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
+	for _, topic := range q.topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	// An older broker would create a topic that we name, so it is asked for all of them.
+	if _, createsTopics := conn.Version(kmsg.Metadata, metadataWithCreateFlag, newestMetadata); q.list || createsTopics != nil && len(q.topics) > 0 {
+		request.Topics = nil
+	}
+	return Ask[*kmsg.MetadataResponse](ctx, conn, request, newestMetadata)
+}
+
 // explain covers a listener that wants a login: it answers ApiVersions, and hangs up on anything else.
 func (s metadataSource) explain(conn *Conn, err error) error {
 	if _, noSASL := conn.Version(kmsg.SASLHandshake, 0, 1); noSASL != nil || s.cluster.config.Security.Protocol.UsesSASL() {
@@ -57,7 +64,7 @@ func (s metadataSource) explain(conn *Conn, err error) error {
 	return fmt.Errorf("%w; if it needs a login, set security.protocol", err)
 }
 
-func factsOf(response *sarama.MetadataResponse, q query) facts {
+func factsOf(response *kmsg.MetadataResponse, q query) facts {
 	read := facts{overview: overview{controller: NoBroker, listed: q.list}, topics: map[string]topicState{}}
 	if response.Version >= metadataWithController {
 		read.controller = response.ControllerID
@@ -66,13 +73,17 @@ func factsOf(response *sarama.MetadataResponse, q query) facts {
 		read.clusterID = *response.ClusterID
 	}
 	for _, broker := range response.Brokers {
-		read.brokers = append(read.brokers, Broker{ID: broker.ID(), Addr: broker.Addr(), Rack: broker.Rack()})
+		live := Broker{ID: broker.NodeID, Addr: net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))}
+		if broker.Rack != nil {
+			live.Rack = *broker.Rack
+		}
+		read.brokers = append(read.brokers, live)
 	}
 	slices.SortFunc(read.brokers, func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 
-	described := make(map[string]*sarama.TopicMetadata, len(response.Topics))
-	for _, topic := range response.Topics {
-		described[topic.Name] = topic
+	described := make(map[string]*kmsg.MetadataResponseTopic, len(response.Topics))
+	for i, topic := range response.Topics {
+		described[*topic.Topic] = &response.Topics[i] // A name can be null only from version 12.
 	}
 	if q.list {
 		read.names = slices.Sorted(maps.Keys(described))
@@ -83,20 +94,20 @@ func factsOf(response *sarama.MetadataResponse, q query) facts {
 	return read
 }
 
-func stateOf(name string, topic *sarama.TopicMetadata) topicState {
+func stateOf(name string, topic *kmsg.MetadataResponseTopic) topicState {
 	switch {
-	case topic == nil || topic.Err == sarama.ErrUnknownTopicOrPartition:
+	case topic == nil || topic.ErrorCode == kerr.UnknownTopicOrPartition.Code:
 		return topicState{err: noSuchTopic(name)}
 	case len(topic.Partitions) == 0:
-		return topicState{err: fmt.Errorf("topic %s: %w", name, cmp.Or(Err(topic.Err), error(kerr.LeaderNotAvailable)))}
+		return topicState{err: fmt.Errorf("topic %s: %w", name, cmp.Or(kerr.ErrorForCode(topic.ErrorCode), error(kerr.LeaderNotAvailable)))}
 	}
 	partitions := slices.Repeat([]Partition{{Leader: NoBroker}}, len(topic.Partitions))
 	for _, p := range topic.Partitions {
-		if p.ID < 0 || int(p.ID) >= len(partitions) {
+		if p.Partition < 0 || int(p.Partition) >= len(partitions) {
 			// Some are missing, and a wrong count would send keys to the wrong partition.
 			return topicState{err: fmt.Errorf("the broker knows only part of topic %s: %w", name, kerr.LeaderNotAvailable)}
 		}
-		partitions[p.ID] = Partition{Leader: p.Leader, Replicas: p.Replicas, ISR: p.Isr}
+		partitions[p.Partition] = Partition{Leader: p.Leader, Replicas: p.Replicas, ISR: p.ISR}
 	}
 	return topicState{partitions: partitions}
 }
@@ -114,7 +125,7 @@ func (c *Cluster) AutoCreate(ctx context.Context, topic string) ([]Partition, er
 			return 0, err
 		}
 		request := &sarama.MetadataRequest{Version: version, Topics: []string{topic}, AllowAutoTopicCreation: true}
-		response, err := Call(ctx, conn, (*sarama.Broker).GetMetadata, request)
+		response, err := call(ctx, conn, (*sarama.Broker).GetMetadata, request)
 		if err != nil {
 			return 0, err
 		}
@@ -134,5 +145,5 @@ func (c *Cluster) AutoCreate(ctx context.Context, topic string) ([]Partition, er
 		// Kafka 2.8 and later answer so while they create it too, so this cannot be final.
 		return nil, fmt.Errorf("topic %s does not exist, and no broker has created it: %w", topic, kerr.UnknownTopicOrPartition)
 	}
-	return nil, fmt.Errorf("create topic %s: %w", topic, Err(code))
+	return nil, fmt.Errorf("create topic %s: %w", topic, errorOf(code))
 }

@@ -121,7 +121,7 @@ func (c *Conn) ListOffsets(ctx context.Context, asked OffsetsRequest) ([]Listed,
 	for _, tp := range asked.Partitions {
 		request.AddBlock(tp.Topic, tp.Partition, asked.At, 1+asked.Segments)
 	}
-	response, err := Call(ctx, c, (*sarama.Broker).GetAvailableOffsets, request)
+	response, err := call(ctx, c, (*sarama.Broker).GetAvailableOffsets, request)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +130,7 @@ func (c *Conn) ListOffsets(ctx context.Context, asked OffsetsRequest) ([]Listed,
 	for i, tp := range asked.Partitions {
 		switch block := response.GetBlock(tp.Topic, tp.Partition); {
 		case block != nil && block.Err != sarama.ErrNoError:
-			answers[i].Err = Err(block.Err)
+			answers[i].Err = errorOf(block.Err)
 		case block != nil && len(block.Offsets) > 0:
 			answers[i].Offsets = block.Offsets
 		case block == nil || asked.At < 0:

@@ -11,11 +11,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/fakebroker"
 )
 
 // wantOperations creates a topic, has an independent client write three records a second apart,
@@ -93,5 +96,42 @@ func TestOperationsFollowAFailover(t *testing.T) {
 		cluster.Close()
 		_, err := cluster.FetchOffsets(context.Background(), "g", nil)
 		wantError(t, err, route.ErrClosed, "")
+	}
+}
+
+func TestMetadataIsAskedOnlyForTheTopicsInUse(t *testing.T) {
+	c := testcluster.Start(t, 0, nil)
+	addr := testenv.FreeAddr(t)
+	tap := fakebroker.Start(t, func(call fakebroker.Call) kmsg.Response {
+		if request, is := call.Request.(*kmsg.MetadataRequest); is && call.ClientID == "frugal" && request.Topics == nil {
+			t.Error("it asked for every topic")
+		}
+		return call.Forward(addr)
+	})
+	c.Add(map[string]string{"listeners": "PLAINTEXT://" + addr, "advertised.listeners": "PLAINTEXT://" + tap.Addr})
+	c.CreateTopic("t", 2, 1, nil)
+	cluster, ctx := open(t, "bootstrap.servers="+tap.Addr, "client.id=frugal"), testenv.Context(t)
+	partitions, err := cluster.Partitions(ctx, "t")
+	testenv.Must(t, errors.Join(err, cluster.Refresh(ctx)))
+	testenv.WantEqual(t, "the partitions and brokers", []int{len(partitions), len(cluster.Brokers())}, []int{2, 1})
+}
+
+func TestAThrottledFetchEndsWithItsThrottle(t *testing.T) {
+	const throttle = 300 * time.Millisecond
+	broker := fakebroker.Start(t, func(call fakebroker.Call) kmsg.Response {
+		if _, is := call.Request.(*kmsg.FetchRequest); is {
+			return &kmsg.FetchResponse{ThrottleMillis: int32(throttle.Milliseconds())}
+		}
+		return fakebroker.Versions(map[kmsg.Key]int16{kmsg.Fetch: 10})
+	})
+	ctx := testenv.Context(t)
+	conn, err := route.Dial(ctx, wire.Dialer{ClientID: "c"}, route.Broker{Addr: broker.Addr}, testenv.Patience)
+	testenv.Must(t, err)
+	defer conn.Close()
+	began := time.Now()
+	fetched, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{{TopicPartition: partition("t", 0)}}})
+	testenv.Must(t, err)
+	if took := time.Since(began); took < throttle || fetched[0].Err != nil {
+		t.Errorf("after %v the answer is %+v, want no records and no error after %v", took, fetched[0], throttle)
 	}
 }

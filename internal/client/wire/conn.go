@@ -13,12 +13,14 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/security"
 )
 
 var (
@@ -29,8 +31,8 @@ var (
 	ErrRefused = errors.New("cannot connect")
 )
 
-// Conn carries one request at a time. Only Close and Closed may be called concurrently.
-// A failed or cancelled exchange closes it.
+// Conn carries one request at a time, except through Send. Only Close and Closed may be called
+// concurrently. A failed or cancelled exchange closes it.
 type Conn struct {
 	addr             string
 	tcp              net.Conn
@@ -40,6 +42,10 @@ type Conn struct {
 	maxResponseBytes int32
 	versions         Versions
 	closed           atomic.Bool
+
+	login *security.Login
+	// renewAt is when to log in again, or zero if the broker lets a session last.
+	renewAt time.Time
 
 	correlationID int32
 	out, in       []byte
@@ -90,6 +96,9 @@ func (c *Conn) Request(ctx context.Context, request kmsg.Request) (kmsg.Response
 
 // RoundTrip is Request for hot paths: the byte fields of the response are valid only until the next call.
 func (c *Conn) RoundTrip(ctx context.Context, request kmsg.Request, response kmsg.Response) error {
+	if err := c.RenewLogin(ctx); err != nil {
+		return err
+	}
 	if err := c.encode(request); err != nil {
 		return err
 	}
@@ -100,6 +109,29 @@ func (c *Conn) RoundTrip(ctx context.Context, request kmsg.Request, response kms
 		}
 		return c.receive(c.correlationID, response)
 	})
+}
+
+// Send writes a request, and returns a function that reads its response. Another goroutine may
+// call those functions, in order, while more is sent. The byte fields of a response are valid only
+// until the next is read. Close is what interrupts either half.
+func (c *Conn) Send(request kmsg.Request) (receive func(kmsg.Response) error, err error) {
+	if err := c.encode(request); err != nil {
+		return nil, err
+	}
+	correlationID, version := c.correlationID, request.GetVersion()
+	_, err = c.socket.Write(c.out)
+	return func(response kmsg.Response) error {
+		response.SetVersion(version)
+		return c.failOn(c.receive(correlationID, response))
+	}, c.failOn(err)
+}
+
+func (c *Conn) failOn(err error) error {
+	if err == nil {
+		return nil
+	}
+	c.Close()
+	return failure(context.Background(), c.addr, err)
 }
 
 func isAnswered(request kmsg.Request) bool {

@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -14,7 +16,24 @@ import (
 	"github.com/gregor/gregor/internal/base/security"
 )
 
+// LoginDue reports whether the session is near the end that the broker gave it (KIP-368).
+func (c *Conn) LoginDue() bool { return !c.renewAt.IsZero() && time.Now().After(c.renewAt) }
+
+// RenewLogin logs in again if that is due. A broker hangs up on any other request once the session
+// has ended, and with acks=0 nobody would hear of the loss. No response may be outstanding.
+func (c *Conn) RenewLogin(ctx context.Context) error {
+	if !c.LoginDue() {
+		return nil
+	}
+	err := c.logIn(ctx, c.login)
+	if err != nil {
+		c.Close()
+	}
+	return err
+}
+
 func (c *Conn) logIn(ctx context.Context, login *security.Login) error {
+	c.login, c.renewAt = login, time.Time{}
 	version, err := c.offerMechanism(ctx, login.Mechanism)
 	if err == nil {
 		send := c.authenticate
@@ -52,12 +71,20 @@ func (c *Conn) offerMechanism(ctx context.Context, mechanism security.Mechanism)
 }
 
 func (c *Conn) authenticate(ctx context.Context, message []byte) ([]byte, error) {
+	version, err := c.versions.Pick(kmsg.SASLAuthenticate, 0, 1)
+	if err != nil {
+		return nil, err
+	}
 	var response kmsg.SASLAuthenticateResponse
-	if err := c.RoundTrip(ctx, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: message}, &response); err != nil {
+	asked := time.Now()
+	if err := c.RoundTrip(ctx, &kmsg.SASLAuthenticateRequest{Version: version, SASLAuthBytes: message}, &response); err != nil {
 		return nil, err
 	}
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
 		return nil, fmt.Errorf("check the user name and password: %w", err)
+	}
+	if lifetime := min(response.SessionLifetimeMillis, math.MaxInt32); lifetime > 0 {
+		c.renewAt = asked.Add(time.Duration(lifetime) * time.Millisecond * 3 / 4)
 	}
 	return response.SASLAuthBytes, nil
 }

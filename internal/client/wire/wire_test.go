@@ -212,7 +212,7 @@ func plainLogin(version int16, mechanism string) fakebroker.Handler {
 	return func(call fakebroker.Call) kmsg.Response {
 		switch request := call.Request.(type) {
 		case *kmsg.ApiVersionsRequest:
-			return fakebroker.Versions(map[kmsg.Key]int16{kmsg.SASLHandshake: version})
+			return fakebroker.Versions(map[kmsg.Key]int16{kmsg.SASLHandshake: version, kmsg.SASLAuthenticate: 0})
 		case *kmsg.SASLAuthenticateRequest:
 			if string(request.SASLAuthBytes) != alice {
 				return &kmsg.SASLAuthenticateResponse{ErrorCode: kerr.SaslAuthenticationFailed.Code}

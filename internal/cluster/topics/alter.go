@@ -45,13 +45,13 @@ func grow(topic zkmeta.Topic, brokers []placement.Broker, total int, added [][]i
 	have, factor := len(topic.Replicas), len(topic.Replicas[0])
 	switch {
 	case topic.Name == kafka.OffsetsTopic:
-		return topic, Refuse(kerr.InvalidTopicException, "%s cannot grow: every group would lose its offsets", topic.Name)
+		return topic, kafka.Refuse(kerr.InvalidTopicException, "%s cannot grow: every group would lose its offsets", topic.Name)
 	case len(topic.Adding)+len(topic.Removing) > 0:
-		return topic, Refuse(kerr.ReassignmentInProgress, "topic %q is being reassigned; add partitions when that is done", topic.Name)
+		return topic, kafka.Refuse(kerr.ReassignmentInProgress, "topic %q is being reassigned; add partitions when that is done", topic.Name)
 	case total <= have:
-		return topic, Refuse(kerr.InvalidPartitions, "topic %q already has %d partitions, and the number can only grow", topic.Name, have)
+		return topic, kafka.Refuse(kerr.InvalidPartitions, "topic %q already has %d partitions, and the number can only grow", topic.Name, have)
 	case added != nil && len(added) != total-have:
-		return topic, Refuse(kerr.InvalidReplicaAssignment, "%d partitions are added, but replicas are given for %d", total-have, len(added))
+		return topic, kafka.Refuse(kerr.InvalidReplicaAssignment, "%d partitions are added, but replicas are given for %d", total-have, len(added))
 	}
 	if err := checkCount(total); err != nil {
 		return topic, err
@@ -59,7 +59,7 @@ func grow(topic zkmeta.Topic, brokers []placement.Broker, total int, added [][]i
 	if added == nil {
 		var err error
 		if added, err = placement.Assign(brokers, have, total-have, factor, placement.Start(brokers, topic.Replicas[0][0])); err != nil {
-			return topic, Refuse(kerr.InvalidReplicationFactor, "%v", err)
+			return topic, kafka.Refuse(kerr.InvalidReplicationFactor, "%v", err)
 		}
 	}
 	for i, replicas := range added {
@@ -77,7 +77,7 @@ func Delete(ctx context.Context, conn *zkmeta.Conn, name string) error {
 		return err
 	}
 	if name == kafka.OffsetsTopic {
-		return Refuse(kerr.InvalidTopicException, "%s cannot be deleted: it holds every group's offsets", name)
+		return kafka.Refuse(kerr.InvalidTopicException, "%s cannot be deleted: it holds every group's offsets", name)
 	}
 	switch err := conn.RequestDelete(ctx, name); {
 	case errors.Is(err, zkmeta.ErrNoNode):
@@ -138,7 +138,7 @@ func AwaitDeleted(ctx context.Context, conn *zkmeta.Conn, name string) error {
 	case err != nil:
 		return err
 	case !after.ID.IsZero() && after.ID == before.ID: // With another id, a client has had it created again.
-		return Refuse(kerr.TopicDeletionDisabled, "the controller kept topic %q; set delete.topic.enable=true on the brokers", name)
+		return kafka.Refuse(kerr.TopicDeletionDisabled, "the controller kept topic %q; set delete.topic.enable=true on the brokers", name)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -75,7 +76,7 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 	case errors.Is(err, zkmeta.ErrNoNode):
 		return unknownTopic(entity.Name)
 	case errors.Is(err, zkmeta.ErrTooLarge):
-		return Refuse(kerr.InvalidConfig, "the settings of %s would not fit in a znode", entity.Name)
+		return kafka.Refuse(kerr.InvalidConfig, "the settings of %s would not fit in a znode", entity.Name)
 	}
 	return err
 }
@@ -83,9 +84,9 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 func validateBrokerConfig(config map[string]string) error {
 	switch unknown, err := DynamicBrokerSettings().Apply(config); {
 	case err != nil:
-		return Refuse(kerr.InvalidConfig, "%v", err)
+		return kafka.Refuse(kerr.InvalidConfig, "%v", err)
 	case len(unknown) > 0:
-		return Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
+		return kafka.Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
 	}
 	return nil
 }

@@ -78,9 +78,9 @@ func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, options Opt
 func explainWrite(err error, name string) error {
 	switch {
 	case errors.Is(err, zkmeta.ErrNodeExists):
-		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+		return kafka.Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
 	case errors.Is(err, zkmeta.ErrTooLarge):
-		return Refuse(kerr.InvalidPartitions, "topic %q would not fit in a znode; give it fewer partitions, replicas or settings", name)
+		return kafka.Refuse(kerr.InvalidPartitions, "topic %q would not fit in a znode; give it fewer partitions, replicas or settings", name)
 	}
 	return err
 }
@@ -152,7 +152,7 @@ func (s *site) place(spec Spec) ([][]int32, error) {
 		return nil, err
 	}
 	if s.planned+count > MaxPartitions {
-		return nil, Refuse(kerr.PolicyViolation, "at most %d partitions can be created at once", MaxPartitions)
+		return nil, kafka.Refuse(kerr.PolicyViolation, "at most %d partitions can be created at once", MaxPartitions)
 	}
 	if len(spec.Replicas) > 0 {
 		// As in Kafka, a new topic may name brokers that have yet to start.
@@ -170,7 +170,7 @@ func (s *site) place(spec Spec) ([][]int32, error) {
 	}
 	replicas, err := placement.Assign(brokers, 0, count, factor, s.start+s.planned)
 	if err != nil {
-		return nil, Refuse(kerr.InvalidReplicationFactor, "%v", err)
+		return nil, kafka.Refuse(kerr.InvalidReplicationFactor, "%v", err)
 	}
 	return replicas, nil
 }
@@ -178,18 +178,18 @@ func (s *site) place(spec Spec) ([][]int32, error) {
 func (s *site) checkNameIsFree(name string) error {
 	switch other, taken := s.names[fold(name)]; {
 	case slices.Contains(s.doomed, name):
-		return Refuse(kerr.TopicAlreadyExists, "topic %q is marked for deletion", name)
+		return kafka.Refuse(kerr.TopicAlreadyExists, "topic %q is marked for deletion", name)
 	case taken && other == name:
-		return Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+		return kafka.Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
 	case taken:
-		return Refuse(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same", name, other)
+		return kafka.Refuse(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same", name, other)
 	}
 	return checkName(name)
 }
 
 func checkCount(partitions int) error {
 	if partitions < 1 || partitions > MaxPartitions {
-		return Refuse(kerr.InvalidPartitions, "a topic cannot have %d partitions; want 1 to %d", partitions, MaxPartitions)
+		return kafka.Refuse(kerr.InvalidPartitions, "a topic cannot have %d partitions; want 1 to %d", partitions, MaxPartitions)
 	}
 	return nil
 }
@@ -204,7 +204,7 @@ func checkAssignment(topic string, firstPartition int, assignment [][]int32, rep
 			return err
 		}
 		if len(replicas) != replicationFactor {
-			return Refuse(kerr.InvalidReplicaAssignment, "%s is given %d replicas, but partition 0 has %d", tp, len(replicas), replicationFactor)
+			return kafka.Refuse(kerr.InvalidReplicaAssignment, "%s is given %d replicas, but partition 0 has %d", tp, len(replicas), replicationFactor)
 		}
 	}
 	return nil

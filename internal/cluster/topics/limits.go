@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -61,10 +62,10 @@ func (u *usage) add(topics, partitions int) error {
 	const remedy = "delete topics, or raise %s on the brokers and ask through them"
 	switch {
 	case topics > 0 && u.topics+topics > u.maxTopics:
-		return Refuse(kerr.PolicyViolation, "the cluster has %d topics, and the limit is %d: "+remedy,
+		return kafka.Refuse(kerr.PolicyViolation, "the cluster has %d topics, and the limit is %d: "+remedy,
 			u.topics, u.maxTopics, "gregor.max.topics")
 	case u.partitions+partitions > u.maxPartitions:
-		return Refuse(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would pass the limit of %d: "+remedy,
+		return kafka.Refuse(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would pass the limit of %d: "+remedy,
 			u.partitions, partitions, u.maxPartitions, "gregor.max.partitions")
 	}
 	u.topics += topics

@@ -15,7 +15,7 @@ import (
 // Reassign asks the controller to move partitions to the given replicas.
 func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) error {
 	if len(targets) == 0 {
-		return Refuse(kerr.InvalidRequest, "no partitions are given to reassign")
+		return kafka.Refuse(kerr.InvalidRequest, "no partitions are given to reassign")
 	}
 	partitions := kafka.Sorted(targets)
 	topics, err := readTopicsOf(ctx, conn, partitions)
@@ -38,7 +38,7 @@ func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPar
 	}
 	err = roles.RequestReassign(ctx, conn, targets)
 	if errors.Is(err, zkmeta.ErrNodeExists) {
-		return Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
+		return kafka.Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
 	}
 	return err
 }
@@ -52,7 +52,7 @@ func ElectPreferred(ctx context.Context, conn *zkmeta.Conn, partitions []kafka.T
 	const perRequest = 3000 // fits in a znode with the longest topic names
 	for batch := range slices.Chunk(partitions, perRequest) {
 		if err := roles.RequestElection(ctx, conn, batch); errors.Is(err, zkmeta.ErrNodeExists) {
-			return Refuse(kerr.InvalidRequest, "an earlier preferred replica election has not finished; is there a controller?")
+			return kafka.Refuse(kerr.InvalidRequest, "an earlier preferred replica election has not finished; is there a controller?")
 		} else if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func readTopicsOf(ctx context.Context, conn *zkmeta.Conn, partitions []kafka.Top
 			topics[tp.Topic] = topic
 		}
 		if tp.Partition < 0 || int(tp.Partition) >= len(topic.Replicas) {
-			return nil, Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
+			return nil, kafka.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
 		}
 	}
 	return topics, nil

@@ -5,7 +5,6 @@ package topics
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,27 +19,13 @@ import (
 // half of the 1 MiB that a znode can hold.
 const MaxPartitions = 20_000
 
-// refusal reads as one plain sentence, and matches its protocol error.
-type refusal struct {
-	code *kerr.Error
-	why  string
-}
-
-func (r refusal) Error() string { return r.why }
-func (r refusal) Unwrap() error { return r.code }
-
-// Refuse returns an error that matches code, with only the given words for its text.
-func Refuse(code *kerr.Error, format string, args ...any) error {
-	return refusal{code, fmt.Sprintf(format, args...)}
-}
-
 func unknownTopic(name string) error {
-	return Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", name)
+	return kafka.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist", name)
 }
 
 func checkName(name string) error {
 	if err := kafka.ValidateTopic(name); err != nil {
-		return Refuse(kerr.InvalidTopicException, "%v", err)
+		return kafka.Refuse(kerr.InvalidTopicException, "%v", err)
 	}
 	return nil
 }
@@ -58,7 +43,7 @@ func readTopic(ctx context.Context, conn *zkmeta.Conn, name string) (zkmeta.Topi
 	}
 	doomed, err := conn.DeleteRequests(ctx)
 	if slices.Contains(doomed, name) {
-		return zkmeta.Topic{}, Refuse(kerr.InvalidTopicException, "topic %q is being deleted", name)
+		return zkmeta.Topic{}, kafka.Refuse(kerr.InvalidTopicException, "topic %q is being deleted", name)
 	}
 	return topic, err
 }
@@ -80,7 +65,7 @@ func LiveBrokers(ctx context.Context, conn *zkmeta.Conn) ([]placement.Broker, er
 // CheckReplicas is znode.CheckReplicas as a refusal that names the partition.
 func CheckReplicas(tp kafka.TopicPartition, replicas []int32) error {
 	if err := znode.CheckReplicas(replicas); err != nil {
-		return Refuse(kerr.InvalidReplicaAssignment, "%s cannot be placed on %v: %v", tp, replicas, err)
+		return kafka.Refuse(kerr.InvalidReplicaAssignment, "%s cannot be placed on %v: %v", tp, replicas, err)
 	}
 	return nil
 }
@@ -89,7 +74,7 @@ func CheckReplicas(tp kafka.TopicPartition, replicas []int32) error {
 func checkLive(tp kafka.TopicPartition, replicas []int32, brokers []placement.Broker) error {
 	for _, id := range replicas {
 		if !slices.ContainsFunc(brokers, func(b placement.Broker) bool { return b.ID == id }) {
-			return Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
+			return kafka.Refuse(kerr.InvalidReplicaAssignment, "%s is given broker %d, which is not running", tp, id)
 		}
 	}
 	return nil

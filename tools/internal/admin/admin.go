@@ -133,7 +133,7 @@ func MatchTopics(ctx context.Context, client Client, pattern string) ([]string, 
 }
 
 func unknownTopic(name string) error {
-	return topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist; `gregor topics --list` shows those that do", name)
+	return kafka.Refuse(kerr.UnknownTopicOrPartition, "topic %q does not exist; `gregor topics --list` shows those that do", name)
 }
 
 // DescribePartitions returns the state of partitions, which must all exist.
@@ -147,7 +147,7 @@ func DescribePartitions(ctx context.Context, client Client, partitions []kafka.T
 	for _, tp := range partitions {
 		state, exists := all[tp]
 		if !exists {
-			return nil, topics.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
+			return nil, kafka.Refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", tp.Topic, tp.Partition)
 		}
 		states[tp] = state
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -70,24 +71,12 @@ func askController[Response kmsg.Response](ctx context.Context, b viaBrokers, re
 	return verdict
 }
 
-// refusal turns an error code into an error, in the broker's own words if it gave any.
-func refusal(code int16, message *string) error {
-	switch err := kerr.TypedErrorForCode(code); {
-	case err == nil:
-		return nil
-	case message == nil || *message == "":
-		return err
-	default:
-		return topics.Refuse(err, "%s", *message)
-	}
-}
-
-// accepted is refusal for a change that the controller carries on with after the request times out.
+// accepted is kafka.ErrorFor for a change that the controller carries on with after the request times out.
 func accepted(code int16, message *string) error {
 	if code == kerr.RequestTimedOut.Code {
 		return nil
 	}
-	return refusal(code, message)
+	return kafka.ErrorFor(code, message)
 }
 
 func (b viaBrokers) Brokers(context.Context) ([]placement.Broker, error) {

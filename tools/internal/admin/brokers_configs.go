@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -73,7 +74,7 @@ func (b viaBrokers) describeConfigs(ctx context.Context, entities ...zkmeta.Enti
 			return err
 		}
 		for _, result := range response.Resources {
-			failed = errors.Join(failed, refusal(result.ErrorCode, result.ErrorMessage))
+			failed = errors.Join(failed, kafka.ErrorFor(result.ErrorCode, result.ErrorMessage))
 			config := describedConfig{overrides: map[string]string{}, all: map[string]string{}}
 			for _, entry := range result.Configs {
 				if entry.Value == nil {
@@ -111,7 +112,7 @@ func (b viaBrokers) AlterConfig(ctx context.Context, entity zkmeta.Entity, set m
 			return err
 		}
 		for _, result := range response.Resources {
-			err = errors.Join(err, refusal(result.ErrorCode, result.ErrorMessage))
+			err = errors.Join(err, kafka.ErrorFor(result.ErrorCode, result.ErrorMessage))
 		}
 		return err
 	})

@@ -24,10 +24,10 @@ func (b viaBrokers) Reassign(ctx context.Context, targets Assignment) error {
 		request.Topics = append(request.Topics, topic)
 	}
 	return askController(ctx, b, request, 0, func(response *kmsg.AlterPartitionAssignmentsResponse) error {
-		failed := refusal(response.ErrorCode, response.ErrorMessage)
+		failed := kafka.ErrorFor(response.ErrorCode, response.ErrorMessage)
 		for _, topic := range response.Topics {
 			for _, result := range topic.Partitions {
-				if err := refusal(result.ErrorCode, result.ErrorMessage); err != nil && !errors.Is(err, kerr.NoReassignmentInProgress) {
+				if err := kafka.ErrorFor(result.ErrorCode, result.ErrorMessage); err != nil && !errors.Is(err, kerr.NoReassignmentInProgress) {
 					failed = errors.Join(failed, fmt.Errorf("%s-%d: %w", topic.Topic, result.Partition, err))
 				}
 			}
@@ -46,7 +46,7 @@ func (b viaBrokers) Moving(ctx context.Context) (map[kafka.TopicPartition]Reassi
 				moving[tp] = newReassignment(tp, p.Replicas, p.AddingReplicas, p.RemovingReplicas)
 			}
 		}
-		return refusal(response.ErrorCode, response.ErrorMessage)
+		return kafka.ErrorFor(response.ErrorCode, response.ErrorMessage)
 	})
 	return moving, err
 }
@@ -77,10 +77,10 @@ func (b viaBrokers) ElectPreferred(ctx context.Context, partitions []kafka.Topic
 	}
 	var elected []kafka.TopicPartition
 	err := askController(ctx, b, request, 2, func(response *kmsg.ElectLeadersResponse) error {
-		failed := refusal(response.ErrorCode, nil)
+		failed := kafka.ErrorFor(response.ErrorCode, nil)
 		for _, topic := range response.Topics {
 			for _, result := range topic.Partitions {
-				switch err := refusal(result.ErrorCode, result.ErrorMessage); {
+				switch err := kafka.ErrorFor(result.ErrorCode, result.ErrorMessage); {
 				case err == nil:
 					elected = append(elected, kafka.TopicPartition{Topic: topic.Topic, Partition: result.Partition})
 				case !errors.Is(err, kerr.ElectionNotNeeded) && !errors.Is(err, kerr.PreferredLeaderNotAvailable):

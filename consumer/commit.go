@@ -19,9 +19,10 @@ func (c *Consumer) Committed(ctx context.Context, partitions ...TopicPartition) 
 	case c.config.Group == "":
 		return nil, errNoGroup
 	case len(partitions) == 0:
-		partitions = c.held.partitions()
+		partitions = c.buffer.partitions()
 	}
-	return c.link.store.read(ctx, c.held.whoAmI(), partitions)
+	results := c.shared.store.read(ctx, c.assignment.whoAmI(), partitions)
+	return results.Offsets(), results.Err()
 }
 
 // CommitSync stores offsets, or with nil the positions that Poll has reached. It retries until
@@ -74,11 +75,16 @@ func (c *Consumer) prepare(offsets Offsets) (commit, error) {
 			return commit{offsets: offsets}, fmt.Errorf("cannot commit offset %d of %s: no such place can exist", offset, tp)
 		}
 	}
-	if offsets != nil && !c.isMember.Load() {
-		return commit{offsets: maps.Clone(offsets)}, nil
+	c.buffer.confirm(offsets)
+	request := commit{offsets: maps.Clone(offsets)}
+	if offsets == nil {
+		request.offsets = c.buffer.positions()
 	}
-	offsets, title, err := c.held.entitle(maps.Clone(offsets))
-	return commit{offsets: offsets, title: title}, err
+	var err error
+	if c.isMember.Load() {
+		request.leases, err = c.assignment.leasesFor(request.offsets)
+	}
+	return request, err
 }
 
 // autoCommitDue never delivers if automatic commits are off.
@@ -89,13 +95,25 @@ func (c *Consumer) autoCommitDue() <-chan time.Time {
 	return c.autoCommitTimer.C
 }
 
+// commitSoon has the next Poll commit, if commits are automatic.
+func (c *Consumer) commitSoon() {
+	if c.autoCommitTimer != nil {
+		c.startUncommitted.Store(true)
+		c.autoCommitTimer.Reset(0)
+	}
+}
+
 // autoCommit starts the timer again only when the commit has ended, so that a store that
 // does not answer cannot pile them up.
 func (c *Consumer) autoCommit() {
+	c.startUncommitted.Store(false)
 	request, err := c.prepare(nil)
 	request.done = func(err error) {
 		c.noteAutoCommit(err)
 		c.autoCommitTimer.Reset(c.config.AutoCommitInterval)
+		if c.startUncommitted.Load() {
+			c.commitSoon()
+		}
 	}
 	if err != nil {
 		request.done(err)
@@ -111,6 +129,6 @@ func (c *Consumer) noteAutoCommit(err error) {
 	case transient(err) || errors.Is(err, errDeleted) || errors.Is(err, ErrFenced) && c.isMember.Load():
 		c.log.WithError(err).Warn("An automatic commit failed")
 	default:
-		c.held.report(fmt.Errorf("automatic commit: %w", err))
+		c.assignment.report(fmt.Errorf("automatic commit: %w", err))
 	}
 }

@@ -3,6 +3,8 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +15,10 @@ const maxWaitingCommits = 64
 
 // committer sends commits one at a time, so that an old one never lands on a newer.
 type committer struct {
-	held    *holdings
-	store   *offsetStore
-	timeout time.Duration
+	assignment *assignment
+	store      *offsetStore
+	origin     *origin
+	timeout    time.Duration
 
 	lifetime context.Context
 	queue    chan commit
@@ -27,7 +30,7 @@ type committer struct {
 
 type commit struct {
 	offsets Offsets
-	title   title
+	leases  []*lease // a member's; the commit is refused if one has been released
 	retry   bool
 	caller  context.Context // nil if nobody waits
 	done    func(error)
@@ -90,14 +93,15 @@ func (c *committer) send(request commit) error {
 	ctx, cancel := c.contextFor(request)
 	defer cancel()
 	for failures := 1; ; failures++ {
-		id, err := c.held.authorize(request.title)
+		id, err := c.assignment.authorize(request.leases)
 		if err == nil {
 			err = c.store.write(ctx, id, request.offsets)
 		}
 		if err == nil {
+			c.origin.forget(slices.Collect(maps.Keys(request.offsets)))
 			return nil
 		}
-		if !request.retry || !transient(err) || !wait.Sleep(ctx, backoff(failures)) {
+		if !request.retry || !transient(err) || !wait.Sleep(ctx, backoff.After(failures)) {
 			return fmt.Errorf("commit: %w", err)
 		}
 	}
@@ -121,7 +125,7 @@ func (c *committer) later(callback func()) {
 	c.mu.Lock()
 	c.callbacks = append(c.callbacks, callback)
 	c.mu.Unlock()
-	c.held.wake()
+	c.assignment.changed.wake()
 }
 
 func (c *committer) runCallbacks() {

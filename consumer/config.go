@@ -21,7 +21,7 @@ type Membership string
 const (
 	// ZooKeeperMembership claims partitions with znodes, as Kafka's consumer did before 0.9.
 	ZooKeeperMembership Membership = "zookeeper"
-	// CoordinatorMembership joins through a broker, and needs Kafka 0.10 or later.
+	// CoordinatorMembership joins through a broker, and needs Kafka 0.9 or later.
 	CoordinatorMembership Membership = "coordinator"
 )
 
@@ -54,11 +54,33 @@ const (
 // Reset is where a partition starts when it has no commit, or its position is outside the log.
 type Reset string
 
-// With NoReset, Poll returns ErrNoOffset or ErrOffsetOutOfRange until the application seeks.
 const (
+	// NoSkip starts a group in a topic that is new to it at the end that each log had at Subscribe.
+	// In every other case it starts at the log's beginning, so no record that is still kept is skipped.
+	NoSkip Reset = "no-skip"
+	// Earliest is the log's beginning.
 	Earliest Reset = "earliest"
-	Latest   Reset = "latest"
-	NoReset  Reset = "none"
+	// Latest is the log's end, as it is when the partition is assigned. It is Kafka's default.
+	Latest Reset = "latest"
+	// NoReset has Poll return ErrNoOffset or ErrOffsetOutOfRange until the application seeks.
+	NoReset Reset = "none"
+)
+
+func (r Reset) bound() int64 {
+	if r == Latest {
+		return route.Latest
+	}
+	return route.Earliest
+}
+
+// Isolation says which records of transactions are handed out.
+type Isolation string
+
+const (
+	// ReadCommitted leaves out aborted transactions, and waits for those that are open.
+	ReadCommitted Isolation = "read_committed"
+	// ReadUncommitted hands out all records. It is Kafka's default.
+	ReadUncommitted Isolation = "read_uncommitted"
 )
 
 // Config configures a consumer. Start from DefaultConfig. TLS, SASL and the timeouts of
@@ -76,9 +98,10 @@ type Config struct {
 	// Membership defaults to the coordinator if Bootstrap is set, and otherwise to ZooKeeper.
 	Membership Membership
 	// Storage defaults to ZooKeeper for ZooKeeperMembership, and otherwise to Kafka.
-	Storage  Storage
-	Strategy Strategy
-	Reset    Reset
+	Storage   Storage
+	Strategy  Strategy
+	Reset     Reset
+	Isolation Isolation
 	// ConsumerID fixes the name of a member in ZooKeeper.
 	ConsumerID string
 	// InstanceID makes a coordinator's member static: it does not leave on Close, and gets its
@@ -87,7 +110,8 @@ type Config struct {
 	// ExcludeInternalTopics keeps whitelists and blacklists from matching Kafka's own topics.
 	ExcludeInternalTopics bool
 
-	// AutoCommit commits the positions from within Poll, before giving up a partition, and on Close.
+	// AutoCommit commits what the application has dealt with: from within Poll, before giving up a
+	// partition, and on Close.
 	AutoCommit         bool
 	AutoCommitInterval time.Duration
 
@@ -108,21 +132,23 @@ type Config struct {
 	// way, one to each broker, may add to it.
 	PrefetchBytes int
 
-	// Logger hears of rebalances, of what is being retried, and of unknown settings. Nil is silent.
+	// Logger hears of rebalances, of what is being retried, and of unknown settings. With nil,
+	// warnings go to stderr.
 	Logger logrus.FieldLogger
 
 	connection route.Config
 	unknown    []settings.Unknown
 }
 
-// DefaultConfig lacks only an address and a group. It starts at the Latest offset where there is no
-// commit, shares by Range, commits automatically every 5 s, and hands out up to 500 records at a time.
+// DefaultConfig lacks only an address and a group. It has NoSkip and ReadCommitted,
+// shares by Range, commits automatically every 5 s, and hands out up to 500 records at a time.
 // Sessions last 6 s in ZooKeeper and 10 s at a coordinator, whose member must poll every 5 minutes.
 func DefaultConfig() Config {
 	return Config{
 		ClientID:                "gregor-consumer",
 		Strategy:                Range,
-		Reset:                   Latest,
+		Reset:                   NoSkip,
+		Isolation:               ReadCommitted,
 		ExcludeInternalTopics:   true,
 		AutoCommit:              true,
 		AutoCommitInterval:      5 * time.Second,
@@ -147,6 +173,13 @@ func (c Config) route() route.Config {
 	return r
 }
 
+func (c Config) isolation() route.Isolation {
+	if c.Isolation == ReadUncommitted {
+		return route.ReadUncommitted
+	}
+	return route.ReadCommitted
+}
+
 func (c Config) commitsAutomatically() bool { return c.AutoCommit && c.Group != "" }
 
 // withEra fills in the choices that follow from the kind of address.
@@ -155,7 +188,8 @@ func (c Config) withEra() Config {
 	if len(c.Bootstrap) > 0 {
 		membership = CoordinatorMembership
 	}
-	if c.Membership = cmp.Or(c.Membership, membership); c.Membership != ZooKeeperMembership {
+	c.Membership = cmp.Or(c.Membership, membership)
+	if c.Membership != ZooKeeperMembership {
 		storage = KafkaStorage
 	}
 	c.Storage = cmp.Or(c.Storage, storage)

@@ -26,14 +26,14 @@ func configOf(pairs string) (Config, error) {
 func TestSettingsOfBothEras(t *testing.T) {
 	const old, current = "zookeeper.connect=z:1 ", "bootstrap.servers=b:1 "
 	for pairs, want := range map[string]string{
-		old:           "zookeeper zookeeper range latest",
-		current:       "coordinator kafka range latest",
-		old + current: "coordinator kafka range latest",
-		old + current + "offsets.storage=zookeeper":                                                           "coordinator zookeeper range latest",
-		old + "group.membership=coordinator":                                                                  "coordinator kafka range latest",
+		old:           "zookeeper zookeeper range no-skip",
+		current:       "coordinator kafka range no-skip",
+		old + current: "coordinator kafka range no-skip",
+		old + current + "offsets.storage=zookeeper":                                                           "coordinator zookeeper range no-skip",
+		old + "group.membership=coordinator":                                                                  "coordinator kafka range no-skip",
 		old + "offsets.storage=kafka auto.offset.reset=smallest":                                              "zookeeper kafka range earliest",
-		old + "offsets.storage=kafka dual.commit.enabled=true":                                                "zookeeper dual range latest",
-		old + "offsets.storage=zookeeper dual.commit.enabled=true":                                            "zookeeper zookeeper range latest",
+		old + "offsets.storage=kafka dual.commit.enabled=true":                                                "zookeeper dual range no-skip",
+		old + "offsets.storage=zookeeper dual.commit.enabled=true":                                            "zookeeper zookeeper range no-skip",
 		old + "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor":            "zookeeper zookeeper roundrobin latest",
 		current + "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor": "coordinator kafka cooperative-sticky latest",
 	} {
@@ -52,7 +52,7 @@ func TestSettingsOfBothEras(t *testing.T) {
 		current + "dual.commit.enabled=true":         "need zookeeper.connect",
 		current + "session.timeout.ms=1000":          "must be below",
 		current + "max.poll.interval.ms=2147483648":  "1 to 2147483647",
-		current + "isolation.level=read_committed":   "not supported",
+		current + "isolation.level=committed":        "read_committed",
 	} {
 		if _, err := configOf(pairs); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", pairs, err, want)

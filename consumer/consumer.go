@@ -40,8 +40,9 @@ var (
 	ErrNotAssigned = errors.New("the partition is not assigned to this consumer")
 	// ErrFenced means that the group no longer lets this consumer commit.
 	ErrFenced = errors.New("the group has taken this consumer's partitions away")
-	// ErrNoOffset and ErrOffsetOutOfRange come only with NoReset. Seek to go on.
-	ErrNoOffset         = errors.New("there is no commit, and auto.offset.reset is none")
+	// ErrNoOffset comes with NoReset, and with NoSkip if only the other store has an offset. Seek to go on.
+	ErrNoOffset = errors.New("there is no commit")
+	// ErrOffsetOutOfRange comes only with NoReset. Seek to go on.
 	ErrOffsetOutOfRange = errors.New("the offset is outside the log, and auto.offset.reset is none")
 )
 
@@ -50,13 +51,19 @@ var (
 type Consumer struct {
 	config Config
 	log    logrus.FieldLogger
-	link   *link
-	held   *holdings
+	shared *shared
+
+	changed    *signal
+	buffer     *buffer
+	assignment *assignment
+	pollTimer  *pollTimer
 
 	commits         *committer
 	autoCommitTimer *time.Timer // nil if there are no automatic commits
-	stopWorkers     context.CancelFunc
-	workers         sync.WaitGroup
+	// startUncommitted is set when a partition has started without a commit.
+	startUncommitted atomic.Bool
+	stopWorkers      context.CancelFunc
+	workers          sync.WaitGroup
 
 	polling sync.Mutex // held throughout Poll and Close; taken before mu
 
@@ -75,10 +82,11 @@ const (
 	closed
 )
 
-// link is the way to the cluster and the place in the group, which the streams of a member share.
-type link struct {
+// shared is the way to the cluster and the place in the group, which the streams of a member share.
+type shared struct {
 	cluster *route.Cluster
 	store   *offsetStore
+	origin  *origin
 	users   atomic.Int32
 	leave   func(context.Context) error // nil until the group is joined
 }
@@ -86,11 +94,11 @@ type link struct {
 // New connects to the cluster. By default it gives a silent one up within ten seconds. The context
 // bounds only the connecting: the consumer runs until Close. Follow it with Subscribe or Assign.
 func New(ctx context.Context, config Config) (*Consumer, error) {
-	config, link, err := connect(ctx, config)
+	config, shared, err := connect(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	return newConsumer(config, link), nil
+	return newConsumer(config, shared), nil
 }
 
 // NewStreams joins a ZooKeeper group as one member with several streams, which the group treats
@@ -109,19 +117,19 @@ func NewStreams(ctx context.Context, config Config, streams int, subscription Su
 	case config.withEra().Membership != ZooKeeperMembership:
 		return nil, errors.New("only a ZooKeeper group has streams; with a coordinator, make several consumers")
 	}
-	config, link, err := connect(ctx, config)
+	config, shared, err := connect(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	consumers := make([]*Consumer, streams)
 	for i := range consumers {
-		consumers[i] = newConsumer(config, link)
+		consumers[i] = newConsumer(config, shared)
 	}
-	join(consumers, filter, subscription.Listener)
+	join(ctx, consumers, filter, subscription.Listener)
 	return consumers, nil
 }
 
-func connect(ctx context.Context, config Config) (Config, *link, error) {
+func connect(ctx context.Context, config Config) (Config, *shared, error) {
 	config = config.withEra()
 	config.Logger = config.route().Log()
 	for _, unknown := range config.unknown { // First, since a misspelt name may be why the rest fails.
@@ -137,21 +145,23 @@ func connect(ctx context.Context, config Config) (Config, *link, error) {
 	if err != nil {
 		return config, nil, err
 	}
-	return config, &link{cluster: cluster, store: newOffsetStore(config, cluster)}, nil
+	return config, &shared{cluster: cluster, store: newOffsetStore(config, cluster), origin: new(origin)}, nil
 }
 
-func newConsumer(config Config, link *link) *Consumer {
-	link.users.Add(1)
+func newConsumer(config Config, shared *shared) *Consumer {
+	shared.users.Add(1)
 	lifetime, stop := context.WithCancel(context.Background())
-	c := &Consumer{config: config, log: config.Logger, link: link, held: newHoldings(config, time.Now()), stopWorkers: stop}
+	c := &Consumer{config: config, log: config.Logger, shared: shared, buffer: newBuffer(config), stopWorkers: stop}
+	c.changed, c.assignment = c.buffer.changed, newAssignment(c.buffer)
+	c.pollTimer = &pollTimer{limit: config.MaxPollInterval, changed: c.changed, lastPoll: time.Now()}
 	c.commits = &committer{
-		held: c.held, store: link.store, timeout: config.connection.RequestTimeout,
+		assignment: c.assignment, store: shared.store, origin: shared.origin, timeout: config.connection.RequestTimeout,
 		lifetime: lifetime, queue: make(chan commit, maxWaitingCommits),
 	}
 	if config.commitsAutomatically() {
 		c.autoCommitTimer = time.NewTimer(config.AutoCommitInterval)
 	}
-	fetcher := &fetcher{config: config, cluster: link.cluster, held: c.held, store: link.store, log: c.log}
+	fetcher := &fetcher{shared: shared, config: config, buffer: c.buffer, assignment: c.assignment, commitSoon: c.commitSoon, log: c.log}
 	c.workers.Go(c.commits.run)
 	c.workers.Go(func() { fetcher.run(lifetime) })
 	return c
@@ -165,43 +175,54 @@ func (c *Consumer) currentMode() mode {
 
 // Close ends a waiting Poll, calls the Revoked listener, makes the last automatic commit, and
 // leaves the group. The context bounds those steps; everything is released even if they fail.
-// To keep records that were handed out from being committed, Seek back to them first.
 // Closing again does nothing.
-func (c *Consumer) Close(ctx context.Context) error {
+//
+// The records of the last Poll are not committed, since Close also runs when their handling has
+// failed or panicked. After a clean stop, use CommitAndClose.
+func (c *Consumer) Close(ctx context.Context) error { return c.close(ctx, false) }
+
+// CommitAndClose is Close for an application that has dealt with every record that it was handed.
+// With a Group it commits them all, even if commits are not automatic.
+func (c *Consumer) CommitAndClose(ctx context.Context) error { return c.close(ctx, true) }
+
+func (c *Consumer) close(ctx context.Context, done bool) error {
 	c.mu.Lock()
 	was := c.mode
 	c.mode = closed
 	c.mu.Unlock()
-	c.held.wake()
+	c.changed.wake()
 	c.polling.Lock()
 	defer c.polling.Unlock()
 	if was == closed {
 		return nil
 	}
-	err := c.finish(ctx)
-	last := c.link.users.Add(-1) == 0
-	if last && c.link.leave != nil {
-		err = errors.Join(err, c.link.leave(ctx))
+	err := c.finish(ctx, done)
+	last := c.shared.users.Add(-1) == 0
+	if last && c.shared.leave != nil {
+		err = errors.Join(err, c.shared.leave(ctx))
 	}
-	c.held.lose()
+	c.assignment.lose()
 	c.stopWorkers()
 	c.workers.Wait()
 	c.commits.runCallbacks()
 	if last {
-		c.link.store.close()
-		c.link.cluster.Close()
+		c.shared.store.close()
+		c.shared.cluster.Close()
 	}
 	return err
 }
 
 // finish also waits for the commits that are still queued.
-func (c *Consumer) finish(ctx context.Context) error {
-	lost, revoked := c.held.leaving()
+func (c *Consumer) finish(ctx context.Context, done bool) error {
+	if !done {
+		c.buffer.putBack()
+	}
+	lost, revoked := c.assignment.leaving()
 	err := errors.Join(c.tell(ctx, "Lost", c.listener.Lost, lost), c.tell(ctx, "Revoked", c.listener.Revoked, revoked))
 	switch {
 	case c.config.Group == "":
 		return err
-	case err == nil && c.config.AutoCommit:
+	case err == nil && (c.config.AutoCommit || done):
 		return c.CommitSync(ctx, nil)
 	}
 	return errors.Join(err, c.commits.await(ctx, commit{}))

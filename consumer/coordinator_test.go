@@ -117,7 +117,7 @@ func stalledMember(t *testing.T, s site) {
 	wantNext(t, successor, tp, 0, 10)
 	wantError(t, stalled.CommitSync(ctx, nil), consumer.ErrFenced)
 	wantError(t, open(t, config).CommitSync(ctx, consumer.Offsets{tp: 1}), consumer.ErrFenced)
-	testenv.Must(t, successor.Close(ctx))
+	testenv.Must(t, successor.CommitAndClose(ctx))
 
 	s.fill(t, 10, 12, tp)
 	wantNext(t, stalled, tp, 10, 12)

@@ -30,15 +30,19 @@ var promises = map[string]func(*testing.T, site){
 	"a failed listener holds records back":       failingListener,
 	"without a group it reads everything":        solo,
 	"records arrive as they were sent":           recordShapes,
+	"a failed handler loses nothing":             aFailedHandlerLosesNothing,
+	"Close commits what was confirmed":           closeCommitsWhatWasConfirmed,
 }
 
 func keepsPromises(t *testing.T, s site) {
 	t.Run(string(s.membership), func(t *testing.T) {
-		for name, promise := range promises {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				promise(t, s)
-			})
+		for _, table := range []map[string]func(*testing.T, site){promises, startPromises} {
+			for name, promise := range table {
+				t.Run(name, func(t *testing.T) {
+					t.Parallel()
+					promise(t, s)
+				})
+			}
 		}
 	})
 }

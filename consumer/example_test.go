@@ -47,7 +47,7 @@ func Example() {
 			read++
 		}
 	}
-	check(c.Close(ctx)) // This commits what Poll has handed out.
+	check(c.CommitAndClose(ctx)) // Close would leave the last Poll's records for the next reader.
 	// Output:
 	// orders-0 0 tea
 	// orders-0 1 rice

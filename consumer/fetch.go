@@ -2,39 +2,24 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/client/route"
 )
 
-const (
-	// newestFetch is the first version with zstd, and the last that only a leader answers.
-	newestFetch = 10
-	// wholeBatchFetch is the first version that has a limit for the response, and that sends
-	// its first batch whole whatever the limits.
-	wholeBatchFetch = 3
-)
-
-var errUnanswered = fmt.Errorf("the broker's answer left it out: %w", kerr.LeaderNotAvailable)
-
-// fetch makes one Fetch request. It is not left to sarama, which cannot read the lz4 of Kafka 0.8
-// or a very long batch, decompresses without limit, and fails every partition for one bad batch.
+// fetch makes one Fetch request.
 func (f *fetcher) fetch(ctx context.Context, leader route.Broker, reads []read) []outcome {
-	var response kmsg.Response
-	err := f.cluster.OnBroker(ctx, leader, func(conn *route.Conn) error {
-		version, err := conn.Version(kmsg.Fetch, 0, newestFetch)
-		if err == nil {
-			response, err = conn.Request(ctx, f.config.fetchRequest(version, reads))
-		}
+	var answers []route.Fetched
+	var limited bool
+	err := f.cluster.OnBroker(ctx, leader, func(conn *route.Conn) (err error) {
+		limited = conn.LimitsFetches()
+		answers, err = conn.Fetch(ctx, f.config.fetchRequest(limited, reads))
 		return err
 	})
-	if err == nil {
-		err = kerr.ErrorForCode(response.(*kmsg.FetchResponse).ErrorCode)
-	}
 	if err != nil {
 		outcomes := make([]outcome, len(reads))
 		for i, r := range reads {
@@ -42,33 +27,21 @@ func (f *fetcher) fetch(ctx context.Context, leader route.Broker, reads []read) 
 		}
 		return outcomes
 	}
-	return f.config.outcomesOf(response.(*kmsg.FetchResponse), reads)
+	return f.config.outcomesOf(limited, answers, reads)
 }
 
-func (c Config) fetchRequest(version int16, reads []read) *kmsg.FetchRequest {
-	request := kmsg.NewPtrFetchRequest()
-	request.Version, request.ReplicaID = version, -1
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(c.FetchMaxWait.Milliseconds()), c.FetchMinBytes, c.FetchMaxBytes
-	places := map[string]int{}
+// fetchRequest is for a broker that obeys a limit on the whole response, or for one that does not.
+func (c Config) fetchRequest(limited bool, reads []read) route.FetchRequest {
+	request := route.FetchRequest{MaxWait: c.FetchMaxWait, MinBytes: c.FetchMinBytes, MaxBytes: c.FetchMaxBytes, Isolation: c.isolation()}
 	for _, r := range reads {
-		place, listed := places[r.tp.Topic]
-		if !listed {
-			place, places[r.tp.Topic] = len(request.Topics), len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: r.tp.Topic})
-		}
-		// No leader epoch: the one we know goes stale while ZooKeeper is out of reach, and a
-		// deposed leader can serve nothing but committed records.
-		partition := kmsg.NewFetchRequestTopicPartition()
-		partition.Partition, partition.FetchOffset = r.tp.Partition, r.offset
-		partition.PartitionMaxBytes = c.partitionLimit(version, r, len(reads))
-		request.Topics[place].Partitions = append(request.Topics[place].Partitions, partition)
+		request.Partitions = append(request.Partitions, route.FetchPartition{TopicPartition: r.tp, Offset: r.offset, MaxBytes: c.partitionLimit(limited, r, len(reads))})
 	}
 	return request
 }
 
-func (c Config) partitionLimit(version int16, r read, partitions int) int32 {
+func (c Config) partitionLimit(limited bool, r read, partitions int) int32 {
 	limit := c.MaxPartitionFetchBytes
-	if version < wholeBatchFetch {
+	if !limited {
 		limit = min(limit, max(c.FetchMaxBytes/int32(partitions), 1))
 	}
 	return max(limit, r.maxBytes)
@@ -76,37 +49,30 @@ func (c Config) partitionLimit(version int16, r read, partitions int) int32 {
 
 // outcomesOf unpacks until FetchMaxBytes is used up, however well the records were compressed.
 // Reads come in random order, so no partition is always the one left out.
-func (c Config) outcomesOf(response *kmsg.FetchResponse, reads []read) []outcome {
-	answers := make(map[TopicPartition]*kmsg.FetchResponseTopicPartition, len(reads))
-	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
-			answers[TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[i].Partition}] = &topic.Partitions[i]
-		}
-	}
+func (c Config) outcomesOf(limited bool, answers []route.Fetched, reads []read) []outcome {
 	outcomes, room := make([]outcome, len(reads)), int(c.FetchMaxBytes)
 	var cut []int
 	for i, r := range reads {
-		switch answer := answers[r.tp]; {
-		case answer == nil:
-			outcomes[i] = r.failed(errUnanswered)
-		case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
+		switch answer := answers[i]; {
+		case errors.Is(answer.Err, kerr.OffsetOutOfRange):
 			outcomes[i] = r.failed(ErrOffsetOutOfRange)
-		case answer.ErrorCode != 0:
-			outcomes[i] = r.failed(kerr.ErrorForCode(answer.ErrorCode))
-		case len(answer.RecordBatches) == 0 || room <= 0:
+		case answer.Err != nil:
+			outcomes[i] = r.failed(answer.Err)
+		case len(answer.Records) == 0 || room <= 0:
 			outcomes[i] = outcome{read: r, next: r.offset}
 		default:
-			outcomes[i] = unpack(r, answer.RecordBatches, room)
-			if room -= outcomes[i].size; outcomes[i].err == nil && outcomes[i].next == r.offset {
+			outcomes[i] = unpack(r, answer, room)
+			room -= outcomes[i].size
+			if outcomes[i].err == nil && outcomes[i].next == r.offset {
 				cut = append(cut, i)
 			}
 		}
 	}
-	if response.Version >= wholeBatchFetch && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.next > o.offset }) {
+	if limited && slices.ContainsFunc(outcomes, func(o outcome) bool { return o.next > o.offset }) {
 		return outcomes // They were cut to make room for others.
 	}
 	for _, i := range cut {
-		outcomes[i] = c.askForMore(reads[i], c.partitionLimit(response.Version, reads[i], len(reads)))
+		outcomes[i] = c.askForMore(reads[i], c.partitionLimit(limited, reads[i], len(reads)))
 	}
 	return outcomes
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/test/testenv"
 )
@@ -55,7 +55,7 @@ func TestUnpackFromOffsetTen(t *testing.T) {
 		"a bad batch after a good one":   {slices.Concat(batchOf(t, 10, 1), damaged(batchOf(t, 11, 1)), batchOf(t, 12, 1)), []int64{10}, 11},
 		"more than there is room for":    {slices.Concat(batchOf(t, 10, 5), batchOf(t, 15, 5)), []int64{10, 11, 12, 13, 14}, 15},
 	} {
-		got := unpack(read{offset: 10}, test.data, 1000)
+		got := unpack(read{offset: 10}, route.Fetched{Records: test.data}, 1000)
 		var offsets []int64
 		for _, record := range got.records {
 			offsets = append(offsets, record.Offset)
@@ -66,18 +66,16 @@ func TestUnpackFromOffsetTen(t *testing.T) {
 	}
 }
 
-func responseOf(version int16, batches ...record.Batch) (*kmsg.FetchResponse, []read) {
-	topic := kmsg.FetchResponseTopic{Topic: "t"}
-	var reads []read
+func responseOf(limited bool, batches ...record.Batch) (_ bool, answers []route.Fetched, reads []read) {
 	for i, batch := range batches {
-		topic.Partitions = append(topic.Partitions, kmsg.FetchResponseTopicPartition{Partition: int32(i), RecordBatches: batch})
+		answers = append(answers, route.Fetched{Records: batch})
 		reads = append(reads, read{tp: TopicPartition{Topic: "t", Partition: int32(i)}})
 	}
-	return &kmsg.FetchResponse{Version: version, Topics: []kmsg.FetchResponseTopic{topic}}, reads
+	return limited, answers, reads
 }
 
 func TestABadBatchIsReportedForItsPartitionAlone(t *testing.T) {
-	got := DefaultConfig().outcomesOf(responseOf(newestFetch, damaged(batchOf(t, 0, 2)), batchOf(t, 0, 2)))
+	got := DefaultConfig().outcomesOf(responseOf(true, damaged(batchOf(t, 0, 2)), batchOf(t, 0, 2)))
 	if !errors.Is(got[0].err, kerr.CorruptMessage) || got[0].retry || len(got[1].records) != 2 {
 		t.Fatalf("got %+v", got)
 	}
@@ -85,13 +83,13 @@ func TestABadBatchIsReportedForItsPartitionAlone(t *testing.T) {
 
 func TestACutRecordIsAskedForAgainUntilTheLimit(t *testing.T) {
 	config := Config{MaxPartitionFetchBytes: 100, FetchMaxBytes: 1000}
-	response, reads := responseOf(0, batchOf(t, 0, 1)[:70])
+	limited, response, reads := responseOf(false, batchOf(t, 0, 1)[:70])
 	for _, want := range []int32{400, 1000} {
-		if reads[0] = config.outcomesOf(response, reads)[0].read; reads[0].maxBytes != want {
+		if reads[0] = config.outcomesOf(limited, response, reads)[0].read; reads[0].maxBytes != want {
 			t.Fatalf("asks for %d bytes next, want %d", reads[0].maxBytes, want)
 		}
 	}
-	if last := config.outcomesOf(response, reads)[0]; !errors.Is(last.err, kerr.MessageTooLarge) || last.retry {
+	if last := config.outcomesOf(limited, response, reads)[0]; !errors.Is(last.err, kerr.MessageTooLarge) || last.retry {
 		t.Fatalf("at the limit: %v, retry %v", last.err, last.retry)
 	}
 }
@@ -105,7 +103,7 @@ func FuzzUnpack(f *testing.F) {
 		f.Add(legacy)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, least := unpack(read{offset: 10}, data, 1<<20), int64(10)
+		got, least := unpack(read{offset: 10}, route.Fetched{Records: data}, 1<<20), int64(10)
 		for _, record := range got.records {
 			if record.Offset < least || record.Offset >= got.next {
 				t.Fatalf("offset %d is not from %d to before %d", record.Offset, least, got.next)

@@ -16,19 +16,20 @@ import (
 // An answer counts only if its partition is still waiting at the offset that was asked for,
 // so a seek, a rebalance or a change of leader never has to wait for a request to end.
 type fetcher struct {
-	config  Config
-	cluster *route.Cluster
-	held    *holdings
-	store   *offsetStore
-	log     logrus.FieldLogger
+	*shared
+	config     Config
+	buffer     *buffer
+	assignment *assignment
+	commitSoon func()
+	log        logrus.FieldLogger
 
 	flights map[route.Broker]flight
 	landed  chan landing
 	workers sync.WaitGroup
 }
 
-// lookupDesk stands for the broker of the lookup, which may talk to several.
-var lookupDesk = route.Broker{ID: route.NoBroker}
+// lookupKey is the lookup's key among the requests in flight. It is no broker, since a lookup may talk to several.
+var lookupKey = route.Broker{ID: route.NoBroker}
 
 type flight struct {
 	offsets map[*cursor]int64
@@ -45,8 +46,8 @@ func (f *fetcher) run(ctx context.Context) {
 	f.flights, f.landed = map[route.Broker]flight{}, make(chan landing)
 	routesChanged := f.cluster.Changed()
 	for ctx.Err() == nil {
-		changed := f.held.changes()
-		wanted := f.held.demand(time.Now())
+		changed := f.buffer.changed.next()
+		wanted := f.buffer.demand(time.Now())
 		if !f.dispatch(ctx, wanted) {
 			continue
 		}
@@ -58,9 +59,12 @@ func (f *fetcher) run(ctx context.Context) {
 		case done := <-f.landed:
 			delete(f.flights, done.broker)
 			f.deliver(done.outcomes)
+			if slices.ContainsFunc(done.outcomes, func(o outcome) bool { return o.uncommittedStart }) {
+				f.commitSoon()
+			}
 		case <-routesChanged:
 			routesChanged = f.cluster.Changed()
-			f.held.hurry()
+			f.buffer.hurry()
 		case <-changed:
 		case <-retry:
 		case <-ctx.Done():
@@ -70,8 +74,8 @@ func (f *fetcher) run(ctx context.Context) {
 
 // dispatch reports false if some partition had no leader, which changes the demand.
 func (f *fetcher) dispatch(ctx context.Context, wanted demand) bool {
-	if _, busy := f.flights[lookupDesk]; !busy && len(wanted.lookups) > 0 {
-		f.launch(ctx, lookupDesk, wanted.lookups, f.lookUp)
+	if _, busy := f.flights[lookupKey]; !busy && len(wanted.lookups) > 0 {
+		f.launch(ctx, lookupKey, wanted.lookups, f.lookUp)
 	}
 	byLeader, leaderless := f.sortByLeader(ctx, wanted.reads)
 	for leader, reads := range byLeader {
@@ -117,7 +121,7 @@ func (f *fetcher) launch(ctx context.Context, broker route.Broker, reads []read,
 	f.workers.Go(func() {
 		defer abort()
 		silence := time.AfterFunc(f.config.FetchMaxWait+f.config.connection.Overdue(), func() {
-			if broker == lookupDesk {
+			if broker == lookupKey {
 				f.log.Warnf("Cannot find where to start in %s yet; still trying", reads[0].tp)
 			} else {
 				f.log.Warnf("The broker at %s is not answering; still waiting", broker.Addr)
@@ -139,7 +143,7 @@ func (f *fetcher) deliver(outcomes []outcome) {
 	if slices.ContainsFunc(outcomes, func(o outcome) bool { return o.retry }) {
 		f.cluster.Invalidate()
 	}
-	for _, o := range f.held.deliver(outcomes, time.Now()) {
+	for _, o := range f.buffer.deliver(outcomes, time.Now()) {
 		f.log.WithError(o.err).Warn("Cannot read a partition; still trying")
 	}
 }

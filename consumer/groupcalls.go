@@ -95,7 +95,7 @@ func (m *groupMember) join(ctx context.Context, topics []string) (*kmsg.JoinGrou
 	switch {
 	case err == nil:
 		m.self.ID, m.self.Generation = joined.MemberID, joined.Generation
-		m.held.identify(identity{name: m.self.ID, member: m.self})
+		m.assignment.identify(identity{name: m.self.ID, member: m.self})
 	case errors.Is(err, kerr.MemberIDRequired) && joined != nil:
 		m.self.ID = joined.MemberID
 	}

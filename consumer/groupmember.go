@@ -21,8 +21,9 @@ var errStalled = errors.New("the application did not poll within max.poll.interv
 // goroutine of run, and to leave once that has returned.
 type groupMember struct {
 	topicView
-	held *holdings
-	log  logrus.FieldLogger
+	assignment *assignment
+	pollTimer  *pollTimer
+	log        logrus.FieldLogger
 
 	self  route.Member
 	owned []TopicPartition // granted and not yet given back
@@ -31,8 +32,8 @@ type groupMember struct {
 	previousGeneration int32
 }
 
-func newGroupMember(view topicView, held *holdings) *groupMember {
-	return &groupMember{topicView: view, held: held, log: view.config.Logger, self: route.Member{Generation: -1, InstanceID: view.config.InstanceID}}
+func newGroupMember(view topicView, assignment *assignment, timer *pollTimer) *groupMember {
+	return &groupMember{topicView: view, assignment: assignment, pollTimer: timer, log: view.config.Logger, self: route.Member{Generation: -1, InstanceID: view.config.InstanceID}}
 }
 
 // run returns when ctx ends, or when the coordinator refuses the member for good.
@@ -55,13 +56,14 @@ func (m *groupMember) run(ctx context.Context) {
 			m.dropOut(err)
 		case !transient(err):
 			m.dropOut(err)
-			m.held.end(fmt.Errorf("group %s: %w", m.config.Group, m.explain(err)))
+			m.assignment.end(fmt.Errorf("group %s: %w", m.config.Group, m.explain(err)))
 			return
 		}
-		if failures++; failures == failuresWorthAWarning {
+		failures++
+		if failures == failuresWorthAWarning {
 			m.log.WithError(err).Warn("Cannot join the group; still trying")
 		}
-		wait.Sleep(ctx, backoff(failures))
+		wait.Sleep(ctx, backoff.After(failures))
 	}
 }
 
@@ -72,7 +74,7 @@ func (m *groupMember) explain(err error) error {
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
 		return fmt.Errorf("its members do not use partition.assignment.strategy=%s: %w", m.config.Strategy, err)
 	case errors.Is(err, kerr.UnsupportedVersion):
-		return fmt.Errorf("a coordinator's group needs Kafka 0.10, and group.instance.id 2.3; before that, use group.membership=zookeeper: %w", err)
+		return fmt.Errorf("a coordinator's group needs Kafka 0.9, and group.instance.id 2.3; before that, use group.membership=zookeeper: %w", err)
 	case errors.Is(err, kerr.InvalidSessionTimeout):
 		return fmt.Errorf("the broker does not allow session.timeout.ms=%d: %w", m.config.SessionTimeout.Milliseconds(), err)
 	}
@@ -81,7 +83,7 @@ func (m *groupMember) explain(err error) error {
 
 func (m *groupMember) dropOut(why error) {
 	m.log.WithError(why).Warn("Out of the group")
-	m.held.lose()
+	m.assignment.lose()
 	m.self.Generation, m.owned, m.previous = -1, nil, nil
 }
 
@@ -90,8 +92,8 @@ func (m *groupMember) stayOutUntilPolled(ctx context.Context) {
 		m.log.WithError(err).Warn("The coordinator will notice only when the session ends")
 	}
 	for ctx.Err() == nil {
-		changed := m.held.changes()
-		if !m.held.stalled(time.Now()) {
+		changed := m.assignment.changed.next()
+		if !m.pollTimer.expired(time.Now()) {
 			return
 		}
 		select {
@@ -121,16 +123,16 @@ func (m *groupMember) liveOneGeneration(ctx context.Context) error {
 	heart.Go(func() { end(m.keepBeating(ctx, sync.OnceFunc(func() { close(rebalancing) }))) })
 
 	surplus := without(m.owned, share)
-	m.held.grant(without(share, m.owned))
+	m.assignment.grant(without(share, m.owned))
 	m.owned, m.previous, m.previousGeneration = share, share, m.self.Generation
 	if len(surplus) > 0 {
-		m.held.awaitRecall(ctx, surplus)
+		m.assignment.awaitRevocation(ctx, surplus)
 		return context.Cause(ctx) // Joining again lets the leader hand them on.
 	}
 	m.awaitChange(ctx, rebalancing, topics, counts)
 	if m.config.Strategy != CooperativeSticky && ctx.Err() == nil {
 		m.owned = nil
-		m.held.awaitRecall(ctx, share)
+		m.assignment.awaitRevocation(ctx, share)
 	}
 	return context.Cause(ctx)
 }
@@ -140,7 +142,7 @@ func (m *groupMember) liveOneGeneration(ctx context.Context) error {
 func (m *groupMember) keepBeating(ctx context.Context, rebalancing func()) error {
 	failures := 0
 	for pause := m.config.HeartbeatInterval; wait.Sleep(ctx, pause); {
-		if m.held.stalled(time.Now()) {
+		if m.pollTimer.expired(time.Now()) {
 			return errStalled
 		}
 		pause = m.config.HeartbeatInterval
@@ -152,11 +154,12 @@ func (m *groupMember) keepBeating(ctx context.Context, rebalancing func()) error
 		case errors.Is(err, kerr.IllegalGeneration) || !transient(err):
 			return err
 		default:
-			if failures++; failures == failuresWorthAWarning {
+			failures++
+			if failures == failuresWorthAWarning {
 				m.log.WithError(err).Warn("Cannot reach the coordinator; still trying")
 			}
 			m.cluster.Invalidate()
-			pause = min(pause, backoff(failures))
+			pause = min(pause, backoff.After(failures))
 		}
 	}
 	return ctx.Err()

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
 // Subscribe joins the group, in the background. Partitions arrive and leave only inside Poll, so
 // keep polling: the other members wait for one that does not. Without a Group, the consumer
 // takes every partition for itself. A consumer subscribes once.
+//
+// With NoSkip it first notes where the logs end, which takes up to the connect timeout.
 func (c *Consumer) Subscribe(subscription Subscription) error {
 	filter, err := subscription.filter()
 	if err != nil {
@@ -25,35 +28,41 @@ func (c *Consumer) Subscribe(subscription Subscription) error {
 	case c.mode != idle:
 		return errors.New("the consumer has subscribed or assigned already; make a new one")
 	}
-	join([]*Consumer{c}, filter, subscription.Listener)
+	join(context.Background(), []*Consumer{c}, filter, subscription.Listener)
 	return nil
 }
 
 // join starts the one membership of the given streams.
-func join(streams []*Consumer, filter topicFilter, listener Listener) {
-	var held []*holdings
+func join(ctx context.Context, streams []*Consumer, filter topicFilter, listener Listener) {
+	var held []*assignment
 	for _, c := range streams {
 		c.mode, c.listener = subscribed, listener
 		c.isMember.Store(true)
-		held = append(held, c.held)
+		held = append(held, c.assignment)
 	}
-	config, link := streams[0].config, streams[0].link
-	view := topicView{config: config, filter: filter, cluster: link.cluster}
+	config, shared := streams[0].config, streams[0].shared
+	view := topicView{config: config, filter: filter, cluster: shared.cluster}
+	if config.Reset == NoSkip {
+		shared.origin.noteEnds(ctx, view)
+	}
 	var run func(context.Context)
 	farewell := func(context.Context) error { return nil }
 	switch {
 	case config.Group == "":
-		run = soloReader{topicView: view, held: held[0]}.run
+		run = soloReader{topicView: view, assignment: held[0]}.run
 	case config.Membership == ZooKeeperMembership:
 		run = (&zkMember{config: config, filter: filter, streams: held, log: config.Logger}).run
 	default:
-		member := newGroupMember(view, held[0])
+		member := newGroupMember(view, held[0], streams[0].pollTimer)
 		run, farewell = member.run, member.leave
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { run(ctx) })
-	link.leave = func(ctx context.Context) error {
+	running.Go(func() {
+		shared.origin.dropCommittedTopics(ctx, shared.store)
+		run(ctx)
+	})
+	shared.leave = func(ctx context.Context) error {
 		stop()
 		running.Wait()
 		return farewell(ctx)
@@ -78,7 +87,7 @@ func (c *Consumer) Assign(partitions ...TopicPartition) error {
 		return errors.New("the consumer has subscribed, so the group assigns its partitions")
 	}
 	c.mode = manual
-	if dropped := c.held.replace(partitions); c.config.commitsAutomatically() {
+	if dropped := c.assignment.replace(partitions); c.config.commitsAutomatically() {
 		c.commits.add(commit{offsets: dropped, retry: true, done: c.noteAutoCommit})
 	}
 	return nil
@@ -93,15 +102,19 @@ func validatePartition(tp TopicPartition) error {
 
 // Assignment returns the partitions that the consumer holds, sorted. After Subscribe, it has none
 // until Poll takes some up.
-func (c *Consumer) Assignment() []TopicPartition { return c.held.partitions() }
+func (c *Consumer) Assignment() []TopicPartition { return c.buffer.partitions() }
 
 // MemberID is the consumer's name in its group: the thread id in its owner znodes, or the id
 // that the coordinator gave it. It is empty while the consumer is not a member.
-func (c *Consumer) MemberID() string { return c.held.whoAmI().name }
+func (c *Consumer) MemberID() string { return c.assignment.whoAmI().name }
 
 // Partitions lists a topic's partitions, as for Assign. It fails if the topic does not exist.
 func (c *Consumer) Partitions(ctx context.Context, topic string) ([]TopicPartition, error) {
-	states, err := c.link.cluster.Partitions(ctx, topic)
+	return partitionsIn(ctx, c.shared.cluster, topic)
+}
+
+func partitionsIn(ctx context.Context, cluster *route.Cluster, topic string) ([]TopicPartition, error) {
+	states, err := cluster.Partitions(ctx, topic)
 	if err != nil {
 		return nil, err
 	}

@@ -3,8 +3,6 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 )
 
@@ -22,15 +20,18 @@ import (
 func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 	c.polling.Lock()
 	defer c.polling.Unlock()
-	c.held.setPolling(true, time.Now())
-	defer func() { c.held.setPolling(false, time.Now()) }()
+	c.buffer.confirm(nil)
+	c.pollTimer.setPolling(true, time.Now())
+	defer func() { c.pollTimer.setPolling(false, time.Now()) }()
 	for {
-		changed := c.held.changes()
+		changed := c.changed.next()
 		if err := c.catchUp(ctx); err != nil {
 			return nil, err
 		}
-		if records, err := c.held.take(c.config.MaxPollRecords); len(records) > 0 || err != nil {
-			return records, err
+		if c.assignment.whoAmI().sure() {
+			if records, err := c.buffer.take(c.config.MaxPollRecords); len(records) > 0 || err != nil {
+				return records, err
+			}
 		}
 		select {
 		case <-changed:
@@ -52,14 +53,8 @@ func (c *Consumer) catchUp(ctx context.Context) error {
 		return ctx.Err()
 	}
 	c.commits.runCallbacks()
-	for {
-		next, pending := c.held.nextChange()
-		if !pending {
-			break
-		}
-		if err := c.carryOut(ctx, next); err != nil {
-			return err
-		}
+	if err := c.rebalance(ctx); err != nil {
+		return err
 	}
 	select {
 	case <-c.autoCommitDue():
@@ -67,64 +62,4 @@ func (c *Consumer) catchUp(ctx context.Context) error {
 	default:
 	}
 	return ctx.Err()
-}
-
-func (c *Consumer) carryOut(ctx context.Context, next change) error {
-	ctx, cancel := withoutDeadline(ctx)
-	defer cancel()
-	switch {
-	case next.err != nil:
-		return next.err
-	case next.lost != nil:
-		return c.tell(ctx, "Lost", c.listener.Lost, next.lost)
-	case next.revoked != nil:
-		return c.giveUp(ctx, next)
-	}
-	if err := c.tell(ctx, "Assigned", c.listener.Assigned, next.partitions); err != nil {
-		return err
-	}
-	c.held.announce(next)
-	return nil
-}
-
-func (c *Consumer) giveUp(ctx context.Context, next change) error {
-	err := c.tell(ctx, "Revoked", c.listener.Revoked, next.partitions)
-	cursors := next.revoked.cursors
-	positions := c.held.stop(cursors)
-	if err != nil || !c.config.commitsAutomatically() {
-		positions = nil
-	}
-	// Even with nothing to commit, the partitions must wait for the commits queued before.
-	c.commits.add(commit{offsets: positions, title: title{next.tenure, cursors}, retry: true, done: func(err error) {
-		c.noteAutoCommit(err)
-		c.held.release(cursors)
-		next.revoked.done()
-	}})
-	return err
-}
-
-func (c *Consumer) tell(ctx context.Context, event string, listener func(context.Context, *Consumer, []TopicPartition) error, partitions []TopicPartition) error {
-	if len(partitions) == 0 {
-		return nil
-	}
-	c.log.Infof("%s: %v", event, partitions)
-	if listener == nil {
-		return nil
-	}
-	if err := listener(ctx, c, slices.Clone(partitions)); err != nil {
-		return fmt.Errorf("the %s listener: %w", event, err)
-	}
-	return nil
-}
-
-// withoutDeadline follows a cancellation but not a timeout: a listener could never finish
-// within the few milliseconds for which some applications poll.
-func withoutDeadline(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() {
-		if errors.Is(parent.Err(), context.Canceled) {
-			cancel()
-		}
-	})
-	return ctx, func() { stop(); cancel() }
 }

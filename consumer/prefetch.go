@@ -10,11 +10,13 @@ import (
 // read asks for a partition's records from an offset. While the offset is unknown, it asks
 // where to start.
 type read struct {
-	cursor    *cursor // only to be handed back: its fields belong to holdings
-	tp        TopicPartition
-	offset    int64
-	maxBytes  int32
-	resetting bool
+	cursor   *cursor // only to be handed back: its fields belong to the buffer
+	tp       TopicPartition
+	offset   int64
+	maxBytes int32
+	manual   bool
+	// outOfRange is the position that was outside the log, or else unknown.
+	outOfRange int64
 }
 
 // outcome answers a read.
@@ -23,6 +25,8 @@ type outcome struct {
 	records []Record
 	next    int64
 	size    int
+	// uncommittedStart marks a start that a successor would not find again, unless it is committed.
+	uncommittedStart bool
 	// With retry the read is made again later; without it, Poll reports err.
 	err   error
 	retry bool
@@ -34,16 +38,16 @@ type demand struct {
 	nextRetry      time.Time // zero if nothing is waiting out a failure
 }
 
-func (h *holdings) fullLocked() bool { return h.queued >= h.prefetchLimit }
+func (b *buffer) fullLocked() bool { return b.queued >= b.prefetchLimit }
 
 // demand asks for all partitions or for none. Leaving out only those with records queued
 // would make the busy ones wait behind long polls for the idle ones.
-func (h *holdings) demand(now time.Time) demand {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (b *buffer) demand(now time.Time) demand {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	var d demand
-	for _, c := range h.cursors {
-		r := read{cursor: c, tp: c.tp, offset: c.next, maxBytes: c.maxBytes, resetting: c.resetting}
+	for _, c := range b.cursors {
+		r := read{cursor: c, tp: c.tp, offset: c.next, maxBytes: c.maxBytes, manual: c.manual, outOfRange: c.outOfRange}
 		switch {
 		case c.err != nil:
 		case c.retryAt.After(now):
@@ -52,7 +56,7 @@ func (h *holdings) demand(now time.Time) demand {
 			}
 		case c.next == unknown:
 			d.lookups = append(d.lookups, r)
-		case !c.paused && !h.fullLocked():
+		case !c.paused && !b.fullLocked():
 			d.reads = append(d.reads, r)
 		}
 	}
@@ -60,23 +64,23 @@ func (h *holdings) demand(now time.Time) demand {
 }
 
 // deliver files the outcomes that are still wanted, and returns those that keep failing.
-func (h *holdings) deliver(outcomes []outcome, now time.Time) (stuck []outcome) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (b *buffer) deliver(outcomes []outcome, now time.Time) (stuck []outcome) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for _, o := range outcomes {
 		c := o.cursor
-		if h.cursors[c.tp] != c || c.next != o.offset || c.err != nil || c.paused && o.offset != unknown {
+		if b.cursors[c.tp] != c || c.next != o.offset || c.err != nil || c.paused && o.offset != unknown {
 			continue
 		}
 		if o.err == nil {
-			h.advanceLocked(c, o)
+			b.advanceLocked(c, o)
 			continue
 		}
 		c.failures++
-		c.retryAt = now.Add(backoff(c.failures))
+		c.retryAt = now.Add(backoff.After(c.failures))
 		missing := c.manual && c.failures >= failuresWorthAWarning && errors.Is(o.err, kerr.UnknownTopicOrPartition)
 		if !o.retry || missing {
-			h.failLocked(c, o.err)
+			b.failLocked(c, o.err)
 		} else if c.failures == failuresWorthAWarning {
 			stuck = append(stuck, o)
 		}
@@ -84,46 +88,50 @@ func (h *holdings) deliver(outcomes []outcome, now time.Time) (stuck []outcome) 
 	return stuck
 }
 
-func (h *holdings) advanceLocked(c *cursor, o outcome) {
+func (b *buffer) advanceLocked(c *cursor, o outcome) {
 	c.failures, c.maxBytes = 0, o.maxBytes
 	switch {
 	case o.offset == unknown:
-		c.position, c.next, c.resetting = o.next, o.next, false
+		c.position, c.next, c.outOfRange = o.next, o.next, unknown
+		if c.gapFrom == unknown {
+			c.gapFrom = o.next
+		}
 	case o.next > c.next:
 		c.next = o.next
-		h.queue = append(h.queue, chunk{cursor: c, records: o.records, next: o.next, size: o.size})
-		h.queued += o.size
+		b.queue = append(b.queue, chunk{cursor: c, records: o.records, next: o.next, size: o.size})
+		b.queued += o.size
 	default:
 		return
 	}
-	h.wakeLocked()
+	b.changed.wake()
 }
 
-func (h *holdings) failLocked(c *cursor, err error) {
+func (b *buffer) failLocked(c *cursor, err error) {
 	c.err = err
 	if !c.paused {
-		h.queue = append(h.queue, chunk{cursor: c, failed: true})
+		b.queue = append(b.queue, chunk{cursor: c, failed: true})
 	}
-	h.wakeLocked()
+	b.changed.wake()
 }
 
 // clearFailureLocked lets the partition be tried again, and returns what the application must hear.
-func (h *holdings) clearFailureLocked(c *cursor) error {
+func (b *buffer) clearFailureLocked(c *cursor) error {
 	err := c.err
 	c.err = nil
-	h.wakeLocked()
-	if errors.Is(err, ErrOffsetOutOfRange) && h.reset != NoReset {
-		c.position, c.next, c.resetting, c.retryAt = unknown, unknown, true, time.Time{}
+	b.changed.wake()
+	if errors.Is(err, ErrOffsetOutOfRange) && b.reset != NoReset {
+		c.outOfRange = c.position
+		c.position, c.next, c.retryAt = unknown, unknown, time.Time{}
 		return nil
 	}
 	return err
 }
 
 // hurry ends every pause after a failure, since a new leader may be the cure.
-func (h *holdings) hurry() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, c := range h.cursors {
+func (b *buffer) hurry() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, c := range b.cursors {
 		c.retryAt = time.Time{}
 	}
 }

@@ -23,6 +23,9 @@ type Record struct {
 	// LogAppendTime says that the broker set Timestamp, and not the producer.
 	LogAppendTime bool
 	Offset        int64
+	// Gap counts the offsets just before this one that Poll passed over, since they hold nothing to
+	// hand out: compaction or retention took them, or they belong to a transaction's markers or aborts.
+	Gap int64
 	// Key and Value are nil for null, which differs from empty.
 	Key, Value []byte
 	Headers    []Header

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -20,13 +21,10 @@ func transient(err error) bool {
 		return false
 	}
 	return route.Retriable(err) || errs.IsAny(err, kerr.RebalanceInProgress, kerr.IllegalGeneration, kerr.UnknownTopicOrPartition,
-		context.DeadlineExceeded, zkmeta.ErrSessionLost, zkmeta.ErrUnknownOutcome)
+		route.ErrLeftOut, context.DeadlineExceeded, zkmeta.ErrSessionLost, zkmeta.ErrUnknownOutcome)
 }
 
-// backoff is the pause after so many failures in a row: 25 ms, doubling up to 800 ms.
-func backoff(failures int) time.Duration {
-	return 25 * time.Millisecond << min(max(failures-1, 0), 5)
-}
+var backoff = wait.Backoff{First: 25 * time.Millisecond, Longest: 800 * time.Millisecond}
 
 // failuresWorthAWarning is more than an ordinary change of leader causes.
 const failuresWorthAWarning = 6

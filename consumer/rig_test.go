@@ -29,6 +29,8 @@ type site struct {
 	bootstrap  []string
 	client     *kgo.Client
 	membership consumer.Membership
+	// clientOptions are what client was made with.
+	clientOptions []kgo.Opt
 }
 
 // quickGroups lets a test time a member out in a moment.
@@ -46,7 +48,7 @@ func siteOf(t testing.TB, cluster *testcluster.Cluster, bootstrap ...string) sit
 // writing gives the site a new franz-go client to produce with.
 func (s site) writing(t testing.TB, options ...kgo.Opt) site {
 	usual := []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1)}
-	s.client = testenv.NewClient(t, s.bootstrap, append(usual, options...)...)
+	s.client, s.clientOptions = testenv.NewClient(t, s.bootstrap, append(usual, options...)...), options
 	return s
 }
 

@@ -15,8 +15,8 @@ import (
 // and may be far from what is Committed. For a new partition it waits for the lookup.
 func (c *Consumer) Position(ctx context.Context, tp TopicPartition) (int64, error) {
 	for {
-		changed := c.held.changes()
-		if position, err := c.held.position(tp); position != unknown || err != nil {
+		changed := c.changed.next()
+		if position, err := c.buffer.position(tp); position != unknown || err != nil {
 			return position, err
 		}
 		select {
@@ -33,7 +33,7 @@ func (c *Consumer) Seek(tp TopicPartition, offset int64) error {
 	if offset < 0 {
 		return fmt.Errorf("seek %s to %d: an offset cannot be negative", tp, offset)
 	}
-	return c.held.seek(Offsets{tp: offset})
+	return c.buffer.seek(Offsets{tp: offset})
 }
 
 // SeekToBeginning seeks to the oldest record kept, in the given partitions or else in all assigned.
@@ -58,24 +58,24 @@ func (c *Consumer) SeekToTime(ctx context.Context, at time.Time, partitions ...T
 }
 
 func (c *Consumer) seekTo(ctx context.Context, at int64, partitions []TopicPartition) error {
-	assigned := c.held.partitions()
+	assigned := c.buffer.partitions()
 	if len(partitions) == 0 {
 		partitions = assigned
 	} else if strangers := without(partitions, assigned); len(strangers) > 0 {
 		return fmt.Errorf("%s: %w", strangers[0], ErrNotAssigned)
 	}
 	// The ends are read first, so that a record which arrives meanwhile is not passed over.
-	offsets, err := c.link.cluster.ListOffsets(ctx, partitions, min(at, route.Latest))
+	offsets, err := c.shared.cluster.ListOffsetsIsolated(ctx, partitions, min(at, route.Latest), c.config.isolation())
 	if errors.Is(err, kerr.UnknownTopicOrPartition) { // The group may have heard of it before the routes.
-		if err = c.link.cluster.Refresh(ctx); err == nil {
-			offsets, err = c.link.cluster.ListOffsets(ctx, partitions, min(at, route.Latest))
+		if err = c.shared.cluster.Refresh(ctx); err == nil {
+			offsets, err = c.shared.cluster.ListOffsetsIsolated(ctx, partitions, min(at, route.Latest), c.config.isolation())
 		}
 	}
 	if err != nil {
 		return err
 	}
 	if at >= 0 {
-		found, err := c.link.cluster.ListOffsets(ctx, partitions, at)
+		found, err := c.shared.cluster.ListOffsetsIsolated(ctx, partitions, at, c.config.isolation())
 		if err != nil {
 			return err
 		}
@@ -85,16 +85,16 @@ func (c *Consumer) seekTo(ctx context.Context, at int64, partitions []TopicParti
 			}
 		}
 	}
-	return c.held.seek(offsets)
+	return c.buffer.seek(offsets)
 }
 
 // Pause makes Poll pass over assigned partitions until Resume, or until they are revoked. They
 // stay assigned, and what was fetched ahead for them is dropped.
 func (c *Consumer) Pause(partitions ...TopicPartition) error {
-	return c.held.setPaused(partitions, true)
+	return c.buffer.setPaused(partitions, true)
 }
 
 // Resume undoes Pause.
 func (c *Consumer) Resume(partitions ...TopicPartition) error {
-	return c.held.setPaused(partitions, false)
+	return c.buffer.setPaused(partitions, false)
 }

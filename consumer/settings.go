@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -14,9 +13,6 @@ import (
 // and changes nothing. An unknown name is logged by New, as Kafka's clients do, so that one file
 // can serve several kinds of client.
 func (c *Config) Apply(values map[string]string) error {
-	if strings.EqualFold(strings.TrimSpace(values["isolation.level"]), "read_committed") {
-		return errors.New("isolation.level=read_committed is not supported: the records of aborted transactions would be handed out")
-	}
 	next := *c
 	next.connection = c.route()
 	unknown, err := append(next.ownSettings(), next.connection.Settings()...).Apply(values)
@@ -43,8 +39,9 @@ func (c *Config) ownSettings() settings.Table {
 				return strings.NewReplacer("CooperativeSticky", string(CooperativeSticky), "round-robin", string(RoundRobin)).Replace(name)
 			}),
 		withSynonyms(
-			settings.Choice("auto.offset.reset", &c.Reset, []Reset{Earliest, Latest, NoReset}, "Where to start without a usable offset."),
+			settings.Choice("auto.offset.reset", &c.Reset, []Reset{NoSkip, Earliest, Latest, NoReset}, "Where to start without a usable offset."),
 			strings.NewReplacer("smallest", string(Earliest), "largest", string(Latest)).Replace),
+		settings.Choice("isolation.level", &c.Isolation, []Isolation{ReadCommitted, ReadUncommitted}, "Whether the records of aborted and open transactions are left out."),
 		settings.String("consumer.id", &c.ConsumerID, "A fixed name for a member in ZooKeeper."),
 		settings.String("group.instance.id", &c.InstanceID, "Makes a coordinator's member static."),
 		settings.Bool("exclude.internal.topics", &c.ExcludeInternalTopics, "Keeps patterns from matching Kafka's own topics."),

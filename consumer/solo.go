@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 
-	"github.com/gregor/gregor/consumer/internal/assign"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 )
@@ -12,7 +11,7 @@ import (
 // topics as they come and go, and leaves no trace in the cluster.
 type soloReader struct {
 	topicView
-	held *holdings
+	assignment *assignment
 }
 
 func (s soloReader) run(ctx context.Context) {
@@ -21,27 +20,19 @@ func (s soloReader) run(ctx context.Context) {
 		routesChanged := s.cluster.Changed()
 		all, err := s.allPartitions(ctx)
 		if err != nil {
-			if failures++; ctx.Err() == nil && !route.Retriable(err) {
-				s.held.report(err)
+			failures++
+			if ctx.Err() == nil && !route.Retriable(err) {
+				s.assignment.report(err)
 			}
-			wait.Sleep(ctx, backoff(failures))
+			wait.Sleep(ctx, backoff.After(failures))
 			continue
 		}
-		s.held.awaitRecall(ctx, without(owned, all))
-		s.held.grant(without(all, owned))
+		s.assignment.awaitRevocation(ctx, without(owned, all))
+		s.assignment.grant(without(all, owned))
 		owned, failures = all, 0
 		select {
 		case <-routesChanged:
 		case <-ctx.Done():
 		}
 	}
-}
-
-func (s soloReader) allPartitions(ctx context.Context) ([]TopicPartition, error) {
-	topics, err := s.topics(ctx)
-	if err != nil {
-		return nil, err
-	}
-	counts, err := s.countPartitions(ctx, topics)
-	return assign.Range([]assign.Member{{Topics: topics}}, counts)[""], err
 }

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -18,13 +19,15 @@ import (
 type offsetStore struct {
 	config  Config
 	cluster *route.Cluster
+	// inspector reads Kafka's store without making the cluster create it.
+	inspector offsets.Kafka
 	// spare holds the session for a consumer that has none as a member, nil until it is needed.
-	// Taking it out is the lock.
+	// Its user takes it out of the channel and puts it back, so there is one user at a time.
 	spare chan *zkmeta.Conn
 }
 
 func newOffsetStore(config Config, cluster *route.Cluster) *offsetStore {
-	s := &offsetStore{config: config, cluster: cluster, spare: make(chan *zkmeta.Conn, 1)}
+	s := &offsetStore{config: config, cluster: cluster, inspector: offsets.Inspect(cluster), spare: make(chan *zkmeta.Conn, 1)}
 	s.spare <- nil
 	return s
 }
@@ -67,125 +70,91 @@ func (s *offsetStore) onZooKeeper(ctx context.Context, id identity, use func(*zk
 	return use(session)
 }
 
-// read may return some offsets beside a route.PartitionErrors for the rest.
-func (s *offsetStore) read(ctx context.Context, id identity, partitions []TopicPartition) (Offsets, error) {
-	offsets, failed := Offsets{}, route.PartitionErrors{}
+// of puts together the store that a member uses.
+func (s *offsetStore) of(id identity, storage Storage) offsets.Store {
+	inZooKeeper, inKafka := zooKeeperStore{s, id}, kafkaStore{offsets.Kafka{Cluster: s.cluster, Member: id.member, Once: true}, id}
+	switch storage {
+	case ZooKeeperStorage:
+		return inZooKeeper
+	case KafkaStorage:
+		return inKafka
+	}
+	return offsets.Dual{ZooKeeper: inZooKeeper, Kafka: inKafka}
+}
+
+func (s *offsetStore) read(ctx context.Context, id identity, partitions []TopicPartition) offsets.Results {
 	if s.config.Group == "" || len(partitions) == 0 {
-		return offsets, nil
+		return offsets.All(partitions, offsets.Result{State: offsets.NoCommit})
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.config.connection.RequestTimeout)
 	defer cancel()
-	merge := func(found Offsets, err error) {
-		for _, tp := range partitions {
-			if err := errorOf(tp, err); err != nil {
-				failed[tp] = err
-			} else if offset, committed := found[tp]; committed {
-				offsets[tp] = max(offsets[tp], offset)
-			}
-		}
-	}
-	if s.config.Storage != ZooKeeperStorage {
-		merge(s.readKafka(ctx, partitions))
-	}
-	if s.config.Storage != KafkaStorage {
-		merge(s.readZooKeeper(ctx, id, partitions))
-	}
-	if len(failed) == 0 {
-		return offsets, nil
-	}
-	for tp := range failed {
-		delete(offsets, tp)
-	}
-	return offsets, failed
+	return s.of(id, s.config.Storage).Read(ctx, s.config.Group, partitions)
 }
 
-func (s *offsetStore) readKafka(ctx context.Context, partitions []TopicPartition) (Offsets, error) {
-	committed, err := s.cluster.FetchOffsets(ctx, s.config.Group, partitions)
-	offsets := make(Offsets, len(committed))
-	for tp, commit := range committed {
-		offsets[tp] = commit.Offset
-	}
-	return offsets, err
-}
-
-func (s *offsetStore) readZooKeeper(ctx context.Context, id identity, partitions []TopicPartition) (offsets Offsets, err error) {
-	err = s.onZooKeeper(ctx, id, func(session *zkmeta.Conn) error {
-		offsets, err = session.Offsets(ctx, s.config.Group, partitions)
-		if !errors.Is(err, zkmeta.ErrMalformed) {
-			return err
-		}
-		// Find out whose znodes they are, so that the other partitions can go on.
-		failed := route.PartitionErrors{}
-		for _, tp := range partitions {
-			if _, found := offsets[tp]; found {
-				continue
-			}
-			if _, err := session.Offsets(ctx, s.config.Group, []TopicPartition{tp}); err != nil && !meansNoOffset(err) {
-				failed[tp] = err
-			}
-		}
-		return failed
-	})
-	return offsets, err
-}
-
-// meansNoOffset recognises the -1 that Kafka's own clients read as no commit.
-func meansNoOffset(err error) bool {
-	malformed, ok := errors.AsType[*zkmeta.MalformedError](err)
-	return ok && strings.TrimSpace(string(malformed.Data)) == "-1"
-}
-
-// warnOfUnmigrated speaks up for a group that was switched to Kafka's store too soon: it is
-// about to skip or repeat records.
-func (s *offsetStore) warnOfUnmigrated(ctx context.Context, id identity, uncommitted []TopicPartition) {
-	if s.config.Storage != KafkaStorage || s.config.ZooKeeper == "" || s.config.Group == "" || len(uncommitted) == 0 {
-		return
-	}
+// readOther reads the store that the consumer does not use, in case the group was switched too soon.
+func (s *offsetStore) readOther(ctx context.Context, id identity, partitions []TopicPartition) offsets.Results {
 	ctx, cancel := context.WithTimeout(ctx, s.config.connection.ConnectTimeout)
 	defer cancel()
-	left, err := s.readZooKeeper(ctx, id, uncommitted)
-	if len(left) > 0 {
-		s.config.Logger.Warnf("Ignoring offsets that only ZooKeeper has, %v; to keep them, set dual.commit.enabled or run gregor migrate", left)
-	} else if err != nil {
-		s.config.Logger.WithError(err).Debug("Cannot look for offsets left in ZooKeeper")
+	switch {
+	case s.config.Group == "" || len(partitions) == 0:
+	case s.config.Storage == KafkaStorage && s.config.ZooKeeper != "" && znode.ValidateName("group", s.config.Group) == nil:
+		return s.of(id, ZooKeeperStorage).Read(ctx, s.config.Group, partitions)
+	case s.config.Storage == ZooKeeperStorage && s.config.Reset == NoSkip:
+		return s.inspector.Read(ctx, s.config.Group, partitions)
 	}
+	return nil
 }
 
-// write makes one try. ZooKeeper comes first, so that its fence covers a dual commit.
-func (s *offsetStore) write(ctx context.Context, id identity, offsets Offsets) error {
-	var err error
-	if s.config.Storage != KafkaStorage {
-		err = s.onZooKeeper(ctx, id, func(session *zkmeta.Conn) error {
-			return session.CommitOffsets(ctx, s.config.Group, id.consumerID, offsets)
-		})
+// zooKeeperStore lends offsets.ZooKeeper a session for each call.
+type zooKeeperStore struct {
+	sessions *offsetStore
+	id       identity
+}
+
+func (z zooKeeperStore) Read(ctx context.Context, group string, partitions []TopicPartition) (results offsets.Results) {
+	err := z.sessions.onZooKeeper(ctx, z.id, func(session *zkmeta.Conn) error {
+		results = offsets.ZooKeeper{Conn: session}.Read(ctx, group, partitions)
+		return nil
+	})
+	if err != nil {
+		return offsets.All(partitions, offsets.Result{Err: err})
 	}
-	if err == nil && s.config.Storage != ZooKeeperStorage {
-		err = s.writeKafka(ctx, id, offsets)
+	return results
+}
+
+func (z zooKeeperStore) Write(ctx context.Context, group string, commits offsets.Commits) error {
+	return z.sessions.onZooKeeper(ctx, z.id, func(session *zkmeta.Conn) error {
+		return offsets.ZooKeeper{Conn: session, MemberID: z.id.consumerID}.Write(ctx, group, commits)
+	})
+}
+
+// kafkaStore sends no commit while a ZooKeeper member's session is in doubt, since Kafka cannot fence it.
+type kafkaStore struct {
+	offsets.Kafka
+	id identity
+}
+
+func (k kafkaStore) Write(ctx context.Context, group string, commits offsets.Commits) error {
+	if k.id.session != nil {
+		if err := k.id.session.AwaitSure(ctx); err != nil {
+			return err
+		}
 	}
+	return k.Kafka.Write(ctx, group, commits)
+}
+
+// write makes one try.
+func (s *offsetStore) write(ctx context.Context, id identity, positions Offsets) error {
+	err := s.of(id, s.config.Storage).Write(ctx, s.config.Group, offsets.At(positions))
+	refused, partial := errors.AsType[route.PartitionErrors](err)
 	switch {
+	case partial && s.allDeleted(ctx, refused):
+		return fmt.Errorf("%v: %w", kafka.Sorted(refused), errDeleted)
 	case errors.Is(err, kerr.UnknownMemberID) && id.member.ID == "":
 		return fmt.Errorf("%w: the coordinator has members in group %s, and this consumer is not one", ErrFenced, s.config.Group)
 	case errs.IsAny(err, zkmeta.ErrFenced, kerr.UnknownMemberID, kerr.FencedInstanceID),
 		errors.Is(err, zkmeta.ErrSessionLost) && id.session != nil:
 		return fmt.Errorf("%w: %w", ErrFenced, err)
-	}
-	return err
-}
-
-func (s *offsetStore) writeKafka(ctx context.Context, id identity, offsets Offsets) error {
-	// Kafka cannot fence a member of a ZooKeeper group, so the best is not to send when in doubt.
-	if id.session != nil {
-		if err := id.session.AwaitSure(ctx); err != nil {
-			return err
-		}
-	}
-	commits := make(map[TopicPartition]route.Committed, len(offsets))
-	for tp, offset := range offsets {
-		commits[tp] = route.Committed{Offset: offset}
-	}
-	err := s.cluster.CommitOffsetsOnce(ctx, s.config.Group, id.member, commits)
-	if refused, ok := errors.AsType[route.PartitionErrors](err); ok && s.allDeleted(ctx, refused) {
-		return fmt.Errorf("%v: %w", kafka.Sorted(refused), errDeleted)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/consumer/internal/assign"
 	"github.com/gregor/gregor/internal/client/route"
 )
 
@@ -34,4 +35,13 @@ func (v topicView) countPartitions(ctx context.Context, topics []string) (map[st
 		counts[topic] = int32(len(partitions))
 	}
 	return counts, nil
+}
+
+func (v topicView) allPartitions(ctx context.Context) ([]TopicPartition, error) {
+	topics, err := v.topics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := v.countPartitions(ctx, topics)
+	return assign.Range([]assign.Member{{Topics: topics}}, counts)[""], err
 }

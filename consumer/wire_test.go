@@ -159,7 +159,7 @@ func TestABrokerWithoutGroupsIsNamedAsTooOld(t *testing.T) {
 		return s.forward(call)
 	})
 	_, err := subscribed(t, s.through(consumer.CoordinatorMembership).config(t, "g"), "t").Poll(testenv.Context(t))
-	testenv.WantError(t, err, "needs Kafka 0.10", "group.membership=zookeeper")
+	testenv.WantError(t, err, "needs Kafka 0.9", "group.membership=zookeeper")
 }
 
 func TestASlowLookupNamesItsPartition(t *testing.T) {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
 	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -19,11 +21,19 @@ type claims struct {
 	owners  *zkmeta.Watcher
 	id      string
 
-	plan      assign.Plan
-	held      map[TopicPartition]int // by which stream
-	recalling []bool                 // by stream
-	returned  chan returned          // has room for every stream
-	awaited   map[TopicPartition]string
+	plan     assign.Plan
+	held     map[TopicPartition]int // by which stream
+	revoking []bool                 // by stream
+	returned chan returned          // has room for every stream
+	awaited  map[TopicPartition]awaitedClaim
+}
+
+// claimPatience is the time between warnings of a wait for another member's claim.
+const claimPatience = 5 * time.Second
+
+type awaitedClaim struct {
+	owner string
+	since time.Time
 }
 
 type returned struct {
@@ -34,19 +44,19 @@ type returned struct {
 func newClaims(m *zkMember, session *zkmeta.Conn, owners *zkmeta.Watcher, id string) *claims {
 	return &claims{
 		zkMember: m, session: session, owners: owners, id: id,
-		held:      map[TopicPartition]int{},
-		recalling: make([]bool, len(m.streams)),
-		returned:  make(chan returned, len(m.streams)),
+		held:     map[TopicPartition]int{},
+		revoking: make([]bool, len(m.streams)),
+		returned: make(chan returned, len(m.streams)),
 	}
 }
 
 // followPlan never waits for another member, so two members cannot wait for each other.
 func (c *claims) followPlan(ctx context.Context) error {
 	for stream := range c.streams {
-		c.recallSurplus(stream)
+		c.revokeSurplus(stream)
 	}
-	awaited := map[TopicPartition]string{}
-	for stream, holdings := range c.streams {
+	awaited := map[TopicPartition]awaitedClaim{}
+	for stream, assignment := range c.streams {
 		thread := assign.ThreadID(c.id, stream)
 		var won []TopicPartition
 		for _, tp := range c.plan[thread] {
@@ -57,20 +67,36 @@ func (c *claims) followPlan(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if claimed {
+			switch {
+			case claimed:
 				c.held[tp], won = stream, append(won, tp)
-			} else if awaited[tp] = owner; c.awaited[tp] != owner {
+			case c.awaited[tp].owner == owner:
+				awaited[tp] = c.awaited[tp]
+			default:
+				awaited[tp] = awaitedClaim{owner: owner, since: time.Now()}
 				c.log.Infof("Waiting for %s to release %s", owner, tp)
 			}
 		}
-		holdings.grant(won)
+		assignment.grant(won)
 	}
 	c.awaited = awaited
 	return nil
 }
 
-func (c *claims) recallSurplus(stream int) {
-	if c.recalling[stream] {
+// warnOfLongWaits names one partition for each owner that is slow to release.
+func (c *claims) warnOfLongWaits(now time.Time) {
+	named := map[string]bool{}
+	for _, tp := range kafka.Sorted(c.awaited) {
+		claim := c.awaited[tp]
+		if waited := now.Sub(claim.since); waited >= claimPatience/2 && !named[claim.owner] {
+			named[claim.owner] = true
+			c.log.Warnf("Still waiting for %s to release %s, after %v", claim.owner, tp, waited.Round(time.Second))
+		}
+	}
+}
+
+func (c *claims) revokeSurplus(stream int) {
+	if c.revoking[stream] {
 		return
 	}
 	share := c.plan[assign.ThreadID(c.id, stream)]
@@ -81,8 +107,8 @@ func (c *claims) recallSurplus(stream int) {
 		}
 	}
 	if len(surplus) > 0 {
-		c.recalling[stream] = true
-		c.streams[stream].recall(surplus, func() { c.returned <- returned{stream: stream, partitions: surplus} })
+		c.revoking[stream] = true
+		c.streams[stream].revoke(surplus, func() { c.returned <- returned{stream: stream, partitions: surplus} })
 	}
 }
 
@@ -105,6 +131,6 @@ func (c *claims) release(ctx context.Context, back returned) error {
 		}
 		delete(c.held, tp)
 	}
-	c.recalling[back.stream] = false
+	c.revoking[back.stream] = false
 	return nil
 }

@@ -29,7 +29,7 @@ const settleTime = 50 * time.Millisecond
 type zkMember struct {
 	config  Config
 	filter  topicFilter
-	streams []*holdings
+	streams []*assignment
 	log     logrus.FieldLogger
 }
 
@@ -50,7 +50,7 @@ func (m *zkMember) run(ctx context.Context) {
 		if time.Since(started) > m.config.ZooKeeperSessionTimeout {
 			failures = 1
 		}
-		wait.Sleep(ctx, backoff(failures))
+		wait.Sleep(ctx, backoff.After(failures))
 	}
 }
 
@@ -133,7 +133,7 @@ func (m *zkMember) resumeWhenSure(ctx context.Context, session *zkmeta.Conn) {
 			return
 		}
 		for _, stream := range m.streams {
-			stream.wake()
+			stream.changed.wake()
 		}
 	}
 }
@@ -144,6 +144,8 @@ func (m *zkMember) rebalance(ctx context.Context, session *zkmeta.Conn, id strin
 	defer owners.Close()
 	claims := newClaims(m, session, owners, id)
 	settled := time.After(settleTime)
+	reminders := time.NewTicker(claimPatience)
+	defer reminders.Stop()
 	for {
 		var err error
 		select {
@@ -157,6 +159,9 @@ func (m *zkMember) rebalance(ctx context.Context, session *zkmeta.Conn, id strin
 		case back := <-claims.returned:
 			err = claims.release(ctx, back)
 		case <-owners.Changed():
+		case now := <-reminders.C:
+			claims.warnOfLongWaits(now)
+			continue
 		case <-session.Lost():
 			return zkmeta.ErrSessionLost
 		case <-ctx.Done():

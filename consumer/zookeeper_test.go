@@ -142,6 +142,16 @@ func TestWaitsForASlowOwnerAndStartsFromItsLastCommit(t *testing.T) {
 	wantNext(t, c, tp, 8, 10)
 }
 
+func TestWarnsOfALongWaitForAClaim(t *testing.T) {
+	t.Parallel()
+	s, _ := startGregor(t, 1)
+	tp, config := s.newPartition(t, 0), s.config(t, "g")
+	testenv.Must(t, roles.Claim(testenv.Context(t), s.stranger(t), "g", tp, "g_z-0"))
+	awaitLog := listenTo(t, &config)
+	subscribed(t, config, tp.Topic)
+	awaitLog(`level=warning msg="Still waiting for g_z-0 to release ` + tp.String() + ", after ")
+}
+
 func TestReleasesWhatItWonWhenThePlanChangesMidway(t *testing.T) {
 	t.Parallel()
 	s, _ := startGregor(t, 1)
@@ -206,7 +216,7 @@ func TestStopsWhenCutOffAndNeverCommitsOverItsSuccessor(t *testing.T) {
 	committing.Go(func() { commitErr = cut.CommitSync(ctx, consumer.Offsets{tp: 10}) })
 	successor := subscribed(t, s.config(t, "g"), tp.Topic)
 	wantNext(t, successor, tp, 0, 100)
-	testenv.Must(t, successor.Close(ctx))
+	testenv.Must(t, successor.CommitAndClose(ctx))
 	pollUntil(t, cut, "a poll with 90 records fetched ahead", func() error { return nil })
 
 	link.Heal()
@@ -318,7 +328,7 @@ func offsetStores(t *testing.T, s site) {
 	tooSoon := in(consumer.KafkaStorage)
 	awaitLog := listenTo(t, &tooSoon)
 	wantNext(t, assigned(t, tooSoon, a), a, 0, 10)
-	awaitLog("offsets that only ZooKeeper has")
+	awaitLog("which only the other store has")
 
 	testenv.Must(t, inKafka.CommitSync(ctx, consumer.Offsets{a: 3, b: 9}))
 	dual := subscribed(t, in(consumer.DualStorage), a.Topic)

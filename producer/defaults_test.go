@@ -70,7 +70,7 @@ func TestIdempotenceIsDroppedWhereItIsRefusedUnlessRequired(t *testing.T) {
 		})
 		createOn(t, c, []int32{1})
 		var log testenv.Buffer
-		config := configOf(t, viaZooKeeper(c), "batch.size=300", "retries=0")
+		config := configOf(t, viaZooKeeper(c), "batch.size=300", "batch.max.size=600")
 		config.Logger = &logrus.Logger{Out: &log, Formatter: new(logrus.TextFormatter), Level: logrus.WarnLevel}
 		p, err := producer.New(testenv.Context(t), config)
 		testenv.Must(t, err)

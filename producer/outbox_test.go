@@ -50,6 +50,9 @@ func (l *modelLog) append(at stamp, records []uint32) outcome {
 	return outcome{offset: offset}
 }
 
+// mostRecords stands for a topic's max.message.bytes, which only joined batches pass.
+const mostRecords = 8
+
 // parcel is a shipment as it was put on the wire.
 type parcel struct {
 	shipment  shipment
@@ -132,7 +135,7 @@ func (s *simulation) handle(broker int, shipped parcel, faulty bool) outcome {
 		return withoutOffset(kerr.NotLeaderForPartition)
 	case faulty && roll == 0:
 		return withoutOffset(kerr.NotEnoughReplicas)
-	case faulty && roll == 1 && s.lossy && len(shipped.shipment) == 1, len(shipped.records) > 8:
+	case faulty && roll == 1 && s.lossy && len(shipped.shipment) == 1, len(shipped.records) > mostRecords:
 		return withoutOffset(kerr.MessageTooLarge)
 	}
 	result := s.logs[shipped.partition].append(shipped.stamp, shipped.records)
@@ -157,7 +160,7 @@ func (s *simulation) disconnect(broker int) {
 		for _, shipped := range request {
 			if i < arrived {
 				s.handle(broker, shipped, true)
-			} else if !s.lossy && len(s.logs[shipped.partition].recent) > 0 {
+			} else if !s.lossy && len(s.logs[shipped.partition].recent) > 0 && len(shipped.records) <= mostRecords {
 				s.stragglers = append(s.stragglers, shipped)
 			}
 			s.answer(shipped.shipment, withoutOffset(wire.ErrConnection), s.now)

@@ -34,6 +34,8 @@ type Broker struct {
 	Epoch     int64
 	Rack      string
 	Listeners []Listener
+	// Version is that of the znode's format, which Kafka has raised from release to release. Encode ignores it.
+	Version int
 }
 
 // Listener finds an address by name, in any case. The empty name gives the one that old clients
@@ -130,7 +132,7 @@ func decodeBroker(name string, from Node) (Broker, error) {
 	if len(endpoints) == 0 {
 		return Broker{}, errors.New("it has neither a host nor endpoints")
 	}
-	broker := Broker{ID: id, Epoch: from.Stat.Czxid, Rack: node.Rack}
+	broker := Broker{ID: id, Epoch: from.Stat.Czxid, Rack: node.Rack, Version: node.Version}
 	for _, endpoint := range endpoints {
 		name, address, _ := strings.Cut(endpoint, "://")
 		host, portText, err := net.SplitHostPort(address)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka/znode"
@@ -75,13 +76,31 @@ func (r Reader) Groups(ctx context.Context) ([]string, error) {
 	return r.Children(ctx, znode.ConsumersPath)
 }
 
-// MemberIDs lists a group's live members, sorted.
-func (r Reader) MemberIDs(ctx context.Context, group string) ([]string, error) {
+// MemberIDs lists a group's live members, sorted. Only an ephemeral znode is one. Some frameworks
+// put theirs a level down, as in "orders/Receiver-0".
+func (r Reader) MemberIDs(ctx context.Context, group string) (ids []string, err error) {
+	nodes, err := r.underIDs(ctx, group)
+	for _, node := range nodes {
+		if node.Stat.EphemeralOwner != 0 {
+			ids = append(ids, strings.TrimPrefix(node.Path, znode.ConsumersPath+"/"+group+"/ids/"))
+		}
+	}
+	return ids, err
+}
+
+// underIDs reads all that is below a group's list of members, parents first.
+func (r Reader) underIDs(ctx context.Context, group string) (nodes []Node, err error) {
 	path, err := znode.GroupPath(group)
 	if err != nil {
 		return nil, err
 	}
-	return r.optionalChildren(ctx, path+"/ids")
+	children, err := r.ChildNodes(ctx, path+"/ids")
+	for _, child := range children {
+		if err := r.unwatched().walk(ctx, child, func(node Node) { nodes = append(nodes, node) }); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, errs.Unless(err, ErrNoNode)
 }
 
 // Members reads a group's live members, sorted by id.
@@ -111,7 +130,7 @@ func (r Reader) Owner(ctx context.Context, group string, tp TopicPartition) (str
 	return string(data), err
 }
 
-// Owners gives the stream that owns each claimed partition.
+// Owners gives the stream that owns each claimed partition. Only an ephemeral znode is a claim.
 func (r Reader) Owners(ctx context.Context, group string) (map[TopicPartition]string, error) {
 	path, err := znode.GroupPath(group)
 	if err != nil {
@@ -126,7 +145,7 @@ func (r Reader) Owners(ctx context.Context, group string) (map[TopicPartition]st
 	for _, node := range nodes {
 		if tp, err := partitionAt(node.Path); err != nil {
 			malformed = append(malformed, node.malformed(err))
-		} else {
+		} else if node.Stat.EphemeralOwner != 0 {
 			owners[tp] = string(node.Data)
 		}
 	}
@@ -163,6 +182,18 @@ func (c *Conn) DeleteGroup(ctx context.Context, group string) error {
 	path, err := znode.GroupPath(group)
 	if err != nil {
 		return err
+	}
+	leftovers, err := c.underIDs(ctx, group)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(leftovers, func(node Node) bool { return node.Stat.EphemeralOwner != 0 }) {
+		return fmt.Errorf("group %s has members: %w", group, ErrNotEmpty)
+	}
+	for _, node := range slices.Backward(leftovers) {
+		if err := c.repeatMulti(ctx, DeleteOp(node.Path, node.Stat.Version)); errs.Unless(err, ErrNoNode) != nil {
+			return fmt.Errorf("group %s: %w", group, err)
+		}
 	}
 	// Each batch makes and removes the list of members, so that it fails if one has joined.
 	ids := path + "/ids"

@@ -169,32 +169,3 @@ func (r Reader) optionalChildren(ctx context.Context, path string) ([]string, er
 
 // unwatched reads without leaving watches.
 func (r Reader) unwatched() Reader { return r.conn.Reader }
-
-// descendants lists a node and all below it, each parent before its children.
-func (r Reader) descendants(ctx context.Context, root string) ([]string, error) {
-	if _, err := r.Stat(ctx, root); err != nil {
-		return nil, errs.Unless(err, ErrNoNode)
-	}
-	var all []string
-	for level := []string{root}; len(level) > 0; {
-		all = append(all, level...)
-		var err error
-		if level, err = r.childPaths(ctx, level); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
-}
-
-// childPaths lists the children of many nodes, pipelined.
-func (r Reader) childPaths(ctx context.Context, parents []string) ([]string, error) {
-	paths := make([][]string, len(parents))
-	err := wait.Pipeline(ctx, len(parents), znode.PipelineDepth, func(ctx context.Context, i int) error {
-		names, err := r.optionalChildren(ctx, parents[i])
-		for _, name := range names {
-			paths[i] = append(paths[i], znode.Child(parents[i], name))
-		}
-		return err
-	})
-	return slices.Concat(paths...), err
-}

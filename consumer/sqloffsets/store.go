@@ -41,6 +41,7 @@ func Open(ctx context.Context, db *sql.DB, group string) (*Store, error) {
 	if err := s.table.create(ctx); err != nil {
 		return nil, fmt.Errorf("create the table of offsets: %w", err)
 	}
+	s.table.autocommits = autocommits(ctx, db)
 	return s, nil
 }
 
@@ -98,35 +99,46 @@ func (s *Store) Process(ctx context.Context, c *consumer.Consumer, records []con
 	return nil
 }
 
+// checkUnsaved requires each partition's records to go on from the saved offset, with none left out.
 func (s *Store) checkUnsaved(records []consumer.Record) error {
+	expected := consumer.Offsets{}
 	for _, record := range records {
 		tp := record.TopicPartition()
-		switch claim, claimed := s.claims[tp]; {
+		claim, claimed := s.claims[tp]
+		next := max(claim.next, expected[tp])
+		switch follows := record.Offset - record.Gap; {
 		case !claimed:
 			return fmt.Errorf("%s is not claimed: subscribe with the store's Listener, or call Claim", tp)
 		case record.Offset < claim.next:
 			return fmt.Errorf("offset %d of %s was processed before; to read it again, lower next_offset in %s", record.Offset, tp, tableName)
+		case follows > next:
+			return fmt.Errorf("offsets %d to %d of %s were left out: give Process every record that Poll hands out, in order", next, follows-1, tp)
 		}
+		expected[tp] = max(next, record.Offset+1)
 	}
 	return nil
 }
 
 func (s *Store) transact(ctx context.Context, next consumer.Offsets, work func(*sql.Tx) error) error {
-	tx, err := s.table.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // A transaction that is not committed ends with its connection.
-	// Offsets go first, so that a former owner does no work, and in order, so that two cannot deadlock.
-	for _, tp := range kafka.Sorted(next) {
-		if err := s.table.advance(ctx, tx, tp, s.claims[tp], next[tp]); err != nil {
-			return fmt.Errorf("save the offset of %s: %w", tp, err)
+	partitions := kafka.Sorted(next) // Rows are locked in order, so that two owners cannot deadlock.
+	return s.table.inTransaction(ctx, func(tx *sql.Tx) error {
+		// The check comes first, so that a former owner does no work.
+		for _, tp := range partitions {
+			if err := s.table.lock(ctx, tx, tp, s.claims[tp]); err != nil {
+				return fmt.Errorf("lock the offset of %s: %w", tp, err)
+			}
 		}
-	}
-	if err := work(tx); err != nil {
-		return err
-	}
-	return tx.Commit()
+		if err := work(tx); err != nil {
+			return err
+		}
+		// The offsets come last, since a statement such as CREATE TABLE makes MySQL commit what precedes it.
+		for _, tp := range partitions {
+			if err := s.table.advance(ctx, tx, tp, s.claims[tp], next[tp]); err != nil {
+				return fmt.Errorf("save the offset of %s: %w", tp, err)
+			}
+		}
+		return nil
+	})
 }
 
 // rewind needs no database unless the save was fenced, so it works while that is down. If a

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,6 +64,7 @@ func storeSuite(t *testing.T, db *sql.DB) {
 		"resumes": resumesFromTheDatabase, "RESUMES": resumesFromTheDatabase, // Case makes another group.
 		"rollback": failedWorkIsHandedOutAgain, "fence": aFormerOwnerWritesNothing,
 		"late claim": theMemberOutlastsALateClaim, "lost answer": anUnknownOutcomeIsNotRepeated,
+		"ddl": workThatCreatesATable, "dropped": aDroppedPollIsAnError,
 	} {
 		t.Run(group, func(t *testing.T) {
 			test(func(member bool) app { return startApp(t, db, cluster.ZooKeeper, group, member) })
@@ -105,13 +107,17 @@ func (a app) poll() (records []consumer.Record) {
 // process inserts the records, and then has the work end with the given error.
 func (a app) process(records []consumer.Record, end error) error {
 	return a.store.Process(testenv.Context(a.t), a.c, records, func(tx *sql.Tx) error {
-		for _, record := range records {
-			if _, err := tx.Exec("INSERT INTO seen VALUES (?, ?)", []byte(a.group), record.Offset); err != nil {
-				return err
-			}
-		}
-		return end
+		return errors.Join(a.insert(tx, records), end)
 	})
+}
+
+func (a app) insert(tx *sql.Tx, records []consumer.Record) error {
+	for _, record := range records {
+		if _, err := tx.Exec("INSERT INTO seen VALUES (?, ?)", []byte(a.group), record.Offset); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a app) copyTens(count int) {
@@ -181,8 +187,38 @@ func anUnknownOutcomeIsNotRepeated(start func(bool) app) {
 			_, err := tx.Exec("INSERT INTO seen VALUES (?, ?)", []byte(a.group), record.Offset)
 			testenv.Must(a.t, err)
 		}
-		return tx.Commit()
+		_, err := tx.Exec("UPDATE gregor_offsets_v1 SET next_offset = 10 WHERE group_id = ?", []byte(a.group))
+		return errors.Join(err, tx.Commit())
 	}), sql.ErrTxDone)
 	a.wantError(a.process(a.poll(), nil), sqloffsets.ErrFenced)
 	a.copyTens(2)
+}
+
+// workThatCreatesATable matters in MySQL, where that statement commits the transaction so far.
+func workThatCreatesATable(start func(bool) app) {
+	a, errWork := start(true), errors.New("out of stock")
+	for _, end := range []error{nil, errWork, nil, nil} {
+		records := a.poll()
+		a.wantError(a.store.Process(a.t.Context(), a.c, records, func(tx *sql.Tx) error {
+			_, err := tx.Exec("CREATE TABLE IF NOT EXISTS extra (n INT)")
+			testenv.Must(a.t, err)
+			testenv.Must(a.t, a.insert(tx, records[:5]))
+			if end != nil {
+				return end
+			}
+			return a.insert(tx, records[5:])
+		}), end)
+	}
+}
+
+func aDroppedPollIsAnError(start func(bool) app) {
+	a := start(true)
+	a.copyTens(1)
+	a.poll()
+	testenv.WantError(a.t, a.process(a.poll(), nil), "offsets 10 to 19 of 007-0")
+	records := a.poll()
+	testenv.WantError(a.t, a.process(slices.Concat(records[:3], records[5:]), nil), "offsets 13 to 14 of 007-0")
+	records = a.poll()
+	testenv.Must(a.t, errors.Join(a.process(records[:4], nil), a.process(records[4:], nil)))
+	a.copyTens(1)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 
 	"github.com/gregor/gregor/consumer"
@@ -20,6 +21,8 @@ const (
 type table struct {
 	db    *sql.DB
 	group []byte
+	// autocommits is set for MySQL, unless its sessions have autocommit off already.
+	autocommits bool
 }
 
 type row struct {
@@ -71,7 +74,57 @@ func (t table) takeOver(ctx context.Context, tp consumer.TopicPartition, start f
 	return row{owner: owner, next: stored.next}, err
 }
 
-// advance moves the offset forward, if the row is still as it was left.
+// autocommits is false for SQLite, which has no such variable and commits nothing unasked.
+func autocommits(ctx context.Context, db *sql.DB) (on bool) {
+	return db.QueryRowContext(ctx, "SELECT @@autocommit").Scan(&on) == nil && on
+}
+
+// inTransaction commits unless do fails. In MySQL, a statement such as CREATE TABLE ends the
+// transaction; with autocommit off, what follows it is in a new one and can still be rolled back.
+func (t table) inTransaction(ctx context.Context, do func(*sql.Tx) error) error {
+	conn, err := t.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if t.autocommits {
+		defer restoreAutocommit(ctx, conn)
+		if _, err := conn.ExecContext(ctx, "SET autocommit = 0"); err != nil {
+			return err
+		}
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // A transaction that is not committed ends with its connection.
+	if err := do(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// restoreAutocommit keeps a connection that it cannot restore out of the application's pool.
+// Turning autocommit on would commit whatever a failed rollback left, so that is tried again first.
+func restoreAutocommit(ctx context.Context, conn *sql.Conn) {
+	for _, statement := range []string{"ROLLBACK", "SET autocommit = 1"} {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // It returns that error.
+			return
+		}
+	}
+}
+
+// lock holds the row, if it is still as it was left. MySQL counts a row only if an update changes
+// it, so the offset is moved and moved back.
+func (t table) lock(ctx context.Context, tx *sql.Tx, tp consumer.TopicPartition, left row) error {
+	if err := t.advance(ctx, tx, tp, left, left.next+1); err != nil {
+		return err
+	}
+	return t.advance(ctx, tx, tp, row{owner: left.owner, next: left.next + 1}, left.next)
+}
+
+// advance moves the offset, if the row is still as it was left.
 func (t table) advance(ctx context.Context, tx *sql.Tx, tp consumer.TopicPartition, left row, next int64) error {
 	moved, err := changedOne(tx.ExecContext(ctx, "UPDATE "+tableName+" SET next_offset = ?"+whereKey+" AND owner = ? AND next_offset = ?",
 		next, t.group, []byte(tp.Topic), tp.Partition, left.owner, left.next))

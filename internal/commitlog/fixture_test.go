@@ -90,7 +90,8 @@ func topicConfig(t tester, settings ...string) topicconfig.Config {
 		key, value, _ := strings.Cut(setting, "=")
 		overrides[key] = value
 	}
-	must(t, topicconfig.Validate(overrides))
+	overrides, err := topicconfig.Normalize(overrides)
+	must(t, err)
 	config, err := topicconfig.Default().With(overrides)
 	must(t, err)
 	return config

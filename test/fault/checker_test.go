@@ -32,7 +32,15 @@ func TestCheckerFindsEachKindOfBreach(t *testing.T) {
 		"records swapped":      {[]stamp{a1, a0}, nothing, errReordered},
 		"a dirty read":         {[]stamp{b0}, func(h *history) { h.received("g", sighting{0, 0, a0}) }, errChanged},
 		"a gap":                {[]stamp{a0, a1}, func(h *history) { h.received("g", sighting{0, 1, a1}) }, errSkipped},
-		"a failed send":        {nil, func(h *history) { h.sent(sighting{0, -1, a0}, errors.New("no")) }, errSendFailed},
+		"a start at the end": {[]stamp{a0, a1}, func(h *history) {
+			h.latestStarts = []int64{1}
+			h.received("g", sighting{0, 1, a1})
+		}, nil},
+		"a gap after a start at the end": {[]stamp{a0, a1}, func(h *history) {
+			h.latestStarts = []int64{2}
+			h.received("g", sighting{0, 0, a0})
+		}, errSkipped},
+		"a failed send": {nil, func(h *history) { h.sent(sighting{0, -1, a0}, errors.New("no")) }, errSendFailed},
 		"a commit undone": {nil, func(h *history) {
 			h.committing(at, 1)()
 			h.committing(at, 2)()

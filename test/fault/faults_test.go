@@ -32,6 +32,7 @@ var faults = []fault{
 	{name: "ZooKeeper restarted", weight: 1, onZooKeeper: true, inject: (*trial).restartZooKeeper},
 	{name: "disk wiped", weight: 2, inject: (*trial).wipe},
 	{name: "rolling restart", weight: 2, inject: (*trial).rollingRestart},
+	{name: "consumer closed in the middle of a poll's records", weight: 2, inject: (*trial).failConsumer},
 }
 
 // schedule gives one fault of each kind, and then shuffled rounds by weight.
@@ -49,7 +50,7 @@ func schedule(random *rand.Rand, count int, hasZooKeeper bool) []fault {
 }
 
 // trial is a rig under load. The seed fixes the faults and their lengths, though not the timing
-// of the processes that suffer them.
+// of the processes.
 type trial struct {
 	*rig
 	load   *load
@@ -77,7 +78,7 @@ func (t *trial) linger(atMost time.Duration) {
 func (t *trial) kill() {
 	victim := t.victim()
 	testenv.Must(t.t, victim.Kill())
-	t.linger(2 * sessionTimeout)
+	t.linger(2 * t.sessionTimeout)
 	t.start(victim)
 }
 
@@ -87,8 +88,8 @@ func (t *trial) isolateAndKill() {
 	victim := t.Broker(t.state(partition).Leader)
 	link := t.links[victim.ID].fromBrokers
 	link.Cut()
-	t.linger(maxLag)
-	if !t.load.acksAll {
+	t.linger(t.maxLag)
+	if t.acksOne {
 		t.load.awaitAcknowledgements(partition)
 	}
 	testenv.Must(t.t, victim.Kill())
@@ -102,7 +103,7 @@ func (t *trial) killSeveral() {
 	victims = victims[:2+t.random.IntN(2)]
 	for _, victim := range victims {
 		testenv.Must(t.t, victim.Kill())
-		t.linger(sessionTimeout / 2)
+		t.linger(t.sessionTimeout / 2)
 	}
 	t.start(victims...)
 }
@@ -111,7 +112,7 @@ func (t *trial) pause() {
 	victim := t.victim()
 	testenv.Must(t.t, victim.Pause())
 	t.awaitUnregistered(victim.ID)
-	t.linger(sessionTimeout / 2)
+	t.linger(t.sessionTimeout / 2)
 	testenv.Must(t.t, victim.Resume())
 }
 
@@ -129,7 +130,7 @@ func (t *trial) breakReplication() {
 	for _, link := range broken {
 		t.breakLink(link)
 	}
-	t.linger(3 * maxLag)
+	t.linger(t.maxLag + t.sessionTimeout)
 	for _, link := range broken {
 		link.Heal()
 	}
@@ -143,7 +144,7 @@ func (t *trial) breakZooKeeperLink() {
 	if t.random.IntN(4) > 0 {
 		t.awaitUnregistered(victim.ID)
 	}
-	t.linger(sessionTimeout / 2)
+	t.linger(t.sessionTimeout / 2)
 	link.Heal()
 }
 
@@ -171,5 +172,14 @@ func (t *trial) rollingRestart() {
 		t.awaitFullISRs()
 		testenv.Must(t.t, broker.Stop())
 		t.start(broker)
+	}
+}
+
+// failConsumer has a member give up on the records in its hands, as on an error of the application.
+func (t *trial) failConsumer() {
+	select {
+	case t.load.failures[[]string{gregorGroup, zooKeeperGroup}[t.random.IntN(2)]] <- struct{}{}:
+	case <-time.After(testenv.Patience):
+		t.t.Fatal("no member of the group is getting records")
 	}
 }

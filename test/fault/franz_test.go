@@ -19,12 +19,12 @@ const (
 
 type franzSender struct{ client *kgo.Client }
 
-func newFranzSender(r *rig, acksAll bool) franzSender {
+func newFranzSender(r *rig) franzSender {
 	options := []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1)}
-	if acksAll {
-		options = append(options, kgo.StopProducerOnDataLossDetected())
-	} else {
+	if r.acksOne {
 		options = append(options, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
+	} else {
+		options = append(options, kgo.StopProducerOnDataLossDetected())
 	}
 	return franzSender{testenv.NewClient(r.t, r.Bootstrap(), options...)}
 }

@@ -19,11 +19,11 @@ type gregorSender struct {
 	producer *producer.Producer
 }
 
-func newGregorSender(r *rig, acksAll bool) gregorSender {
+func newGregorSender(r *rig) gregorSender {
 	config := producer.DefaultConfig()
-	config.ZooKeeper, config.DeliveryTimeout = r.ZooKeeper, 3*testenv.Patience
-	if acksAll {
-		config.Acks, config.Idempotent = producer.AcksAll, true
+	config.ZooKeeper, config.Logger = r.ZooKeeper, r.clientLog
+	if r.acksOne {
+		config.Acks = producer.AcksLeader
 	}
 	p, err := producer.New(testenv.Context(r.t), config)
 	testenv.Must(r.t, err)
@@ -45,19 +45,30 @@ func (s gregorSender) close() {
 	}
 }
 
-func (l *load) consumeWithGregor(ctx context.Context, group string) {
+func (r *rig) consumerConfig(group string) consumer.Config {
 	config := consumer.DefaultConfig()
-	config.Bootstrap, config.Group, config.Reset, config.AutoCommit = l.rig.Bootstrap(), group, consumer.Earliest, false
-	config.SessionTimeout, config.HeartbeatInterval = memberSession, memberHeartbeat
+	config.Bootstrap, config.Group, config.Logger = r.Bootstrap(), group, r.clientLog
 	if group == zooKeeperGroup {
-		config.Bootstrap, config.ZooKeeper, config.ZooKeeperSessionTimeout = nil, l.rig.ZooKeeper, 2*sessionTimeout
+		config.Bootstrap, config.ZooKeeper = nil, r.ZooKeeper
 	}
+	if !r.nothingSet {
+		config.Reset, config.AutoCommit = consumer.Earliest, false
+		config.SessionTimeout, config.HeartbeatInterval, config.ZooKeeperSessionTimeout = memberSession, memberHeartbeat, 2*r.sessionTimeout
+	}
+	return config
+}
+
+// consumeWithGregor runs one member, until the context ends or the member is told to fail.
+func (l *load) consumeWithGregor(ctx context.Context, group string) {
+	config := l.rig.consumerConfig(group)
 	member, err := consumer.New(ctx, config)
 	for errors.Is(err, zkmeta.ErrSessionLost) { // So short a session can expire on a busy machine.
 		member, err = consumer.New(ctx, config)
 	}
 	if err != nil {
-		l.t.Error(err)
+		if ctx.Err() == nil {
+			l.t.Error(err)
+		}
 		return
 	}
 	defer func() {
@@ -85,10 +96,17 @@ func (l *load) consumeWithGregor(ctx context.Context, group string) {
 		}
 		cancel()
 		for _, record := range records {
+			select {
+			case <-l.failures[group]:
+				return
+			default:
+			}
 			l.history.received(group, sighting{record.Partition, record.Offset, parseStamp(record.Value)})
 			uncommitted[record.TopicPartition()] = record.Offset + 1
 		}
-		l.commitWithGregor(ctx, group, member, uncommitted)
+		if !config.AutoCommit {
+			l.commitWithGregor(ctx, group, member, uncommitted)
+		}
 	}
 }
 

@@ -66,6 +66,8 @@ type history struct {
 	consumed     map[string][]sighting // by group
 	commits      map[groupPartition][]*commit
 	breaches     []error // those that show at once
+	// latestStarts is for new groups that start at the log's end: by partition, an offset at which all had started.
+	latestStarts []int64
 }
 
 func newHistory() *history {
@@ -138,7 +140,7 @@ func (h *history) check(logs [][]stamp) error {
 	}
 	for group, sightings := range h.consumed {
 		breaches = append(breaches, checkSightings(errChanged, sightings, logs)...)
-		breaches = append(breaches, checkCoverage(group, sightings, logs)...)
+		breaches = append(breaches, h.checkCoverage(group, sightings, logs)...)
 	}
 	return summarize(breaches)
 }
@@ -175,14 +177,18 @@ func checkOrder(partition int, log []stamp) (breaches []error) {
 	return breaches
 }
 
-func checkCoverage(group string, sightings []sighting, logs [][]stamp) (breaches []error) {
+// checkCoverage requires that a group saw every record from where it started.
+func (h *history) checkCoverage(group string, sightings []sighting, logs [][]stamp) (breaches []error) {
 	seen := make(map[sighting]bool, len(sightings))
 	for _, s := range sightings {
 		seen[s] = true
 	}
 	for partition, log := range logs {
+		started := false
 		for offset, s := range log {
-			if !seen[sighting{int32(partition), int64(offset), s}] {
+			wasSeen := seen[sighting{int32(partition), int64(offset), s}]
+			started = started || wasSeen || h.latestStarts == nil || int64(offset) >= h.latestStarts[partition]
+			if started && !wasSeen {
 				breaches = append(breaches, fmt.Errorf("%w: %s missed offset %d of partition %d", errSkipped, group, offset, partition))
 			}
 		}

@@ -38,9 +38,11 @@ type load struct {
 	t       testing.TB
 	rig     *rig
 	history *history
-	acksAll bool
 	admin   *kadm.Client
 	groups  []string
+	table   *table
+	// failures has a channel for each of Gregor's groups. The member that receives from it fails.
+	failures map[string]chan struct{}
 
 	flows                      []*flow
 	stopSending, stopConsuming context.CancelFunc
@@ -54,26 +56,38 @@ type flow struct {
 	sent, answered atomic.Int64
 }
 
-func startLoad(r *rig, acksAll bool) *load {
-	l := &load{t: r.t, rig: r, history: newHistory(), acksAll: acksAll}
+func startLoad(r *rig) *load {
+	l := &load{t: r.t, rig: r, history: newHistory()}
+	l.failures = map[string]chan struct{}{gregorGroup: make(chan struct{}), zooKeeperGroup: make(chan struct{})}
 	l.admin = kadm.NewClient(testenv.NewClient(r.t, r.Bootstrap()))
 	sendCtx, stopSending := context.WithCancel(r.t.Context())
 	consumeCtx, stopConsuming := context.WithCancel(r.t.Context())
 	l.stopSending, l.stopConsuming = stopSending, stopConsuming
 	r.t.Cleanup(l.stop)
 
-	l.produce(sendCtx, "franz", newFranzSender(r, acksAll))
-	l.produce(sendCtx, "gregor", newGregorSender(r, acksAll))
-	if acksAll {
+	l.produce(sendCtx, "franz", newFranzSender(r))
+	l.produce(sendCtx, "gregor", newGregorSender(r))
+	l.table = &table{client: newFranzSender(r).client}
+	if !r.acksOne {
+		l.sending.Go(func() { l.table.write(sendCtx) })
 		l.groups = []string{franzGroup, gregorGroup, zooKeeperGroup}
 		for range 2 {
 			l.consuming.Go(func() { l.consumeWithFranz(consumeCtx, franzGroup) })
-			l.consuming.Go(func() { l.consumeWithGregor(consumeCtx, gregorGroup) })
-			l.consuming.Go(func() { l.consumeWithGregor(consumeCtx, zooKeeperGroup) })
+			for group := range l.failures {
+				l.consuming.Go(func() {
+					for consumeCtx.Err() == nil && !r.t.Failed() {
+						l.consumeWithGregor(consumeCtx, group)
+					}
+				})
+			}
 		}
 	}
 	l.awaitProgress()
-	l.checkOffsets([partitions]int64{1}) // Every group is at work before the first fault.
+	l.checkOffsets([partitions]int64{1, 1, 1}) // Every group is at work before the first fault.
+	if r.nothingSet {
+		ends := l.endOffsets()
+		l.history.latestStarts = ends[:]
+	}
 	return l
 }
 

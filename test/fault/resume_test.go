@@ -23,7 +23,7 @@ func BenchmarkResume(b *testing.B) {
 				"replica.lag.time.max.ms": "30000", "replica.fetch.wait.max.ms": "500", "replica.fetch.backoff.ms": "1000",
 				"zookeeper.session.timeout.ms": "2000", "leader.imbalance.check.interval.seconds": "1",
 			}})
-			producer := newGregorSender(r, true)
+			producer := newGregorSender(r)
 			defer producer.close()
 			var delays []time.Duration
 			for b.Loop() {

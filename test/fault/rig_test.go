@@ -9,13 +9,16 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/sirupsen/logrus"
+
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/test/peers"
@@ -24,21 +27,42 @@ import (
 )
 
 const (
-	brokers        = 3
-	topic          = "ledger"
-	partitions     = 3
-	sessionTimeout = 800 * time.Millisecond
-	maxLag         = 400 * time.Millisecond
+	brokers    = 3
+	topic      = "ledger"
+	partitions = 3
 )
+
+// timing is how long the brokers take to give up on one another. Faults last for about as long.
+type timing struct{ sessionTimeout, maxLag time.Duration }
+
+var (
+	quickTiming   = timing{sessionTimeout: 800 * time.Millisecond, maxLag: 400 * time.Millisecond}
+	defaultTiming = timing{sessionTimeout: 18 * time.Second, maxLag: 30 * time.Second}
+)
+
+// quickSettings make a fault cost a second, where by default it costs twenty.
+var quickSettings = map[string]string{
+	"zookeeper.session.timeout.ms":            millis(quickTiming.sessionTimeout),
+	"replica.lag.time.max.ms":                 millis(quickTiming.maxLag),
+	"replica.fetch.wait.max.ms":               "200",
+	"replica.fetch.backoff.ms":                "100",
+	"offsets.topic.num.partitions":            "3",
+	"leader.imbalance.check.interval.seconds": "5",
+	"group.min.session.timeout.ms":            "1000",
+	"log.cleaner.backoff.ms":                  "500",
+}
 
 // rig is a cluster in which every link to a broker from another, and every broker's link to
 // ZooKeeper, goes through a proxy. Clients connect directly.
 type rig struct {
 	*localcluster.Cluster
+	rigOptions
+	timing
 	t         testing.TB
 	zooKeeper *peers.ZooKeeper // nil on a keeper quorum
 	links     map[int32]links
 	session   *zkmeta.Conn
+	clientLog *logrus.Logger
 }
 
 type links struct {
@@ -47,24 +71,21 @@ type links struct {
 }
 
 type rigOptions struct {
-	quorum   bool
+	quorum bool
+	// nothingSet leaves brokers, topics and clients with their defaults. They get only addresses and names.
+	nothingSet bool
+	// acksOne has the producers ask for less than they need, and runs no consumers.
+	acksOne  bool
 	settings map[string]string
 }
 
 func startRig(t testing.TB, options rigOptions) *rig {
-	r := &rig{t: t, links: map[int32]links{}}
-	config := localcluster.Config{Brokers: brokers, Binary: testenv.Binary(t), Dir: *keepDir, BrokerSettings: r.brokerSettings}
-	config.Settings = map[string]string{
-		"zookeeper.session.timeout.ms":            millis(sessionTimeout),
-		"replica.lag.time.max.ms":                 millis(maxLag),
-		"replica.fetch.wait.max.ms":               "200",
-		"replica.fetch.backoff.ms":                "100",
-		"min.insync.replicas":                     "2",
-		"offsets.topic.num.partitions":            "3",
-		"leader.imbalance.check.interval.seconds": "5",
-		"group.min.session.timeout.ms":            "1000",
+	r := &rig{t: t, rigOptions: options, timing: defaultTiming, links: map[int32]links{}, clientLog: testenv.Logger(t)}
+	config := localcluster.Config{Brokers: brokers, Binary: testenv.Binary(t), Dir: *keepDir, Bare: options.nothingSet, BrokerSettings: r.brokerSettings}
+	if !options.nothingSet {
+		r.timing, config.Settings = quickTiming, maps.Clone(quickSettings)
+		maps.Copy(config.Settings, options.settings)
 	}
-	maps.Copy(config.Settings, options.settings)
 	if options.quorum {
 		config.Quorum = brokers
 	} else {
@@ -85,13 +106,34 @@ func startRig(t testing.TB, options rigOptions) *rig {
 	t.Cleanup(r.close)
 
 	// Small segments make truncation and recovery meet segment boundaries.
-	spec := topics.Spec{Name: topic, Partitions: partitions, ReplicationFactor: brokers, Config: map[string]string{"segment.bytes": "65536"}}
-	r.withZooKeeper("the topic's creation", func(ctx context.Context, zk *zkmeta.Conn) error {
-		_, err := topics.Create(ctx, zk, spec)
-		return err
-	})
+	r.createTopic(topic, partitions, "segment.bytes=65536")
+	r.createTopic(compactedTopic, 1, "cleanup.policy=compact", "segment.bytes=8192", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=1000")
 	r.awaitFullISRs()
 	return r
+}
+
+// createTopic leaves the number of replicas, and how many must be in sync, to the brokers.
+func (r *rig) createTopic(name string, partitions int, settings ...string) {
+	r.t.Helper()
+	args := []string{"topics", "--create", "--if-not-exists", "--topic", name, "--partitions", strconv.Itoa(partitions)}
+	for _, setting := range settings {
+		if !r.nothingSet {
+			args = append(args, "--config", setting)
+		}
+	}
+	r.gregor(args...)
+}
+
+// gregor repeats a command until it exits 0, as an operator would.
+func (r *rig) gregor(args ...string) {
+	r.t.Helper()
+	testenv.Eventually(r.t, "gregor "+strings.Join(args, " "), func() error {
+		output, err := exec.CommandContext(r.t.Context(), r.Binary(), append(args, "--zookeeper", r.ZooKeeper)...).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
+		return nil
+	})
 }
 
 func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
@@ -185,7 +227,7 @@ func (r *rig) awaitUnregistered(id int32) {
 func (r *rig) awaitFullISRs() (all []kafka.TopicPartition) {
 	r.t.Helper()
 	r.withZooKeeper("every replica to be in sync", func(ctx context.Context, zk *zkmeta.Conn) error {
-		topics, err := zk.Topics(ctx, []string{topic, kafka.OffsetsTopic})
+		topics, err := zk.Topics(ctx, []string{topic, compactedTopic, kafka.OffsetsTopic})
 		if err != nil {
 			return err
 		}
@@ -225,6 +267,9 @@ func (r *rig) start(down ...*localcluster.Broker) {
 func (r *rig) awaitIdenticalLogs() {
 	r.t.Helper()
 	for _, tp := range r.awaitFullISRs() {
+		if tp.Topic == compactedTopic {
+			continue // Each replica compacts in its own time.
+		}
 		testenv.Eventually(r.t, "identical logs of "+tp.String(), func() error {
 			holders := map[string][]int32{}
 			for _, broker := range r.Brokers() {

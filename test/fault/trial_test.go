@@ -21,15 +21,15 @@ var (
 	keepDir    = flag.String("keep", "", "an empty directory in which to leave the brokers' files and logs")
 )
 
-func startTrial(t testing.TB, options rigOptions, acksAll bool) *trial {
+func startTrial(t testing.TB, options rigOptions) *trial {
 	seed := cmp.Or(*faultSeed, rand.Uint64N(1e9))
 	t.Logf("repeat these faults with -seed %d", seed)
 	r := startRig(t, options)
-	return &trial{rig: r, load: startLoad(r, acksAll), random: rand.New(rand.NewPCG(seed, 0))}
+	return &trial{rig: r, load: startLoad(r), random: rand.New(rand.NewPCG(seed, 0))}
 }
 
-// suffer injects faults one after another. After each the cluster must become whole by itself.
-func (t *trial) suffer(count int) {
+// injectFaults injects faults one after another. After each the cluster must become whole by itself.
+func (t *trial) injectFaults(count int) {
 	injected := map[string]int{}
 	for i, f := range schedule(t.random, count, t.zooKeeper != nil) {
 		t.t.Logf("%s fault %d: %s", time.Now().Format("15:04:05.000"), i+1, f.name)
@@ -55,26 +55,26 @@ func (t *trial) verdict() error {
 		commits += len(slices.DeleteFunc(slices.Clone(attempts), func(c *commit) bool { return c.answerAt == never }))
 	}
 	t.t.Logf("%d records and %d offset commits were acknowledged; the replicas' logs are identical", len(h.acknowledged), commits)
-	return h.check(logs)
+	return errors.Join(h.check(logs), t.load.table.check(t.rig))
 }
 
 func TestInteropFaultsLoseNothing(t *testing.T) {
-	trial := startTrial(t, rigOptions{}, true)
-	trial.suffer(cmp.Or(*faultCount, len(faults)))
+	trial := startTrial(t, rigOptions{})
+	trial.injectFaults(cmp.Or(*faultCount, len(faults)))
 	testenv.Must(t, trial.verdict())
 }
 
 func TestInteropFaultsLoseNothingOnAQuorum(t *testing.T) {
-	trial := startTrial(t, rigOptions{quorum: true}, true)
-	trial.suffer(cmp.Or(*faultCount, 3))
+	trial := startTrial(t, rigOptions{quorum: true})
+	trial.injectFaults(cmp.Or(*faultCount, 3))
 	testenv.Must(t, trial.verdict())
 }
 
 func TestInteropCheckerFindsTheLossWithAcksOne(t *testing.T) {
 	// The leader must not have time to drop its followers from the ISR, or none could succeed it.
-	trial := startTrial(t, rigOptions{settings: map[string]string{
+	trial := startTrial(t, rigOptions{acksOne: true, settings: map[string]string{
 		"replica.lag.time.max.ms": "60000", "zookeeper.session.timeout.ms": "2000", "auto.leader.rebalance.enable": "false",
-	}}, false)
+	}})
 	trial.isolateAndKill()
 	err := trial.verdict()
 	if !errors.Is(err, errLost) {

@@ -13,7 +13,6 @@ import (
 	"github.com/Shopify/sarama"
 
 	"github.com/gregor/gregor/test/peers"
-	"github.com/gregor/gregor/test/testcluster"
 )
 
 func TestInteropClientMatrix(t *testing.T) { runMatrix(t, oneOfEachFamily(t, scalaProgram(t))) }
@@ -37,6 +36,7 @@ func oneOfEachFamily(t *testing.T, scala peers.Program) []client {
 		{name: "kafkajs", writes: upToGzip, reads: upToGzip, program: script(kafkaJS)},
 		{name: "sarama", writes: upToLZ4, reads: upToLZ4, program: saramaAt{sarama.DefaultVersion}},
 		{name: "franz-go", writes: codecs, reads: codecs, program: franz{}},
+		{name: "kafka-go", writes: codecs, reads: codecs, program: segmentio{}},
 	}
 }
 
@@ -44,11 +44,11 @@ func oneOfEachFamily(t *testing.T, scala peers.Program) []client {
 //
 //	produce BOOTSTRAP                      and lines of codec, key and value on standard input
 //	consume BOOTSTRAP GROUP COUNT TOPIC... and print lines of topic, partition, offset, key and value
-type script func(t *testing.T, cluster *testcluster.Cluster, args ...string) *exec.Cmd
+type script func(t *testing.T, cluster address, args ...string) *exec.Cmd
 
-func bootstrap(cluster *testcluster.Cluster) string { return strings.Join(cluster.Bootstrap(), ",") }
+func bootstrap(cluster address) string { return strings.Join(cluster.bootstrap, ",") }
 
-func (s script) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[string][]keyValue) {
+func (s script) produce(t *testing.T, cluster address, byCodec map[string][]keyValue) {
 	var input strings.Builder
 	for codec, records := range byCodec {
 		for _, record := range records {
@@ -60,7 +60,7 @@ func (s script) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[
 	peers.Output(t, cmd)
 }
 
-func (s script) consume(t *testing.T, cluster *testcluster.Cluster, group string, topics []string, count int) []string {
+func (s script) consume(t *testing.T, cluster address, group string, topics []string, count int) []string {
 	return outputLines(t, s(t, cluster, append([]string{"consume", bootstrap(cluster), group, strconv.Itoa(count)}, topics...)...))
 }
 
@@ -70,7 +70,7 @@ func outputLines(t *testing.T, cmd *exec.Cmd) []string {
 
 func java(t *testing.T, release peers.Release) script {
 	compiled := release.Compile(t, "testdata/JavaClient.java")
-	return func(t *testing.T, _ *testcluster.Cluster, args ...string) *exec.Cmd {
+	return func(t *testing.T, _ address, args ...string) *exec.Cmd {
 		return compiled.Command(t, "JavaClient", args...)
 	}
 }
@@ -80,25 +80,25 @@ func scalaProgram(t *testing.T) peers.Program {
 }
 
 func scalaStoring(compiled peers.Program, offsetsStorage string) script {
-	return func(t *testing.T, cluster *testcluster.Cluster, args ...string) *exec.Cmd {
-		return compiled.Command(t, "ScalaClient", append([]string{cluster.ZooKeeper, offsetsStorage}, args...)...)
+	return func(t *testing.T, cluster address, args ...string) *exec.Cmd {
+		return compiled.Command(t, "ScalaClient", append([]string{cluster.zooKeeper, offsetsStorage}, args...)...)
 	}
 }
 
 func python(apiVersion string) script {
-	return func(t *testing.T, _ *testcluster.Cluster, args ...string) *exec.Cmd {
+	return func(t *testing.T, _ address, args ...string) *exec.Cmd {
 		return peers.Python(t, append([]string{"-X", "utf8", "testdata/python_client.py", apiVersion}, args...)...)
 	}
 }
 
-func kafkaJS(t *testing.T, _ *testcluster.Cluster, args ...string) *exec.Cmd {
+func kafkaJS(t *testing.T, _ address, args ...string) *exec.Cmd {
 	return peers.Node(t, append([]string{"testdata/kafkajs_client.js"}, args...)...)
 }
 
 // kcat is librdkafka. As a 0.8.2 client it has no group membership, but still keeps offsets in Kafka.
 type kcat struct{ as082 bool }
 
-func (k kcat) command(t *testing.T, cluster *testcluster.Cluster, args ...string) *exec.Cmd {
+func (k kcat) command(t *testing.T, cluster address, args ...string) *exec.Cmd {
 	shared := []string{"-b", bootstrap(cluster)}
 	if k.as082 {
 		shared = append(shared, "-X", "api.version.request=false", "-X", "broker.version.fallback=0.8.2")
@@ -106,7 +106,7 @@ func (k kcat) command(t *testing.T, cluster *testcluster.Cluster, args ...string
 	return peers.Kcat(t, slices.Concat(shared, args)...)
 }
 
-func (k kcat) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[string][]keyValue) {
+func (k kcat) produce(t *testing.T, cluster address, byCodec map[string][]keyValue) {
 	for codec, records := range byCodec {
 		var input strings.Builder
 		for _, record := range records {
@@ -118,7 +118,7 @@ func (k kcat) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[st
 	}
 }
 
-func (k kcat) consume(t *testing.T, cluster *testcluster.Cluster, group string, topics []string, count int) (lines []string) {
+func (k kcat) consume(t *testing.T, cluster address, group string, topics []string, count int) (lines []string) {
 	const format = "%t\t%p\t%o\t%k\t%s\n"
 	if !k.as082 {
 		return outputLines(t, k.command(t, cluster, append([]string{"-f", format, "-c", strconv.Itoa(count), "-G", group}, topics...)...))

@@ -4,14 +4,17 @@ package interop
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"testing"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/Shopify/sarama"
 	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 )
 
@@ -20,13 +23,13 @@ func init() { metrics.UseNilMetrics = true }
 
 type franz struct{}
 
-func (franz) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[string][]keyValue) {
+func (franz) produce(t *testing.T, cluster address, byCodec map[string][]keyValue) {
 	compressions := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
 	for codec, records := range byCodec {
-		client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Bootstrap()...), kgo.ProducerBatchCompression(compressions[codec]))
+		client, err := kgo.NewClient(kgo.SeedBrokers(cluster.bootstrap...), kgo.ProducerBatchCompression(compressions[codec]))
 		testenv.Must(t, err)
 		t.Cleanup(client.Close)
 		var batch []*kgo.Record
@@ -37,8 +40,8 @@ func (franz) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[str
 	}
 }
 
-func (franz) consume(t *testing.T, cluster *testcluster.Cluster, group string, topics []string, count int) (lines []string) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Bootstrap()...), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...))
+func (franz) consume(t *testing.T, cluster address, group string, topics []string, count int) (lines []string) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.bootstrap...), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...))
 	testenv.Must(t, err)
 	defer client.Close()
 	ctx := testenv.Context(t)
@@ -62,12 +65,12 @@ func (s saramaAt) config() *sarama.Config {
 	return config
 }
 
-func (s saramaAt) produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[string][]keyValue) {
+func (s saramaAt) produce(t *testing.T, cluster address, byCodec map[string][]keyValue) {
 	for codec, records := range byCodec {
 		config := s.config()
 		config.Producer.Return.Successes = true
 		testenv.Must(t, config.Producer.Compression.UnmarshalText([]byte(codec)))
-		producer, err := sarama.NewSyncProducer(cluster.Bootstrap(), config)
+		producer, err := sarama.NewSyncProducer(cluster.bootstrap, config)
 		testenv.Must(t, err)
 		testenv.Cleanup(t, producer.Close)
 		var messages []*sarama.ProducerMessage
@@ -78,8 +81,8 @@ func (s saramaAt) produce(t *testing.T, cluster *testcluster.Cluster, byCodec ma
 	}
 }
 
-func (s saramaAt) consume(t *testing.T, cluster *testcluster.Cluster, group string, topics []string, count int) []string {
-	member, err := sarama.NewConsumerGroup(cluster.Bootstrap(), group, s.config())
+func (s saramaAt) consume(t *testing.T, cluster address, group string, topics []string, count int) []string {
+	member, err := sarama.NewConsumerGroup(cluster.bootstrap, group, s.config())
 	testenv.Must(t, err)
 	defer func() { testenv.Must(t, member.Close()) }()
 	ctx, enough := context.WithCancel(testenv.Context(t))
@@ -112,4 +115,38 @@ func (r *saramaReader) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 		r.mu.Unlock()
 	}
 	return nil
+}
+
+// segmentio is kafka-go. Its writer asks for no acknowledgement unless told to.
+type segmentio struct{}
+
+func (segmentio) produce(t *testing.T, cluster address, byCodec map[string][]keyValue) {
+	transport := &kafkago.Transport{}
+	defer transport.CloseIdleConnections()
+	for codec, records := range byCodec {
+		writer := &kafkago.Writer{
+			Addr: kafkago.TCP(cluster.bootstrap...), Topic: codec, Transport: transport, RequiredAcks: kafkago.RequireAll, BatchTimeout: time.Millisecond,
+		}
+		testenv.Must(t, writer.Compression.UnmarshalText([]byte(codec)))
+		var messages []kafkago.Message
+		for _, record := range records {
+			messages = append(messages, kafkago.Message{Key: []byte(record.key), Value: []byte(record.value)})
+		}
+		testenv.Must(t, errors.Join(writer.WriteMessages(testenv.Context(t), messages...), writer.Close()))
+	}
+}
+
+func (segmentio) consume(t *testing.T, cluster address, group string, topics []string, count int) (lines []string) {
+	// The wait is short because Close sits it out.
+	reader := kafkago.NewReader(kafkago.ReaderConfig{Brokers: cluster.bootstrap, GroupID: group, GroupTopics: topics, MaxWait: time.Second})
+	defer func() { testenv.Must(t, reader.Close()) }()
+	ctx := testenv.Context(t)
+	messages := make([]kafkago.Message, count)
+	for i := range messages {
+		m, err := reader.FetchMessage(ctx)
+		testenv.Must(t, err)
+		messages[i], lines = m, append(lines, line(m.Topic, int32(m.Partition), m.Offset, m.Key, m.Value))
+	}
+	testenv.Must(t, reader.CommitMessages(ctx, messages...))
+	return lines
 }

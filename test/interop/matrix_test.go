@@ -3,7 +3,9 @@
 package interop
 
 import (
+	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -23,8 +25,9 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 var codecs = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
 const (
-	partitions      = 3
-	recordsPerCodec = 60
+	partitions = 3
+	// recordsPerCodec fill several batches of 16 KiB in each partition.
+	recordsPerCodec = 300
 	// alreadyRead is how many records of each partition every group has committed beforehand.
 	alreadyRead = 4
 )
@@ -42,10 +45,19 @@ type client struct {
 // program drives a client library with its default settings.
 type program interface {
 	// produce sends the records to the topic named after the codec, compressed with that codec.
-	produce(t *testing.T, cluster *testcluster.Cluster, byCodec map[string][]keyValue)
+	produce(t *testing.T, to address, byCodec map[string][]keyValue)
 	// consume reads count records as the group, from its committed offsets on, and commits.
 	// It returns each record as a line.
-	consume(t *testing.T, cluster *testcluster.Cluster, group string, topics []string, count int) []string
+	consume(t *testing.T, from address, group string, topics []string, count int) []string
+}
+
+type address struct {
+	bootstrap []string
+	zooKeeper string
+}
+
+func addressOf(cluster *testcluster.Cluster) address {
+	return address{cluster.Bootstrap(), cluster.ZooKeeper}
 }
 
 type keyValue struct{ key, value string }
@@ -54,18 +66,26 @@ func line(topic string, partition int32, offset int64, key, value []byte) string
 	return fmt.Sprintf("%s\t%d\t%d\t%s\t%s", topic, partition, offset, key, value)
 }
 
+// records are JSON that compresses very well, and then noise that does not.
 func (c client) records(codec string) []keyValue {
+	noise := rand.NewChaCha8([32]byte{})
 	records := make([]keyValue, recordsPerCodec)
 	for i := range records {
 		key := fmt.Sprintf("%s/%d", c.name, i)
-		records[i] = keyValue{key, strings.Repeat("订单 "+codec+" from "+key+".", 20)}
+		item := fmt.Sprintf(`{"name":"订单","codec":%q,"from":%q}`, codec, key)
+		records[i] = keyValue{key, `{"items":[` + strings.Repeat(item+",", 7) + item + "]}"}
+		if i >= recordsPerCodec*2/3 {
+			value := make([]byte, 300)
+			_, _ = noise.Read(value) // It never fails.
+			records[i].value = base64.StdEncoding.EncodeToString(value)
+		}
 	}
 	return records
 }
 
 // runMatrix has every client write, and then every client read what all of them wrote.
 func runMatrix(t *testing.T, clients []client) {
-	cluster := testcluster.Start(t, 3, nil)
+	cluster := testcluster.Start(t, 3, map[string]string{"log.cleaner.backoff.ms": "20"})
 	writer := cluster.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	for _, topic := range codecs {
 		cluster.CreateTopic(topic, partitions, 3, nil)
@@ -81,12 +101,13 @@ func runMatrix(t *testing.T, clients []client) {
 		for _, codec := range c.writes {
 			byCodec[codec] = c.records(codec)
 		}
-		c.produce(t, cluster, byCodec)
+		c.produce(t, addressOf(cluster), byCodec)
 	})
 	if t.Failed() {
 		return
 	}
 	stored := readBack(t, cluster, clients)
+	stored[compacted] = fillCompacted(t, cluster)
 	eachClient(t, "read", clients, func(t *testing.T, c client) { checkReading(t, cluster, c, stored) })
 }
 
@@ -143,7 +164,8 @@ func readBack(t *testing.T, cluster *testcluster.Cluster, clients []client) map[
 func checkReading(t *testing.T, cluster *testcluster.Cluster, c client, stored map[string][]*kgo.Record) {
 	var want []string
 	starts, ends := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
-	for _, topic := range c.reads {
+	topics := append([]string{compacted}, c.reads...)
+	for _, topic := range topics {
 		for _, r := range stored[topic] {
 			want = append(want, line(r.Topic, r.Partition, r.Offset, r.Key, r.Value))
 			tp := kafka.TopicPartition{Topic: topic, Partition: r.Partition}
@@ -157,7 +179,7 @@ func checkReading(t *testing.T, cluster *testcluster.Cluster, c client, stored m
 		commit(t, cluster, group, starts)
 	}
 
-	got := c.consume(t, cluster, group, c.reads, len(want))
+	got := c.consume(t, addressOf(cluster), group, topics, len(want))
 	if diff := cmp.Diff(inPartitionOrder(want), inPartitionOrder(got)); diff != "" {
 		t.Errorf("records (-stored +read):\n%.3000s", diff)
 	}

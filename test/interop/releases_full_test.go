@@ -20,6 +20,7 @@ import (
 type realCluster struct {
 	t              *testing.T
 	release        peers.Release
+	broker         *peers.Kafka
 	zooKeeper      string
 	oldEra, newEra []string
 }
@@ -46,6 +47,10 @@ func TestFullCommandsOnEveryRelease(t *testing.T) {
 			// The second member starts from the first one's commit.
 			c.wantConsumed(c.newGroup(), 60, 75)
 			c.wantConsumed(c.newGroup(), 75, 100)
+
+			if release != peers.Kafka4 {
+				c.wantRestartAfterSettings()
+			}
 		})
 	}
 }
@@ -57,11 +62,28 @@ func startRealCluster(t *testing.T, release peers.Release, zooKeeper string) rea
 	if release == peers.Kafka4 {
 		delete(settings, "zookeeper.connect")
 	}
-	c.newEra = []string{"--bootstrap-server", peers.StartKafka(t, release, settings).Addr}
+	c.broker = peers.StartKafka(t, release, settings)
+	c.newEra = []string{"--bootstrap-server", c.broker.Addr}
 	if release == peers.Kafka4 {
 		c.oldEra = c.newEra
 	}
 	return c
+}
+
+// wantRestartAfterSettings writes settings through ZooKeeper, where the broker cannot refuse them.
+func (c realCluster) wantRestartAfterSettings() {
+	alter := []string{"configs", "--alter", "--entity-type", "topics", "--entity-name", "orders", "--add-config"}
+	c.gregor("", c.oldEra, append(alter, "cleanup.policy=Delete")...)
+	for setting, first := range map[string]peers.Release{"cleanup.policy=[Compact,delete]": peers.Kafka011, "compression.type=ZSTD": peers.Kafka28} {
+		said, err := peers.Command(c.t, testenv.Binary(c.t), slices.Concat(alter, []string{setting}, c.oldEra)...).CombinedOutput()
+		tooOld := slices.Index(peers.Releases, c.release) < slices.Index(peers.Releases, first)
+		if tooOld != (err != nil) || tooOld != strings.Contains(string(said), "needs Kafka") {
+			c.t.Errorf("%s: %v: %s", setting, err, said)
+		}
+	}
+	c.broker.Stop()
+	c.broker.Start()
+	c.gregor("", c.newEra, "consume", "--topic", "orders", "--from-beginning", "--max-messages", "1")
 }
 
 // leaveAnOldGroupAt writes the znode itself for Kafka 4, which has no ZooKeeper for an old consumer to read.

@@ -49,7 +49,7 @@ func checkConsumerGroupCommand(t *testing.T, release peers.Release) {
 	}
 	var commands strings.Builder
 	for _, step := range steps {
-		fmt.Fprintln(&commands, "--bootstrap-server", bootstrap(cluster), step.args)
+		fmt.Fprintln(&commands, "--bootstrap-server", bootstrap(addressOf(cluster)), step.args)
 	}
 	cmd := release.Compile(t, "testdata/GroupCommands.java").Command(t, "GroupCommands")
 	cmd.Stdin = strings.NewReader(commands.String())
@@ -92,7 +92,7 @@ func TestInteropStreamsWordCount(t *testing.T) {
 			text = append(text, &kgo.Record{Topic: "text", Value: []byte(strings.Join(words, " "))})
 		}
 		testenv.Must(t, client.ProduceSync(testenv.Context(t), text...).FirstErr())
-		peers.Output(t, wordCount.Command(t, "WordCount", bootstrap(cluster), t.TempDir(), strconv.Itoa(lines*wordsPerLine)))
+		peers.Output(t, wordCount.Command(t, "WordCount", bootstrap(addressOf(cluster)), t.TempDir(), strconv.Itoa(lines*wordsPerLine)))
 
 		// With no cache, each word read gives one update.
 		for ctx, updates := testenv.Context(t), 0; updates < lines*wordsPerLine; {

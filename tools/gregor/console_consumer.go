@@ -40,7 +40,7 @@ func consoleConsumerCommand() *cli.Command {
 			&cli.StringFlag{Name: "formatter", Usage: "Kafka's `CLASS`: OffsetsMessageFormatter or GroupMetadataMessageFormatter decodes __consumer_offsets"},
 			&cli.StringFlag{Name: "key-deserializer", Usage: "short for --property key.deserializer=`CLASS`"},
 			&cli.StringFlag{Name: "value-deserializer", Usage: "short for --property value.deserializer=`CLASS`"},
-			&cli.StringFlag{Name: "isolation-level", Hidden: true}, // The consumer says which level it lacks.
+			&cli.StringFlag{Name: "isolation-level", DefaultText: "read_committed", Usage: "the `LEVEL` read_uncommitted also prints the records of open and aborted transactions"},
 			&cli.StringSliceFlag{Name: "consumer-property", Aliases: []string{"command-property"}, Usage: "a consumer setting, as `KEY=VALUE`"},
 			&cli.StringFlag{Name: "consumer.config", Usage: "properties `FILE` with consumer settings"},
 			&cli.BoolFlag{Name: "new-consumer", Hidden: true}, // Kafka 0.9 to 1.1 took it; the address says the same.
@@ -83,6 +83,9 @@ func consoleConsume(c *cli.Context) error {
 	const patience = 10 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context), patience)
 	defer cancel()
+	if config.AutoCommit { // What was polled but not printed has been put back.
+		return errors.Join(err, reader.CommitAndClose(ctx))
+	}
 	return errors.Join(err, reader.Close(ctx))
 }
 

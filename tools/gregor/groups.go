@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 func groupsCommand() *cli.Command {
@@ -71,7 +69,7 @@ func runGroups(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	defer run.close()
+	defer run.connections.Close()
 	return map[string]func() error{
 		"list": run.list, "describe": run.describe, "delete": run.delete, "delete-offsets": run.deleteOffsets, "reset-offsets": run.reset,
 	}[action]()
@@ -84,41 +82,12 @@ func (r *groupsRun) list() error {
 			return usagef(r.Context, "%q is not a state, such as Stable, Empty or PreparingRebalance", state)
 		}
 	}
-	stores, err := r.openStores()
+	manager, err := r.manage()
 	if err != nil {
 		return err
 	}
-	summaries, failures := []groups.Summary{}, []error{}
-	for _, store := range stores {
-		listed, err := store.List(r.ctx())
-		failures = append(failures, err)
-		for _, summary := range listed {
-			if summary.State == "" && r.Bool("state") { // Brokers before 2.6 do not list it.
-				group, err := store.Describe(r.ctx(), summary.Name)
-				summary.State, failures = group.State, append(failures, err)
-			}
-			if len(states) == 0 || slices.Contains(states, strings.ToLower(summary.State)) {
-				summaries = append(summaries, summary)
-			}
-		}
-	}
-	return errors.Join(append(failures, printGroupList(r.Context, summaries, len(stores) > 1))...)
-}
-
-// names returns the groups that the flags select. Some may come back beside an error.
-func (r *groupsRun) names(stores ...groups.Store) ([]string, error) {
-	names, failures := slices.Clone(r.StringSlice("group")), []error{}
-	for _, store := range stores {
-		if r.Bool("all-groups") {
-			listed, err := store.List(r.ctx())
-			failures = append(failures, err)
-			for _, summary := range listed {
-				names = append(names, summary.Name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), errors.Join(failures...)
+	summaries, err := manager.List(r.ctx(), r.Bool("state"), states)
+	return errors.Join(err, printGroupList(r.Context, summaries, len(r.stores) > 1))
 }
 
 func (r *groupsRun) describe() error {
@@ -126,64 +95,31 @@ func (r *groupsRun) describe() error {
 	if len(views) > 1 {
 		return usagef(r.Context, "give only one of --offsets, --members and --state")
 	}
-	stores, err := r.openStores()
+	manager, err := r.manage()
 	if err != nil {
 		return err
 	}
-	names, err := r.names(stores...)
-	described, failures := []groups.Group{}, []error{err}
-	for _, name := range names {
-		found, err := r.describeIn(stores, name)
-		described, failures = append(described, found...), append(failures, err)
-	}
+	described, failed := manager.Describe(r.ctx(), r.choice())
 	switch {
 	case len(described) == 0 && !wantsJSON(r.Context):
-		err = nil
 	case r.Bool("members"):
 		err = printGroupMembers(r.Context, described)
 	case r.Bool("state"):
 		err = printGroupStates(r.Context, described)
 	default:
-		positions, lookupErr := groups.Positions(r.ctx(), r, described...)
+		positions, lookupErr := groups.Positions(r.ctx(), manager.Logs, described...)
 		err = errors.Join(lookupErr, printPositions(r.Context, positions, r.stores))
 	}
-	return errors.Join(append(failures, err)...)
-}
-
-// describeIn returns the group from each store that has it. Being in neither is an error.
-func (r *groupsRun) describeIn(stores []groups.Store, name string) (found []groups.Group, err error) {
-	var failures, absences []error
-	for _, store := range stores {
-		group, err := store.Describe(r.ctx(), name)
-		switch {
-		case errors.Is(err, groups.ErrNotFound):
-			absences = append(absences, err)
-			continue
-		case err != nil:
-			failures = append(failures, err)
-			continue
-		case len(group.Members) == 0:
-			r.tell("Consumer group %q has no active members in %s.", name, group.Store)
-		case group.State != groups.Stable:
-			r.tell("Consumer group %q is rebalancing.", name)
-		case len(group.Offsets) == 0 && len(stores) == 1 && group.Store == groups.InZooKeeper:
-			r.tell("Consumer group %q has no offsets here. If it has offsets.storage=kafka, add --bootstrap-server.", name)
-		}
-		found, failures = append(found, group), append(failures, group.Unreadable...)
-	}
-	if len(absences) == len(stores) && !r.Bool("all-groups") {
-		if err = errors.Join(absences...); len(stores) == 1 {
-			err = fmt.Errorf("%w (give both --zookeeper and --bootstrap-server to look in both stores)", err)
-		}
-		return nil, err
-	}
-	return found, errors.Join(failures...)
+	return errors.Join(failed, err)
 }
 
 func (r *groupsRun) delete() error {
-	return r.changeEach(func(store groups.Store, name string) (string, error) {
-		return "Deleted group", store.Delete(r.ctx(), name)
-	})
+	manager, err := r.manageOneStore()
+	if err != nil {
+		return err
+	}
+	deleted, err := manager.Delete(r.ctx(), r.choice())
+	return errors.Join(err, printDeletions(r.Context, deleted))
 }
 
 func (r *groupsRun) deleteOffsets() error {
@@ -194,41 +130,12 @@ func (r *groupsRun) deleteOffsets() error {
 	if err != nil {
 		return err
 	}
-	return r.changeEach(func(store groups.Store, name string) (string, error) {
-		group, err := store.Describe(r.ctx(), name)
-		if err != nil {
-			return "", err
-		}
-		partitions := group.Selected(selections)
-		if len(partitions) == 0 && !r.Bool("all-groups") {
-			return "", fmt.Errorf("group %q has no offsets in %s", name, strings.Join(r.StringSlice("topic"), ", "))
-		}
-		if len(partitions) > 0 {
-			err = store.DeleteOffsets(r.ctx(), name, partitions)
-		}
-		return "Deleted " + narrate.Count(len(partitions), "offset") + " of group", err
-	})
-}
-
-// changeEach goes through the selected groups, whichever of them fail, and prints what was done.
-func (r *groupsRun) changeEach(change func(store groups.Store, name string) (done string, err error)) error {
-	store, err := r.openStoreToChange()
+	manager, err := r.manageOneStore()
 	if err != nil {
 		return err
 	}
-	names, err := r.names(store)
-	failures, changed, lines := []error{err}, []groups.Summary{}, []string{}
-	for _, name := range names {
-		var done string
-		if err = r.checkNoOldMembers(name); err == nil {
-			done, err = change(store, name)
-		}
-		if failures = append(failures, err); err == nil {
-			changed = append(changed, groups.Summary{Name: name, Store: store.Name()})
-			lines = append(lines, fmt.Sprintf("%s %q in %s.", done, name, store.Name()))
-		}
-	}
-	return errors.Join(append(failures, printChangedGroups(r.Context, changed, lines))...)
+	deleted, err := manager.DeleteOffsets(r.ctx(), r.choice(), selections)
+	return errors.Join(err, printDeletions(r.Context, deleted))
 }
 
 func (r *groupsRun) selections() ([]groups.Selection, error) {

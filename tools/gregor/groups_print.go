@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/tools/internal/groups"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 // The tables have Kafka's columns in Kafka's order, and then the store, so scripts that count
@@ -146,10 +147,14 @@ func printMoves(c *cli.Context, moves []groups.Move, manyGroups bool) error {
 	})
 }
 
-func printChangedGroups(c *cli.Context, changed []groups.Summary, lines []string) error {
-	return printResult(c, changed, func(w io.Writer) {
-		for _, line := range lines {
-			fmt.Fprintln(w, line)
+func printDeletions(c *cli.Context, deletions []groups.Deletion) error {
+	return printResult(c, deletions, func(w io.Writer) {
+		for _, deletion := range deletions {
+			what := "group"
+			if c.Bool("delete-offsets") {
+				what = narrate.Count(deletion.Offsets, "offset") + " of group"
+			}
+			fmt.Fprintf(w, "Deleted %s %q in %s.\n", what, deletion.Name, deletion.Store)
 		}
 	})
 }

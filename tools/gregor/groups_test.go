@@ -14,6 +14,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -223,4 +224,47 @@ func TestGroupsUsageIsCheckedBeforeConnecting(t *testing.T) {
 	} {
 		nowhere.run(args).wantFailure(t, exitUsage, want)
 	}
+}
+
+func TestAZnodeOfMinusOneIsNoCommit(t *testing.T) {
+	t.Parallel()
+	cluster, g, _, _ := startForGroups(t)
+	zktest.Put(t, cluster.ZK, "/consumers/g/offsets/haha/0", "-1")
+	zktest.Put(t, cluster.ZK, "/consumers/g/offsets/haha/1", "\xac\xed\x00\x05t\x00\x014")
+	g.want("--describe --group g", "g haha 1 4 10 6 - zookeeper")
+	g.want("--reset-offsets --group g --all-topics --to-earliest", "g haha 1 0 4 zookeeper")
+}
+
+func TestOnlyAnEphemeralZnodeIsAMember(t *testing.T) {
+	t.Parallel()
+	cluster, g, _, _ := startForGroups(t)
+	for _, group := range []string{"stopped", "running"} {
+		zktest.Put(t, cluster.ZK, "/consumers/"+group+"/ids/haha/Receiver-0", "")
+		zktest.Put(t, cluster.ZK, "/consumers/"+group+"/owners/haha/0", "Receiver-0")
+	}
+	testenv.Must(t, cluster.ZK.Multi(t.Context(), zkmeta.EphemeralOp("/consumers/running/ids/haha/Receiver-1", nil)))
+	g.want("--list --state", "running Stable zookeeper", "stopped Empty zookeeper")
+	g.want("--reset-offsets --group stopped --topic haha --to-latest --execute")
+	g.run("--delete --all-groups").wantFailure(t, exitFailed, `"haha/Receiver-1"`)
+	testenv.WantEqual(t, "groups", g.want("--list").stdout, "running\n")
+	testenv.WantEqual(t, "the running group's old znode", zktest.Get(t, cluster.ZK, "/consumers/running/ids/haha/Receiver-0"), "")
+}
+
+// checkStoppedGroupsAreListed is for brokers before 0.10.1.
+func checkStoppedGroupsAreListed(g groupsTool) {
+	g.t.Helper()
+	g.want("--reset-offsets --group stopped --group emptied --topic haha --to-offset 1 --execute")
+	g.want("--delete-offsets --group emptied --topic haha")
+	if listed := g.want("--list --state", "stopped Empty kafka").stdout; strings.Contains(listed, "emptied") {
+		g.t.Errorf("a group without offsets is listed:\n%s", listed)
+	}
+}
+
+func TestGroupsAreListedWithoutListGroups(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, map[string]string{"gregor.era": "0.8", "offsets.topic.num.partitions": "2"})
+	operator{t, []string{"--zookeeper", cluster.ZooKeeper}}.do("topics --create --topic haha")
+	g := groupsTool{t, []string{"--bootstrap-server", cluster.Addr(1)}}
+	testenv.WantEqual(t, "groups", g.want("--list").stdout, "")
+	checkStoppedGroupsAreListed(g)
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -122,27 +120,14 @@ func printAssignment(w io.Writer, heading string, assignment admin.Assignment) e
 }
 
 func executeReassignment(c *cli.Context, client admin.Client, targets admin.Assignment) error {
-	origins, err := admin.Origins(c.Context, client, targets)
-	if err != nil {
-		return err
-	}
-	// The way back is printed before anything changes.
-	if wantsJSON(c) {
-		err = printResult(c, admin.NewPlanFile(origins), nil)
-	} else {
-		err = printAssignment(c.App.Writer, "Current partition replica assignment; save it as the file for a rollback", origins)
-	}
-	if err == nil && c.IsSet("throttle") {
-		err = admin.Throttle(c.Context, client, origins, targets, c.Int64("throttle"))
-	}
+	err := admin.Start(c.Context, client, targets, c.Int64("throttle"), func(origins admin.Assignment) error {
+		if wantsJSON(c) {
+			return printResult(c, admin.NewPlanFile(origins), nil)
+		}
+		return printAssignment(c.App.Writer, "Current partition replica assignment; save it as the file for a rollback", origins)
+	})
 	if err == nil {
-		err = client.Reassign(c.Context, targets)
-	}
-	switch {
-	case err == nil:
 		fmt.Fprintf(c.App.ErrWriter, "Started to reassign %s. Run --verify until it exits 0.\n", narrate.Count(len(targets), "partition"))
-	case c.IsSet("throttle"): // No --verify would ever lift it.
-		return errors.Join(err, liftThrottle(c, client, targets))
 	}
 	return err
 }
@@ -173,17 +158,11 @@ func printReassignments(c *cli.Context, moving map[kafka.TopicPartition]admin.Re
 }
 
 func cancelReassignment(c *cli.Context, client admin.Client, targets admin.Assignment) error {
-	moving, err := client.Moving(c.Context)
+	moving, err := admin.Cancel(c.Context, client, targets)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(moving, func(tp kafka.TopicPartition, _ admin.Reassignment) bool { return targets[tp] == nil })
 	if len(moving) > 0 {
-		ctx, cancel := context.WithTimeout(c.Context, settlePatience)
-		defer cancel()
-		if err := client.CancelMoves(ctx, kafka.Sorted(moving)); err != nil {
-			return err
-		}
 		fmt.Fprintf(c.App.ErrWriter, "Cancelled %s.\n", narrate.Count(len(moving), "move"))
 	}
 	return errors.Join(printReassignments(c, moving, "None of these partitions is being reassigned."), liftThrottle(c, client, targets))

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/urfave/cli/v2"
@@ -16,11 +14,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/tools/internal/admin"
-	"github.com/gregor/gregor/zkmeta"
 )
-
-// settlePatience is how long a command stays to see the controller carry out a change that is already recorded.
-const settlePatience = 10 * time.Second
 
 func topicsCommand() *cli.Command {
 	return &cli.Command{
@@ -83,8 +77,7 @@ func runTopics(c *cli.Context) error {
 		if err != nil && (!c.Bool("if-exists") || !errors.Is(err, kerr.UnknownTopicOrPartition)) {
 			return err
 		}
-		// No expression is meant to delete every group's offsets along with the rest.
-		if c.Bool("exclude-internal") || action == "delete" && spec.Name != kafka.OffsetsTopic {
+		if c.Bool("exclude-internal") {
 			names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == kafka.OffsetsTopic })
 		}
 		switch action {
@@ -95,7 +88,7 @@ func runTopics(c *cli.Context) error {
 		case "alter":
 			return forEach(names, func(name string) error { return alterTopic(c, client, name, spec) })
 		default:
-			return forEach(names, func(name string) error { return deleteTopic(c, client, name) })
+			return forEach(admin.Deletable(spec.Name, names), func(name string) error { return deleteTopic(c, client, name) })
 		}
 	})
 }
@@ -147,57 +140,32 @@ func createTopic(c *cli.Context, client admin.Client, spec topics.Spec) error {
 		return err
 	}
 	fmt.Fprintf(c.App.Writer, "Created topic %s.\n", spec.Name)
-	return awaitLeaders(c, client, spec.Name)
-}
-
-func awaitLeaders(c *cli.Context, client admin.Client, topic string) error {
-	ctx, cancel := context.WithTimeout(c.Context, settlePatience)
-	defer cancel()
-	err := client.AwaitLeaders(ctx, topic)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("not every partition of %s has a leader yet; they get one once a controller and their brokers run", topic)
-	}
-	return err
+	return admin.AwaitLeaders(c.Context, client, spec.Name)
 }
 
 func alterTopic(c *cli.Context, client admin.Client, name string, spec topics.Spec) error {
-	if remove := c.StringSlice("delete-config"); len(spec.Config)+len(remove) > 0 {
-		if err := client.AlterConfig(c.Context, zkmeta.TopicEntity(name), spec.Config, remove); err != nil {
-			return err
-		}
+	change := admin.Alteration{Set: spec.Config, Remove: c.StringSlice("delete-config"), Partitions: spec.Partitions, Replicas: spec.Replicas}
+	if err := admin.Alter(c.Context, client, name, change); err != nil {
+		return err
+	}
+	if change.ChangesConfig() {
 		fmt.Fprintf(c.App.Writer, "Updated config for topic %s.\n", name)
 	}
 	if !c.IsSet("partitions") {
 		return nil
 	}
-	var added [][]int32
-	if spec.Replicas != nil { // As in Kafka, it lists the partitions that exist too.
-		topics, err := client.Describe(c.Context, []string{name})
-		if err != nil {
-			return err
-		}
-		added = spec.Replicas[min(len(topics[0].Partitions), len(spec.Replicas)):]
-	}
-	if err := client.AddPartitions(c.Context, name, spec.Partitions, added); err != nil {
-		return err
-	}
 	fmt.Fprintf(c.App.Writer, "Topic %s now has %d partitions. Keys may go to other partitions than before.\n", name, spec.Partitions)
-	return awaitLeaders(c, client, name)
+	return admin.AwaitLeaders(c.Context, client, name)
 }
 
 func deleteTopic(c *cli.Context, client admin.Client, name string) error {
-	if err := client.Delete(c.Context, name); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(c.Context, settlePatience)
-	defer cancel()
-	switch err := client.AwaitDeleted(ctx, name); {
-	case errors.Is(err, context.DeadlineExceeded):
-		fmt.Fprintf(c.App.Writer, "Topic %s is marked for deletion. It goes once all its brokers are up.\n", name)
+	switch gone, err := admin.Delete(c.Context, client, name); {
 	case err != nil:
 		return err
-	default:
+	case gone:
 		fmt.Fprintf(c.App.Writer, "Deleted topic %s.\n", name)
+	default:
+		fmt.Fprintf(c.App.Writer, "Topic %s is marked for deletion. It goes once all its brokers are up.\n", name)
 	}
 	return nil
 }

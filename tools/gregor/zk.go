@@ -118,7 +118,7 @@ func zkTree(c *cli.Context, conn *zkmeta.Conn, path string) error {
 		return znodes.PrintTree(c.Context, c.App.Writer, conn.Reader, path)
 	}
 	var nodes []znodeJSON
-	if err := znodes.Walk(c.Context, conn.Reader, path, func(node zkmeta.Node) { nodes = append(nodes, newZnodeJSON(node)) }); err != nil {
+	if err := conn.Walk(c.Context, path, func(node zkmeta.Node) { nodes = append(nodes, newZnodeJSON(node)) }); err != nil {
 		return err
 	}
 	return printResult(c, nodes, nil)

@@ -65,6 +65,16 @@ func unknown(err error) Result { return Result{State: Unknown, Offset: route.NoO
 // Results holds a Result for each partition.
 type Results map[kafka.TopicPartition]Result
 
+// All gives each of the partitions the same result, which has no offset.
+func All(partitions []kafka.TopicPartition, result Result) Results {
+	result.Offset = route.NoOffset
+	results := make(Results, len(partitions))
+	for _, tp := range partitions {
+		results[tp] = result
+	}
+	return results
+}
+
 // Offsets gives the offsets of the partitions that have one.
 func (r Results) Offsets() map[kafka.TopicPartition]int64 {
 	offsets := make(map[kafka.TopicPartition]int64, len(r))

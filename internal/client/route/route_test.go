@@ -355,12 +355,15 @@ func TestAWaitingFetchDelaysNothingAndEndsWithItsBroker(t *testing.T) {
 func TestAMalformedAnswerIsAnErrorAndNotAPanic(t *testing.T) {
 	b := fakebroker.Start(t, func(call fakebroker.Call) kmsg.Response {
 		if _, is := call.Request.(*kmsg.ApiVersionsRequest); is {
-			return fakebroker.Versions(map[kmsg.Key]int16{kmsg.Metadata: 0})
+			return fakebroker.Versions(map[kmsg.Key]int16{kmsg.ListOffsets: 0})
 		}
-		_ = fakebroker.WriteFrame(call.Conn, slices.Concat([]byte{0, 0, 0, 0}, []byte{0xff, 0xff, 0xff, 0xff}))
+		_ = fakebroker.WriteFrame(call.Conn, slices.Concat([]byte{0, 0, 0, 0}, []byte{0, 0, 0, 1, 0, 1, 't', 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff}))
 		return nil
 	})
-	_, err := tryOpen(t, "bootstrap.servers="+b.Addr)
+	conn, err := route.Dial(testenv.Context(t), wire.Dialer{ClientID: "c"}, route.Broker{Addr: b.Addr}, testenv.Patience)
+	testenv.Must(t, err)
+	defer conn.Close()
+	_, err = conn.ListOffsets(testenv.Context(t), route.OffsetsRequest{})
 	if wantError(t, err, nil, "decoding"); route.Retriable(err) {
 		t.Errorf("%v would be retried", err)
 	}

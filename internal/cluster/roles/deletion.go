@@ -96,7 +96,7 @@ func decodeDeletedTopic(name string, from zkmeta.Node) (DeletedTopic, error) {
 
 // DeletedTopics reads the records that SaveDeletedTopic made.
 func (t *Term) DeletedTopics(ctx context.Context) ([]DeletedTopic, error) {
-	nodes, err := childNodes(ctx, t.conn, t.conn.Reader, znode.DeletedTopicsPath)
+	nodes, err := childNodes(ctx, t.conn.Reader, znode.DeletedTopicsPath)
 	if err != nil {
 		return nil, err
 	}

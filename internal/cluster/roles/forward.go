@@ -42,7 +42,7 @@ func ForwardToController(ctx context.Context, conn *zkmeta.Conn, request []byte)
 // ForwardedRequests reads the requests of ForwardToController that have no response yet.
 // Pass the Reader of a Watcher to hear of the next.
 func (t *Term) ForwardedRequests(ctx context.Context, r zkmeta.Reader) ([]zkmeta.Node, error) {
-	nodes, err := childNodes(ctx, t.conn, r, znode.ForwardedRequestsPath)
+	nodes, err := childNodes(ctx, r, znode.ForwardedRequestsPath)
 	return slices.DeleteFunc(nodes, func(node zkmeta.Node) bool { return node.Stat.Version > 0 }), err
 }
 

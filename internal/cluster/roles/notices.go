@@ -61,7 +61,7 @@ func (t *Term) TakeLogDirEvents(ctx context.Context, r zkmeta.Reader) ([]int32, 
 
 // takeNotices may remove a notice before it is acted on, since a new controller reads everything.
 func takeNotices[T any](ctx context.Context, t *Term, r zkmeta.Reader, dir string, decode func(zkmeta.Node) ([]T, error)) ([]T, error) {
-	nodes, err := childNodes(ctx, t.conn, r, dir)
+	nodes, err := childNodes(ctx, r, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func takeNotices[T any](ctx context.Context, t *Term, r zkmeta.Reader, dir strin
 
 // PurgeConfigChanges removes the notices of changed settings that every broker has had time to see.
 func (t *Term) PurgeConfigChanges(ctx context.Context, now time.Time) error {
-	nodes, err := childNodes(ctx, t.conn, t.conn.Reader, znode.ConfigChangesPath)
+	nodes, err := childNodes(ctx, t.conn.Reader, znode.ConfigChangesPath)
 	if err != nil {
 		return err
 	}

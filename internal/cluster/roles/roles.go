@@ -6,10 +6,8 @@ package roles
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/gregor/gregor/internal/base/errs"
-	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -19,19 +17,10 @@ func lookup(ctx context.Context, r zkmeta.Reader, path string) (zkmeta.Node, err
 	return zkmeta.Node{Path: path, Exists: err == nil, Data: data, Stat: stat}, errs.Unless(err, zkmeta.ErrNoNode)
 }
 
-// childNodes reads the children of a node, which may be missing. It lists them through r, so a
-// Watcher hears of the next child but not of changes to these.
-func childNodes(ctx context.Context, conn *zkmeta.Conn, r zkmeta.Reader, dir string) ([]zkmeta.Node, error) {
-	names, err := r.Children(ctx, dir)
-	if err != nil {
-		return nil, errs.Unless(err, zkmeta.ErrNoNode)
-	}
-	paths := make([]string, len(names))
-	for i, name := range names {
-		paths[i] = znode.Child(dir, name)
-	}
-	nodes, err := conn.GetAll(ctx, paths)
-	return slices.DeleteFunc(nodes, func(node zkmeta.Node) bool { return !node.Exists }), err
+// childNodes takes a missing node for one without children.
+func childNodes(ctx context.Context, r zkmeta.Reader, dir string) ([]zkmeta.Node, error) {
+	nodes, err := r.ChildNodes(ctx, dir)
+	return nodes, errs.Unless(err, zkmeta.ErrNoNode)
 }
 
 func malformed(node zkmeta.Node, err error) error {

@@ -47,9 +47,9 @@ func AlterConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, s
 // EditConfig lets edit change an entity's settings, perhaps more than once, and writes the result.
 // Only what edit changes is checked, so a setting left by another version of Kafka is no obstacle.
 func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, validateOnly bool, edit func(config map[string]string) error) error {
-	validate := validateBrokerConfig
+	normalize := normalizeBrokerConfig
 	if entity.Type == zkmeta.EntityTopics {
-		validate = topicconfig.Validate
+		normalize = topicconfig.Normalize
 		if _, err := readTopic(ctx, conn, entity.Name); err != nil {
 			return err
 		}
@@ -65,7 +65,9 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 			old, had := before[name]
 			return had && old == value
 		})
-		if err := validate(changed); err != nil || !validateOnly {
+		changed, err := normalize(changed)
+		if err != nil || !validateOnly {
+			maps.Copy(config, changed)
 			return err
 		}
 		return errValid
@@ -81,12 +83,13 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 	return err
 }
 
-func validateBrokerConfig(config map[string]string) error {
-	switch unknown, err := DynamicBrokerSettings().Apply(config); {
+func normalizeBrokerConfig(config map[string]string) (map[string]string, error) {
+	table := DynamicBrokerSettings()
+	switch unknown, err := table.Apply(config); {
 	case err != nil:
-		return kafka.Refuse(kerr.InvalidConfig, "%v", err)
+		return nil, kafka.Refuse(kerr.InvalidConfig, "%v", err)
 	case len(unknown) > 0:
-		return kafka.Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
+		return nil, kafka.Refuse(kerr.InvalidConfig, "%.100q cannot be changed on a running broker; only the replication throttles and the defaults for topics can", unknown[0].Name)
 	}
-	return nil
+	return topicconfig.Respell(table, config), nil
 }

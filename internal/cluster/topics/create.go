@@ -61,7 +61,10 @@ func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, options Opt
 	for i, spec := range specs {
 		outcome := &outcomes[i]
 		outcome.Err = err
-		if err == nil {
+		if outcome.Err == nil {
+			spec.Config, outcome.Err = topicconfig.Normalize(spec.Config)
+		}
+		if outcome.Err == nil {
 			outcome.Topic, outcome.Err = site.plan(spec)
 		}
 		if outcome.Err == nil && !options.ValidateOnly {
@@ -122,9 +125,6 @@ func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, err
 
 func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	if err := s.checkNameIsFree(spec.Name); err != nil {
-		return zkmeta.Topic{}, err
-	}
-	if err := topicconfig.Validate(spec.Config); err != nil {
 		return zkmeta.Topic{}, err
 	}
 	replicas, err := s.place(spec)

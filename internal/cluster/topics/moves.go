@@ -9,8 +9,20 @@ import (
 
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/placement"
 	"github.com/gregor/gregor/zkmeta"
 )
+
+// ErrReassigning refuses a reassignment through ZooKeeper, which takes one at a time.
+var ErrReassigning = kafka.Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
+
+// CheckMove refuses a target that is no list of replicas, or that adds a broker which is not running.
+func CheckMove(tp kafka.TopicPartition, current, target []int32, live []placement.Broker) error {
+	if err := CheckReplicas(tp, target); err != nil {
+		return err
+	}
+	return checkLive(tp, slices.DeleteFunc(slices.Clone(target), func(id int32) bool { return slices.Contains(current, id) }), live)
+}
 
 // Reassign asks the controller to move partitions to the given replicas.
 func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPartition][]int32) error {
@@ -27,18 +39,13 @@ func Reassign(ctx context.Context, conn *zkmeta.Conn, targets map[kafka.TopicPar
 		return err
 	}
 	for _, tp := range partitions {
-		if err := CheckReplicas(tp, targets[tp]); err != nil {
-			return err
-		}
-		current := topics[tp.Topic].Replicas[tp.Partition]
-		added := slices.DeleteFunc(slices.Clone(targets[tp]), func(id int32) bool { return slices.Contains(current, id) })
-		if err := checkLive(tp, added, brokers); err != nil {
+		if err := CheckMove(tp, topics[tp.Topic].Replicas[tp.Partition], targets[tp], brokers); err != nil {
 			return err
 		}
 	}
 	err = roles.RequestReassign(ctx, conn, targets)
 	if errors.Is(err, zkmeta.ErrNodeExists) {
-		return kafka.Refuse(kerr.ReassignmentInProgress, "an earlier reassignment has not finished")
+		return ErrReassigning
 	}
 	return err
 }

@@ -5,12 +5,9 @@ package topicconfig
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
@@ -55,9 +52,12 @@ type Config struct {
 	FollowerThrottled     Replicas
 
 	// Tools set these and expect to read them back; they change nothing.
-	FileDeleteDelay time.Duration
-	Preallocate     bool
-	FormatVersion   string
+	FileDeleteDelay                           time.Duration
+	Preallocate                               bool
+	FormatVersion                             string
+	GzipLevel, LZ4Level, ZstdLevel            int32
+	LocalRetentionMs, LocalRetentionBytes     int64
+	RemoteCopyDisabled, RemoteDeleteOnDisable bool
 }
 
 // MinISR is how many of a partition's replicas must be in sync for acks=all, given
@@ -96,6 +96,11 @@ func Default() Config {
 		DownConversion:         true,
 		FileDeleteDelay:        time.Minute,
 		FormatVersion:          "3.0-IV1",
+		GzipLevel:              -1,
+		LZ4Level:               9,
+		ZstdLevel:              3,
+		LocalRetentionMs:       -2,
+		LocalRetentionBytes:    -2,
 	}
 }
 
@@ -143,21 +148,6 @@ func (c Config) ForTopic(topic string, overrides map[string]string) (Config, err
 		c.Delete, c.Compact, c.Compression = false, true, ProducerCompression
 	}
 	return c.With(overrides)
-}
-
-// Validate refuses overrides with an unknown key or a bad value.
-func Validate(overrides map[string]string) error {
-	config := Default()
-	unknown, err := config.Settings().Apply(overrides)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %w", err, kerr.InvalidConfig)
-	case len(unknown) > 0:
-		return fmt.Errorf("%s: %w", unknown[0], kerr.InvalidConfig)
-	case config.MinCompactionLag > config.MaxCompactionLag:
-		return fmt.Errorf("min.compaction.lag.ms is above max.compaction.lag.ms: %w", kerr.InvalidConfig)
-	}
-	return nil
 }
 
 // BrokerName returns the broker setting that gives a topic setting its default, or "".

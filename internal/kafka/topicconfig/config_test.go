@@ -2,6 +2,7 @@ package topicconfig
 
 import (
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +31,7 @@ func TestEverySettingReadsWhatItPrintsAndHasABrokerName(t *testing.T) {
 		if err := setting.Set(setting.Get()); err != nil && setting.Get() != "" || config != Default() {
 			t.Errorf("%s does not read back %q: %v", setting.Name, setting.Get(), err)
 		}
-		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == strings.Contains(setting.Name, "throttled") {
+		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == (strings.Contains(setting.Name, "throttled") || strings.HasPrefix(setting.Name, "remote.")) {
 			t.Errorf("%s has the broker name %q", setting.Name, BrokerName(setting.Name))
 		}
 	}
@@ -62,7 +63,7 @@ func TestOffsetsTopicIsCompacted(t *testing.T) {
 
 func TestValidate(t *testing.T) {
 	streams := map[string]string{"cleanup.policy": "compact, delete", "retention.ms": "-1", "segment.bytes": "52428800", "message.timestamp.type": "CreateTime"}
-	if err := Validate(streams); err != nil {
+	if _, err := Normalize(streams); err != nil {
 		t.Error(err)
 	}
 	for want, overrides := range map[string]map[string]string{
@@ -71,7 +72,7 @@ func TestValidate(t *testing.T) {
 		"partition:broker":           {leaderThrottled: "0:1,*"},
 		"above max.compaction.lag.m": {"min.compaction.lag.ms": "5", "max.compaction.lag.ms": "4"},
 	} {
-		if err := Validate(overrides); !errors.Is(err, kerr.InvalidConfig) || !strings.Contains(err.Error(), want) {
+		if _, err := Normalize(overrides); !errors.Is(err, kerr.InvalidConfig) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v", overrides, err)
 		}
 	}
@@ -87,5 +88,39 @@ func TestThrottledReplicas(t *testing.T) {
 	}
 	if !config.FollowerThrottled.Contains(5, 5) || Default().FollowerThrottled.Contains(5, 5) {
 		t.Error("* must pick all, and nothing none")
+	}
+}
+
+func TestKafkasSpellingIsStored(t *testing.T) {
+	typed := map[string]string{
+		"cleanup.policy": "Delete, Compact", "compression.type": " ZSTD", "message.timestamp.type": "logappendtime", "preallocate": "TRUE",
+		"retention.ms": "9223372036854775807 ", "leader.replication.throttled.replicas": "0:1, 1:2", "message.format.version": "2.8-iv1",
+		"local.retention.ms": "-2", "remote.storage.enable": "False", "compression.gzip.level": "-1",
+	}
+	want := map[string]string{
+		"cleanup.policy": "delete,compact", "compression.type": "zstd", "message.timestamp.type": "LogAppendTime", "preallocate": "true",
+		"retention.ms": "9223372036854775807", "leader.replication.throttled.replicas": "0:1,1:2", "message.format.version": "2.8-IV1",
+		"local.retention.ms": "-2", "remote.storage.enable": "false", "compression.gzip.level": "-1",
+	}
+	if got, err := Normalize(typed); err != nil || !maps.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for name, value := range map[string]string{"remote.storage.enable": "true", "compression.gzip.level": "0", "message.format.version": "0.10"} {
+		if _, err := Normalize(map[string]string{name: value}); !errors.Is(err, kerr.InvalidConfig) {
+			t.Errorf("%s=%s gave %v", name, value, err)
+		}
+	}
+}
+
+func TestWhatAReleaseIsTooOldFor(t *testing.T) {
+	for pair, releases := range map[string][2]kafka.Release{
+		"cleanup.policy=compact,delete": {{0, 10}, {0, 10, 1}}, "compression.type=zstd": {{2, 0}, {2, 1}}, "retention.ms=-1": {{0, 8, 2}, {0, 9}},
+		"message.format.version=0.11.0-IV2": {{0, 10, 2}, {0, 11}}, "message.format.version=0.9.0": {{0, 9}, {0, 10}},
+	} {
+		name, value, _ := strings.Cut(pair, "=")
+		overrides := map[string]string{name: value}
+		if old, enough := CheckRelease(overrides, releases[0]), CheckRelease(overrides, releases[1]); !errors.Is(old, kerr.InvalidConfig) || enough != nil {
+			t.Errorf("%s: %s gave %v, and %s gave %v", pair, releases[0], old, releases[1], enough)
+		}
 	}
 }

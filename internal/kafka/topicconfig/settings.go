@@ -2,13 +2,18 @@ package topicconfig
 
 import (
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
+const noEffect = "Accepted for Kafka's tools; has no effect."
+
 const (
+	formatVersion     = "message.format.version"
 	cleanupPolicy     = "cleanup.policy"
 	retentionMs       = "retention.ms"
 	retentionBytes    = "retention.bytes"
@@ -18,11 +23,13 @@ const (
 
 // Settings lists the settings under the names that a topic uses.
 func (c *Config) Settings() settings.Table {
-	const noEffect = "Accepted for Kafka's tools; has no effect."
 	codecs := []string{ProducerCompression, Uncompressed, "gzip", "snappy", "lz4", "zstd"}
 	return settings.Table{
 		c.cleanupPolicy(),
+		c.gzipLevel(),
+		settings.Int("compression.lz4.level", &c.LZ4Level, 1, 17, noEffect),
 		settings.Choice("compression.type", &c.Compression, codecs, "The codec that batches are stored with; producer keeps the one they came with."),
+		settings.Int("compression.zstd.level", &c.ZstdLevel, -1<<17, 22, noEffect),
 		settings.Millis("delete.retention.ms", &c.DeleteRetention, 0, "How long a tombstone stays after compaction first meets it."),
 		settings.Millis("file.delete.delay.ms", &c.FileDeleteDelay, 0, noEffect),
 		settings.Int("flush.messages", &c.FlushMessages, 1, math.MaxInt64, "Sync a log once this many records are unsynced, before they are acknowledged."),
@@ -30,10 +37,12 @@ func (c *Config) Settings() settings.Table {
 		c.FollowerThrottled.setting(followerThrottled, "Replicas whose fetching is held to follower.replication.throttled.rate."),
 		settings.Int("index.interval.bytes", &c.IndexIntervalBytes, 0, math.MaxInt32, "Bytes of log between two index entries."),
 		c.LeaderThrottled.setting(leaderThrottled, "Replicas whose serving of followers is held to leader.replication.throttled.rate."),
+		settings.Int("local.retention.bytes", &c.LocalRetentionBytes, -2, math.MaxInt64, noEffect),
+		settings.Int("local.retention.ms", &c.LocalRetentionMs, -2, math.MaxInt64, noEffect),
 		settings.Millis("max.compaction.lag.ms", &c.MaxCompactionLag, 1, "Compact a log whose oldest uncompacted record is this old, however little is dirty."),
 		settings.Int("max.message.bytes", &c.MaxMessageBytes, 0, math.MaxInt32, "The largest batch accepted, after compression."),
 		settings.Bool("message.downconversion.enable", &c.DownConversion, "Convert records for consumers older than 0.11."),
-		settings.String("message.format.version", &c.FormatVersion, noEffect),
+		c.formatVersion(),
 		settings.Millis("message.timestamp.after.max.ms", &c.TimestampAfter, 0, "Refuse a CreateTime this far ahead of the broker's clock."),
 		settings.Millis("message.timestamp.before.max.ms", &c.TimestampBefore, 0, "Refuse a CreateTime this far behind the broker's clock."),
 		settings.Millis("message.timestamp.difference.max.ms", &c.TimestampDifference, 0, "Refuse a CreateTime this far from the broker's clock, either way."),
@@ -43,6 +52,9 @@ func (c *Config) Settings() settings.Table {
 		settings.Int("min.insync.replicas", &c.MinInSyncReplicas, 1, math.MaxInt32,
 			"The smallest ISR that accepts a write with acks=all, or all replicas if they are fewer. Unset: 2 for three replicas or more, otherwise 1.").ZeroIsUnset(),
 		settings.Bool("preallocate", &c.Preallocate, noEffect),
+		settings.Bool("remote.log.copy.disable", &c.RemoteCopyDisabled, noEffect),
+		settings.Bool("remote.log.delete.on.disable", &c.RemoteDeleteOnDisable, noEffect),
+		settings.Choice("remote.storage.enable", new("false"), []string{"false"}, "There is no tiered storage."),
 		settings.Int(retentionBytes, &c.RetentionBytes, -1, math.MaxInt64, "Delete old segments while the rest of the partition is at least this large; -1 for no limit."),
 		settings.Millis(retentionMs, &c.Retention, -1, "Delete segments whose newest record is older than this; -1 for no limit."),
 		settings.Int("segment.bytes", &c.SegmentBytes, 14, math.MaxInt32, "Start a new segment rather than pass this size."),
@@ -55,6 +67,11 @@ func (c *Config) Settings() settings.Table {
 
 var brokerNames = map[string]string{
 	cleanupPolicy:                         "log.cleanup.policy",
+	"compression.gzip.level":              "compression.gzip.level",
+	"compression.lz4.level":               "compression.lz4.level",
+	"compression.zstd.level":              "compression.zstd.level",
+	"local.retention.bytes":               "log.local.retention.bytes",
+	"local.retention.ms":                  "log.local.retention.ms",
 	"compression.type":                    "compression.type",
 	"delete.retention.ms":                 "log.cleaner.delete.retention.ms",
 	"file.delete.delay.ms":                "log.segment.delete.delay.ms",
@@ -92,7 +109,8 @@ func (c *Config) BrokerSettings() settings.Table {
 		settings.Duration("log.roll.jitter.hours", &c.SegmentJitter, time.Hour, 0, "log.roll.jitter.ms, in hours."),
 	}
 	for _, setting := range c.Settings() {
-		if setting.Name = BrokerName(setting.Name); setting.Name != "" {
+		setting.Name = BrokerName(setting.Name)
+		if setting.Name != "" {
 			table = append(table, setting)
 		}
 	}
@@ -152,4 +170,30 @@ func (c *Config) timestampType() settings.Setting {
 			return nil
 		},
 	}
+}
+
+func (c *Config) gzipLevel() settings.Setting {
+	setting := settings.Int("compression.gzip.level", &c.GzipLevel, -1, 9, noEffect)
+	parse := setting.Set
+	setting.Accepts = "1 to 9, or -1"
+	setting.Set = func(value string) error {
+		if level, err := strconv.Atoi(value); err == nil && level == 0 {
+			return settings.ErrInvalid
+		}
+		return parse(value)
+	}
+	return setting
+}
+
+func (c *Config) formatVersion() settings.Setting {
+	setting := settings.String(formatVersion, &c.FormatVersion, noEffect)
+	setting.Accepts = "a Kafka release, such as 0.10.2 or 3.0-IV1"
+	setting.Set = func(value string) error {
+		if _, valid := kafka.ParseRelease(value); !valid {
+			return settings.ErrInvalid
+		}
+		c.FormatVersion = strings.ToUpper(value)
+		return nil
+	}
+	return setting
 }

@@ -9,7 +9,7 @@ async function produce(kafka) {
   await producer.connect();
   for (const [topic, compression] of Object.entries({ none: CompressionTypes.None, gzip: CompressionTypes.GZIP })) {
     const messages = records.filter(([codec]) => codec === topic).map(([, key, value]) => ({ key, value }));
-    await producer.send({ topic, compression, messages });
+    if (messages.length > 0) await producer.send({ topic, compression, messages });
   }
   await producer.disconnect();
 }

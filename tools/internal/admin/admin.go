@@ -46,6 +46,8 @@ type Client interface {
 	AllConfig(ctx context.Context, entity zkmeta.Entity) (map[string]string, error)
 	AlterConfig(ctx context.Context, entity zkmeta.Entity, set map[string]string, remove []string) error
 
+	// TakesReassignment refuses while no further reassignment can be started.
+	TakesReassignment(ctx context.Context) error
 	Reassign(ctx context.Context, targets Assignment) error
 	// Moving returns the reassignments that have not finished.
 	Moving(ctx context.Context) (map[kafka.TopicPartition]Reassignment, error)

@@ -11,6 +11,8 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
+func (viaBrokers) TakesReassignment(context.Context) error { return nil }
+
 // Reassign cancels the move of a partition whose target is nil, unless it has just ended.
 func (b viaBrokers) Reassign(ctx context.Context, targets Assignment) error {
 	request := &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: controllerTimeoutMillis}

@@ -2,15 +2,19 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
 )
 
 // Propose spreads the topics over the brokers with those ids.
-func Propose(ctx context.Context, client Client, topics []string, ids []int32, ignoreRacks bool) (current, proposed Assignment, err error) {
+func Propose(ctx context.Context, client Client, names []string, ids []int32, ignoreRacks bool) (current, proposed Assignment, err error) {
 	live, err := client.Brokers(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -26,7 +30,7 @@ func Propose(ctx context.Context, client Client, topics []string, ids []int32, i
 		}
 		targets = append(targets, live[i])
 	}
-	described, err := client.Describe(ctx, topics)
+	described, err := client.Describe(ctx, names)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -47,15 +51,63 @@ func newReassignment(tp kafka.TopicPartition, replicas, adding, removing []int32
 	return Reassignment{tp, replicas, without(adding, removing), append([]int32{}, removing...)}
 }
 
-// Origins returns where the partitions of an assignment are, or were before they began to move.
-func Origins(ctx context.Context, client Client, targets Assignment) (Assignment, error) {
+// Start begins a reassignment, limited to so many bytes a second unless that is 0. Before anything
+// changes, it shows keep where the partitions were before they began to move. The throttle must be
+// in place before the copying starts, so after a refusal it is put back as it was.
+func Start(ctx context.Context, client Client, targets Assignment, bytesPerSecond int64, keep func(origins Assignment) error) error {
+	origins, err := checkTargets(ctx, client, targets)
+	if err == nil {
+		err = keep(origins)
+	}
+	switch {
+	case err != nil:
+		return err
+	case bytesPerSecond == 0:
+		return client.Reassign(ctx, targets)
+	}
+	undo, err := throttle(ctx, client, origins, targets, bytesPerSecond)
+	if err == nil {
+		err = client.Reassign(ctx, targets)
+	}
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := wait.Grace(ctx, settlePatience)
+	defer cancel()
+	return errors.Join(err, undo(ctx))
+}
+
+// checkTargets refuses what the cluster would, and returns the partitions' origins.
+func checkTargets(ctx context.Context, client Client, targets Assignment) (Assignment, error) {
 	moving, current, err := whereabouts(ctx, client, targets)
-	for tp := range current {
+	if err != nil {
+		return nil, err
+	}
+	live, err := client.Brokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, tp := range kafka.Sorted(targets) {
+		if err := topics.CheckMove(tp, current[tp], targets[tp], live); err != nil {
+			return nil, err
+		}
 		if move, isMoving := moving[tp]; isMoving {
 			current[tp] = without(move.Replicas, move.Adding)
 		}
 	}
-	return current, err
+	return current, client.TakesReassignment(ctx)
+}
+
+// Cancel sends back those of a reassignment's partitions that are still moving, and returns them.
+func Cancel(ctx context.Context, client Client, targets Assignment) (map[kafka.TopicPartition]Reassignment, error) {
+	moving, err := client.Moving(ctx)
+	maps.DeleteFunc(moving, func(tp kafka.TopicPartition, _ Reassignment) bool { return targets[tp] == nil })
+	if err != nil || len(moving) == 0 {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+	defer cancel()
+	return moving, client.CancelMoves(ctx, kafka.Sorted(moving))
 }
 
 // whereabouts reads the moves first, so that one that ends between the two reads still counts as moving.

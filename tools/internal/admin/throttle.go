@@ -2,11 +2,13 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
@@ -18,32 +20,84 @@ const (
 	throttledFollowers = "follower.replication.throttled.replicas"
 )
 
-// Throttle limits the copying that a reassignment is about to cause, on each broker that sends or receives.
-func Throttle(ctx context.Context, client Client, origins, targets Assignment, bytesPerSecond int64) error {
-	senders, receivers := map[string][]string{}, map[string][]string{}
-	for _, tp := range kafka.Sorted(targets) {
-		for _, id := range origins[tp] {
-			senders[tp.Topic] = append(senders[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id))
+// throttle limits the copying that a reassignment is about to cause, on each broker that sends or
+// receives. It returns a function that puts back the settings it has changed, also beside an error.
+func throttle(ctx context.Context, client Client, origins, targets Assignment, bytesPerSecond int64) (undo func(context.Context) error, err error) {
+	var undos []func(context.Context) error
+	undo = func(ctx context.Context) (err error) {
+		for _, step := range undos {
+			err = errors.Join(err, step(ctx))
 		}
-		for _, id := range without(targets[tp], origins[tp]) {
-			receivers[tp.Topic] = append(receivers[tp.Topic], fmt.Sprintf("%d:%d", tp.Partition, id))
-		}
+		return err
 	}
-	// Even a topic that copies nothing is marked, since Unthrottle goes by the marks.
-	for topic := range senders {
-		set := map[string]string{throttledLeaders: strings.Join(senders[topic], ",")}
-		if added := receivers[topic]; added != nil {
-			set[throttledFollowers] = strings.Join(added, ",")
-		}
-		if err := client.AlterConfig(ctx, zkmeta.TopicEntity(topic), set, nil); err != nil {
+	change := func(entity zkmeta.Entity, edit func(before map[string]string) map[string]string) error {
+		before, err := client.Config(ctx, entity)
+		if err != nil {
 			return err
 		}
+		set := edit(before)
+		if err := client.AlterConfig(ctx, entity, set, nil); err != nil {
+			return err
+		}
+		undos = append(undos, func(ctx context.Context) error { return restore(ctx, client, entity, before, set) })
+		return nil
 	}
+	for _, topic := range topicsOf(kafka.Sorted(targets)) {
+		if err := change(zkmeta.TopicEntity(topic), func(before map[string]string) map[string]string { return marks(topic, before, origins, targets) }); err != nil {
+			return undo, err
+		}
+	}
+	brokers, err := client.Brokers(ctx)
 	rate := strconv.FormatInt(bytesPerSecond, 10)
-	return alterBrokers(ctx, client, map[string]string{topics.LeaderThrottle: rate, topics.FollowerThrottle: rate}, nil)
+	for i := 0; i < len(brokers) && err == nil; i++ {
+		err = change(zkmeta.BrokerEntity(brokers[i].ID), func(map[string]string) map[string]string {
+			return map[string]string{topics.LeaderThrottle: rate, topics.FollowerThrottle: rate}
+		})
+	}
+	return undo, err
 }
 
-// Unthrottle undoes Throttle, and reports whether there was anything to undo. A topic's marks stay
+// marks lists a topic's throttled replicas. Those of partitions that another reassignment is moving
+// stay. Even a topic that copies nothing is marked, since Unthrottle goes by the marks.
+func marks(topic string, before map[string]string, origins, targets Assignment) map[string]string {
+	lists := map[string][]string{}
+	for _, name := range []string{throttledLeaders, throttledFollowers} {
+		lists[name] = settings.SplitList(before[name])
+	}
+	for _, tp := range kafka.Sorted(targets) {
+		if tp.Topic != topic {
+			continue
+		}
+		for name, ids := range map[string][]int32{throttledLeaders: origins[tp], throttledFollowers: without(targets[tp], origins[tp])} {
+			prefix := fmt.Sprintf("%d:", tp.Partition)
+			lists[name] = slices.DeleteFunc(lists[name], func(mark string) bool { return strings.HasPrefix(mark, prefix) })
+			for _, id := range ids {
+				lists[name] = append(lists[name], fmt.Sprint(prefix, id))
+			}
+		}
+	}
+	set := map[string]string{}
+	for name, list := range lists {
+		if before[name] != "*" && (len(list) > 0 || before[name] != "") {
+			set[name] = strings.Join(list, ",")
+		}
+	}
+	return set
+}
+
+func restore(ctx context.Context, client Client, entity zkmeta.Entity, before, changed map[string]string) error {
+	set, remove := map[string]string{}, []string{}
+	for name := range changed {
+		if old, had := before[name]; had {
+			set[name] = old
+		} else {
+			remove = append(remove, name)
+		}
+	}
+	return client.AlterConfig(ctx, entity, set, remove)
+}
+
+// Unthrottle lifts the throttle of a reassignment, and reports whether there was one. A topic's marks stay
 // while any of its partitions is moving, and the brokers' limits while any partition at all is.
 func Unthrottle(ctx context.Context, client Client, targets Assignment) (bool, error) {
 	throttled, err := client.Describe(ctx, topicsOf(kafka.Sorted(targets)))
@@ -59,7 +113,7 @@ func Unthrottle(ctx context.Context, client Client, targets Assignment) (bool, e
 		return false, err
 	}
 	if len(moving) == 0 {
-		if err := alterBrokers(ctx, client, nil, []string{topics.LeaderThrottle, topics.FollowerThrottle}); err != nil {
+		if err := liftRates(ctx, client); err != nil {
 			return false, err
 		}
 	}
@@ -71,13 +125,13 @@ func Unthrottle(ctx context.Context, client Client, targets Assignment) (bool, e
 	return true, nil
 }
 
-func alterBrokers(ctx context.Context, client Client, set map[string]string, remove []string) error {
+func liftRates(ctx context.Context, client Client) error {
 	brokers, err := client.Brokers(ctx)
 	if err != nil {
 		return err
 	}
 	for _, broker := range brokers {
-		if err := client.AlterConfig(ctx, zkmeta.BrokerEntity(broker.ID), set, remove); err != nil {
+		if err := client.AlterConfig(ctx, zkmeta.BrokerEntity(broker.ID), nil, []string{topics.LeaderThrottle, topics.FollowerThrottle}); err != nil {
 			return err
 		}
 	}

@@ -7,10 +7,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -46,8 +48,8 @@ func (z viaZooKeeper) Describe(ctx context.Context, names []string) ([]Topic, er
 	configs, configsErr := z.conn.Configs(ctx, entities)
 	brokers, brokersErr := z.Brokers(ctx)
 	doomed, doomedErr := z.conn.DeleteRequests(ctx)
-	errs := []error{topicsErr, statesErr, configsErr, brokersErr, doomedErr}
-	for _, err := range errs {
+	failures := []error{topicsErr, statesErr, configsErr, brokersErr, doomedErr}
+	for _, err := range failures {
 		if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
 			return nil, err
 		}
@@ -69,17 +71,20 @@ func (z viaZooKeeper) Describe(ctx context.Context, names []string) ([]Topic, er
 	if topicsErr == nil && len(topics) < len(names) {
 		for _, name := range names {
 			if !slices.Contains(entities, zkmeta.TopicEntity(name)) {
-				errs = append(errs, unknownTopic(name))
+				failures = append(failures, unknownTopic(name))
 			}
 		}
 	}
-	return topics, errors.Join(errs...)
+	return topics, errors.Join(failures...)
 }
 
 func (z viaZooKeeper) Create(ctx context.Context, spec topics.Spec) error {
 	// The brokers' defaults are not in ZooKeeper: one partition, on up to three brokers.
 	if spec.Partitions == BrokerDefault {
 		spec.Partitions = 1
+	}
+	if err := z.checkRelease(ctx, spec.Config); err != nil {
+		return err
 	}
 	_, err := topics.Create(ctx, z.conn, spec)
 	return err
@@ -110,7 +115,20 @@ func (viaZooKeeper) AllConfig(context.Context, zkmeta.Entity) (map[string]string
 }
 
 func (z viaZooKeeper) AlterConfig(ctx context.Context, entity zkmeta.Entity, set map[string]string, remove []string) error {
+	if entity.Type == zkmeta.EntityTopics {
+		if err := z.checkRelease(ctx, set); err != nil {
+			return err
+		}
+	}
 	return topics.AlterConfig(ctx, z.conn, entity, set, remove)
+}
+
+func (z viaZooKeeper) TakesReassignment(ctx context.Context) error {
+	_, err := z.conn.Stat(ctx, znode.ReassignPath)
+	if err == nil {
+		return topics.ErrReassigning
+	}
+	return errs.Unless(err, zkmeta.ErrNoNode)
 }
 
 func (z viaZooKeeper) Reassign(ctx context.Context, targets Assignment) error {

@@ -17,7 +17,6 @@ import (
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/tools/internal/znodes"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -112,7 +111,7 @@ func TestBothStoresSideBySideAndNothingCreated(t *testing.T) {
 	fill(t, cluster.Client(), 30, oneKey)
 	testenv.Must(t, cluster.ZK.CommitOffsets(ctx, "g", "", groups.Offsets{haha0: 20}))
 	tree := func() (paths []string) {
-		testenv.Must(t, znodes.Walk(ctx, cluster.ZK.Reader, "/", func(node zkmeta.Node) { paths = append(paths, node.Path) }))
+		testenv.Must(t, cluster.ZK.Walk(ctx, "/", func(node zkmeta.Node) { paths = append(paths, node.Path) }))
 		return paths
 	}
 	before := tree()

@@ -94,7 +94,7 @@ func (p *playground) read(ctx context.Context, name string, c *consumer.Consumer
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
-	return c.Close(ctx)
+	return c.CommitAndClose(ctx)
 }
 
 func (p *playground) removeReader(name string) error {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/tools/internal/quorum"
-	"github.com/gregor/gregor/tools/internal/znodes"
 	"github.com/gregor/gregor/zkmeta"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
@@ -65,7 +64,7 @@ func readSessions(ctx context.Context, link *link) (map[int32]string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	nodes, err := znodes.Children(ctx, conn.Reader, "/brokers/ids")
+	nodes, err := conn.ChildNodes(ctx, "/brokers/ids")
 	if errors.Is(err, zkmeta.ErrNoNode) {
 		return nil, nil // Opening the cluster explains that.
 	}

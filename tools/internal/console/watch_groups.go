@@ -40,8 +40,10 @@ func watchGroups(ctx context.Context, link *link, board *board) {
 		if conn, err := link.zooKeeper(); err == nil {
 			inZooKeeper, zooKeeperErr = readStore(ctx, groups.ZooKeeperStore{Conn: conn, Timeout: patience}, inZooKeeper)
 		}
-		store := groups.KafkaStore{Cluster: cluster, Timeout: patience}
-		if inKafka, kafkaErr = readStore(ctx, store, inKafka); errors.Is(kafkaErr, groups.ErrCannotList) {
+		store := groups.NewKafkaStore(cluster, patience)
+		store.ListedOnly = true // Reading all of __consumer_offsets is too much for every look.
+		inKafka, kafkaErr = readStore(ctx, store, inKafka)
+		if errors.Is(kafkaErr, groups.ErrCannotList) {
 			inKafka, kafkaErr = readOldKafka(ctx, store, inZooKeeper)
 		}
 		board.setProblem(partGroups, errors.Join(zooKeeperErr, kafkaErr))

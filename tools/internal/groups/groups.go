@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -44,8 +45,8 @@ type Store interface {
 // Test for these with errors.Is.
 var (
 	ErrNotFound   = errors.New("no such group")
+	ErrCannotList = errors.New("brokers before Kafka 0.9 cannot list their groups")
 	ErrActive     = errors.New("the group is active; stop its consumers first")
-	ErrCannotList = errors.New("brokers before Kafka 0.9 cannot list their groups; name each with --group")
 )
 
 // ActiveError says who or what shows that a group is active. It matches ErrActive.
@@ -79,6 +80,16 @@ type Group struct {
 	Offsets     Offsets      `json:"-"`
 	// Unreadable names the znodes and assignments that make no sense. The rest is still right.
 	Unreadable []error `json:"-"`
+}
+
+// take adds what a store has read to the group.
+func (g *Group) take(results offsets.Results) {
+	g.Offsets = results.Offsets()
+	for _, tp := range kafka.Sorted(results) {
+		if err := results[tp].Err; err != nil {
+			g.Unreadable = append(g.Unreadable, err)
+		}
+	}
 }
 
 // Coordinator is the broker that runs a group.

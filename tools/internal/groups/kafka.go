@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 )
@@ -20,24 +24,26 @@ import (
 // through a change of coordinator for up to Timeout.
 type KafkaStore struct {
 	Cluster *route.Cluster
+	Offsets offsets.Kafka
 	Timeout time.Duration
+	// ListedOnly keeps List to what the brokers list, or else ErrCannotList.
+	ListedOnly bool
+}
+
+// NewKafkaStore returns a store whose reads do not make the cluster create __consumer_offsets.
+func NewKafkaStore(cluster *route.Cluster, timeout time.Duration) KafkaStore {
+	return KafkaStore{Cluster: cluster, Offsets: offsets.Inspect(cluster), Timeout: timeout}
 }
 
 // Name implements Store.
 func (KafkaStore) Name() StoreName { return InKafka }
 
-// Exists reports whether the cluster has __consumer_offsets yet. Until it has, looking for a
+// Exists is false if the cluster surely has no __consumer_offsets yet. Until it has, looking for a
 // coordinator would create it.
 func (s KafkaStore) Exists(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	topics, err := s.Cluster.Topics(ctx)
-	if err == nil && !slices.Contains(topics, kafka.OffsetsTopic) { // The list may be old.
-		if err = s.Cluster.Refresh(ctx); err == nil {
-			topics, err = s.Cluster.Topics(ctx)
-		}
-	}
-	return slices.Contains(topics, kafka.OffsetsTopic), err
+	return s.Offsets.MayExist(ctx)
 }
 
 func (s KafkaStore) onCoordinator(ctx context.Context, group string, use func(context.Context, *route.Conn) error) error {
@@ -48,31 +54,49 @@ func (s KafkaStore) onCoordinator(ctx context.Context, group string, use func(co
 	})
 }
 
-// List implements Store. Each broker knows only its own groups, so all are asked.
-func (s KafkaStore) List(ctx context.Context) (summaries []Summary, err error) {
+// List implements Store. Brokers before 0.10.1 list only the groups that have members, or none at
+// all, so there the others are found in __consumer_offsets.
+func (s KafkaStore) List(ctx context.Context) ([]Summary, error) {
+	summaries, complete, err := s.askBrokers(ctx)
+	if errors.Is(err, kerr.UnsupportedVersion) {
+		err = ErrCannotList
+	}
+	if !complete && !s.ListedOnly && errs.Unless(err, ErrCannotList) == nil {
+		var stopped map[string]time.Time
+		stopped, err = s.Offsets.LastCommits(ctx)
+		for name := range stopped {
+			summaries = append(summaries, Summary{Name: name, Store: InKafka})
+		}
+	}
+	slices.SortStableFunc(summaries, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(summaries, func(a, b Summary) bool { return a.Name == b.Name }), err
+}
+
+// askBrokers asks all, since each knows only its own groups.
+func (s KafkaStore) askBrokers(ctx context.Context) (summaries []Summary, complete bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
+	var anyOld atomic.Bool
 	err = s.Cluster.Retry(ctx, func() error {
-		listed, err := s.listEverywhere(ctx)
+		listed, err := s.listEverywhere(ctx, &anyOld)
 		if err == nil || len(listed) > 0 {
 			summaries = listed
 		}
 		return err
 	})
-	if errors.Is(err, kerr.UnsupportedVersion) {
-		return nil, ErrCannotList
-	}
-	slices.SortFunc(summaries, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(summaries, func(a, b Summary) bool { return a.Name == b.Name }), err
+	return summaries, !anyOld.Load(), err
 }
 
-func (s KafkaStore) listEverywhere(ctx context.Context) ([]Summary, error) {
+func (s KafkaStore) listEverywhere(ctx context.Context, anyOld *atomic.Bool) ([]Summary, error) {
 	brokers := s.Cluster.Brokers()
 	listed, failures := make([][]Summary, len(brokers)), make([]error, len(brokers))
 	var asking sync.WaitGroup
 	for i, broker := range brokers {
 		asking.Go(func() {
 			failures[i] = s.Cluster.OnBroker(ctx, broker, func(conn *route.Conn) error {
+				if _, err := conn.Version(kmsg.CreateTopics, 0, math.MaxInt16); err != nil { // It came with 0.10.1.
+					anyOld.Store(true)
+				}
 				response, err := route.Ask[*kmsg.ListGroupsResponse](ctx, conn, kmsg.NewPtrListGroupsRequest(), 4)
 				if err != nil {
 					return err
@@ -93,7 +117,8 @@ func (s KafkaStore) listEverywhere(ctx context.Context) ([]Summary, error) {
 
 // checkAllLed fails while some groups have no coordinator, since no broker would list them.
 func (s KafkaStore) checkAllLed(ctx context.Context) error {
-	if exists, err := s.Exists(ctx); !exists {
+	// A user from whom the topic is hidden cannot check this.
+	if topics, err := s.Cluster.Topics(ctx); !slices.Contains(topics, kafka.OffsetsTopic) {
 		return err
 	}
 	partitions, err := s.Cluster.Partitions(ctx, kafka.OffsetsTopic)
@@ -138,63 +163,31 @@ func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	committed, err := s.Cluster.FetchOffsets(ctx, name, nil)
+	committed, err := s.Offsets.ReadAll(ctx, name)
 	switch {
 	case err != nil:
-		return Group{}, fmt.Errorf("read the offsets of group %q: %w", name, err)
+		return Group{}, err
 	case group.State == Dead && len(committed) == 0:
 		return notFound(name, InKafka)
 	case group.State == Dead: // Before 0.10.1 a coordinator knew only the groups that had members.
 		group.State = Empty
 	}
-	for tp, position := range committed {
-		group.Offsets[tp] = position.Offset
-	}
+	group.take(committed)
 	return group, nil
 }
 
 // Commit implements Store. The first commit to a cluster creates __consumer_offsets.
-func (s KafkaStore) Commit(ctx context.Context, group string, offsets Offsets) error {
+func (s KafkaStore) Commit(ctx context.Context, group string, positions Offsets) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
-	committed := make(map[kafka.TopicPartition]route.Committed, len(offsets))
-	for tp, offset := range offsets {
-		committed[tp] = route.Committed{Offset: offset}
-	}
-	return explain(group, s.Cluster.CommitOffsets(ctx, group, route.NoMember, committed))
+	return explain(group, s.Offsets.Write(ctx, group, offsets.At(positions)))
 }
 
 // DeleteOffsets implements Store. A live group may lose the offsets of topics that it does not read.
 func (s KafkaStore) DeleteOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
-	request := &kmsg.OffsetDeleteRequest{Group: group}
-	none := Offsets{}
-	for _, tp := range slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare) {
-		if last := len(request.Topics) - 1; last < 0 || request.Topics[last].Topic != tp.Topic {
-			request.Topics = append(request.Topics, kmsg.OffsetDeleteRequestTopic{Topic: tp.Topic})
-		}
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: tp.Partition})
-		none[tp] = route.NoOffset
-	}
-	err := s.changeExisting(ctx, group, func(ctx context.Context, conn *route.Conn) error {
-		response, err := route.Ask[*kmsg.OffsetDeleteResponse](ctx, conn, request, 0)
-		if err != nil {
-			return err
-		}
-		err = kerr.ErrorForCode(response.ErrorCode)
-		for _, topic := range response.Topics {
-			for _, partition := range topic.Partitions {
-				if refusal := kerr.ErrorForCode(partition.ErrorCode); refusal != nil && err == nil {
-					err = fmt.Errorf("%s-%d: %w", topic.Topic, partition.Partition, refusal)
-				}
-			}
-		}
-		return err
-	})
-	if errors.Is(err, kerr.UnsupportedVersion) { // Before Kafka 2.4. Clients read -1 as no offset.
-		return s.Commit(ctx, group, none)
-	}
-	return err
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	return explain(group, s.Offsets.Delete(ctx, group, partitions))
 }
 
 // Delete implements Store.

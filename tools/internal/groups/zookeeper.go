@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
@@ -44,10 +46,17 @@ func (s ZooKeeperStore) List(ctx context.Context) ([]Summary, error) {
 		summaries, idsPaths = append(summaries, Summary{Name: name, Store: InZooKeeper}), append(idsPaths, path+"/ids")
 	}
 	ids, err := s.Conn.GetAll(ctx, idsPaths)
-	for i, node := range ids {
-		summaries[i].State = stateWith(int(node.Stat.NumChildren))
+	if err != nil {
+		return summaries, err
 	}
-	return summaries, err
+	return summaries, wait.Pipeline(ctx, len(ids), znode.PipelineDepth, func(ctx context.Context, i int) (err error) {
+		var members []string
+		if ids[i].Stat.NumChildren > 0 {
+			members, err = s.Conn.MemberIDs(ctx, names[i])
+		}
+		summaries[i].State = stateWith(len(members))
+		return err
+	})
 }
 
 // checkIsKafka keeps the wrong chroot from passing for a cluster with no groups. Kafka 0.8
@@ -90,14 +99,8 @@ func (s ZooKeeperStore) Describe(ctx context.Context, name string) (Group, error
 	group.Members = membersOwning(ids, owners)
 	group.State = stateWith(len(group.Members))
 
-	offsets, err := s.Conn.GroupOffsets(ctx, name)
-	for _, offset := range offsets {
-		if offset.Err != nil {
-			group.Unreadable = append(group.Unreadable, offset.Err)
-		} else {
-			group.Offsets[offset.TopicPartition] = offset.Offset
-		}
-	}
+	results, err := offsets.ZooKeeper{Conn: s.Conn}.ReadAll(ctx, name)
+	group.take(results)
 	return group, err
 }
 
@@ -154,13 +157,13 @@ func (s ZooKeeperStore) CheckInactive(ctx context.Context, group string) error {
 }
 
 // Commit implements Store.
-func (s ZooKeeperStore) Commit(ctx context.Context, group string, offsets Offsets) error {
+func (s ZooKeeperStore) Commit(ctx context.Context, group string, positions Offsets) error {
 	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	if err := s.CheckInactive(ctx, group); err != nil {
 		return err
 	}
-	if err := s.Conn.CommitOffsets(ctx, group, "", offsets); err != nil {
+	if err := (offsets.ZooKeeper{Conn: s.Conn}).Write(ctx, group, offsets.At(positions)); err != nil {
 		return err
 	}
 	// ZooKeeper has no coordinator to refuse the write if a member came in between.
@@ -177,13 +180,7 @@ func (s ZooKeeperStore) DeleteOffsets(ctx context.Context, group string, partiti
 	if err := s.CheckInactive(ctx, group); err != nil {
 		return err
 	}
-	offsets, err := s.Conn.GroupOffsets(ctx, group)
-	for _, offset := range offsets {
-		if err == nil && slices.Contains(partitions, offset.TopicPartition) {
-			err = s.Conn.DeleteTree(ctx, offset.Path)
-		}
-	}
-	return err
+	return offsets.ZooKeeper{Conn: s.Conn}.Delete(ctx, group, partitions)
 }
 
 // Delete implements Store.

@@ -102,7 +102,7 @@ func (m *Migration) open(ctx context.Context, config route.Config) (err error) {
 		}
 	}
 
-	m.kafka = &kafkaStore{KafkaStore: groups.KafkaStore{Cluster: m.cluster, Timeout: config.RequestTimeout}}
+	m.kafka = &kafkaStore{KafkaStore: groups.NewKafkaStore(m.cluster, config.RequestTimeout)}
 	m.zooKeeper = zooKeeperStore{ZooKeeperStore: groups.ZooKeeperStore{Conn: m.conn, Timeout: config.RequestTimeout}, layout: m.options.Layout}
 	m.source, m.target = m.zooKeeper, m.kafka
 	switch {

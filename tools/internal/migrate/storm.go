@@ -12,7 +12,6 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/tools/internal/znodes"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -33,7 +32,7 @@ func (s stormSource) read(ctx context.Context, id string) (reading, error) {
 	if err := znode.ValidateName("spout", id); err != nil {
 		return reading{}, err
 	}
-	nodes, err := znodes.Children(ctx, s.conn.Reader, path.Join(s.root, id))
+	nodes, err := s.conn.ChildNodes(ctx, path.Join(s.root, id))
 	if errors.Is(err, zkmeta.ErrNoNode) {
 		return reading{absent: fmt.Errorf("%w under %s: %q", groups.ErrNotFound, s.root, id)}, nil
 	}

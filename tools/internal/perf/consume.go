@@ -48,7 +48,7 @@ func (job Consume) Run(ctx context.Context, out io.Writer) error {
 	err = (&consumption{Consume: job, out: out}).measure(ctx, c)
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
-	return errors.Join(err, c.Close(closing))
+	return errors.Join(err, c.CommitAndClose(closing))
 }
 
 func (r *consumption) measure(ctx context.Context, c *consumer.Consumer) error {

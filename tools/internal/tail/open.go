@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 )
 
@@ -107,7 +108,7 @@ func CheckReachable(ctx context.Context, config consumer.Config, partitions []co
 	const patience = 9 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	config.Group, config.InstanceID, config.Logger = "", "", nil
+	config.Group, config.InstanceID, config.Logger = "", "", logging.Silent()
 	probe, err := consumer.New(ctx, config)
 	if err == nil {
 		if err = probe.Assign(partitions...); err == nil {

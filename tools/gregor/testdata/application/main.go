@@ -47,5 +47,5 @@ func receive(ctx context.Context, zooKeeper string) error {
 	for _, record := range records {
 		fmt.Printf("%s at %d: %s\n", record.TopicPartition(), record.Offset, record.Value)
 	}
-	return errors.Join(err, c.Close(ctx))
+	return errors.Join(err, c.CommitAndClose(ctx))
 }

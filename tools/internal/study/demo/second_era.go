@@ -54,7 +54,7 @@ func (s *story) readThroughBrokers(ctx context.Context, config consumer.Config, 
 	if err = begin(reader); err == nil {
 		read, err = poll(ctx, reader, count, math.MaxInt64)
 	}
-	return read, errors.Join(err, reader.Close(ctx))
+	return read, errors.Join(err, reader.CommitAndClose(ctx))
 }
 
 func (s *story) showOffsetRecords(ctx context.Context) error {

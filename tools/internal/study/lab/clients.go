@@ -29,10 +29,12 @@ func (x *experiment) abandonAtClose(closeClient func(context.Context) error) {
 	})
 }
 
-// producerConfig finds leaders in ZooKeeper, and gives each record a batch of its own.
+// producerConfig finds leaders in ZooKeeper, and gives each record a batch of its own. Like Kafka's
+// producers before 3.0, it is not idempotent unless a lab asks.
 func (x *experiment) producerConfig(acks producer.Acks) producer.Config {
 	config := producer.DefaultConfig()
 	x.must(config.Apply(unhurried()))
+	x.must(config.Apply(settings{"enable.idempotence": "false"}))
 	config.Logger = logging.Silent()
 	config.ZooKeeper, config.Acks = x.cluster.ZooKeeper, acks
 	config.BatchSize, config.MaxBatchSize, config.DeliveryTimeout = 1, 0, 2*patience

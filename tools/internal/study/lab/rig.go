@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -52,8 +53,10 @@ type rig struct {
 // start replaces the experiment's cluster, and all its clients, with a new one.
 func (x *experiment) start(s setup) {
 	x.must(x.clearAway())
-	// Timeouts are long, so that nothing fails unless the script makes it.
+	// Timeouts are long, so that nothing fails unless the script makes it. The labs show Kafka's
+	// own defaults, so they ask for those where ours are safer.
 	all := settings{
+		"default.replication.factor": "1", "min.insync.replicas": "1", "offsets.topic.replication.factor": strconv.Itoa(min(s.brokers, mostBrokers)),
 		"zookeeper.session.timeout.ms": "60000", "replica.lag.time.max.ms": "600000",
 		"auto.leader.rebalance.enable": "false", "replica.fetch.backoff.ms": "50",
 	}

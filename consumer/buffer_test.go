@@ -10,10 +10,10 @@ import (
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
-// holdingsModel plays the fetcher and the application against holdings. Answers arrive late and
+// bufferModel plays the fetcher and the application against a buffer. Answers arrive late and
 // in any order, as they do around seeks, pauses and changes of leader.
-type holdingsModel struct {
-	held     *holdings
+type bufferModel struct {
+	held     *buffer
 	inFlight []read
 	expected Offsets // of the partitions held, the next offset that Poll must hand out
 	paused   map[TopicPartition]bool
@@ -23,8 +23,9 @@ const modelLimit, modelBatch = 10, 4
 
 var modelPartitions = []TopicPartition{{Topic: "t", Partition: 0}, {Topic: "t", Partition: 1}, {Topic: "u", Partition: 0}}
 
-func (m *holdingsModel) Assign(t *rapid.T) {
+func (m *bufferModel) Assign(t *rapid.T) {
 	partitions := rapid.SliceOf(rapid.SampledFrom(modelPartitions)).Draw(t, "partitions")
+	m.held.confirm(nil)
 	for tp, position := range m.held.replace(partitions) {
 		if position != m.expected[tp] {
 			t.Fatalf("%s was left at %d, and would be committed at %d", tp, m.expected[tp], position)
@@ -37,7 +38,7 @@ func (m *holdingsModel) Assign(t *rapid.T) {
 	m.expected, m.paused = expected, paused
 }
 
-func (m *holdingsModel) Seek(t *rapid.T) {
+func (m *bufferModel) Seek(t *rapid.T) {
 	tp, offset := rapid.SampledFrom(modelPartitions).Draw(t, "partition"), rapid.Int64Range(0, 8).Draw(t, "offset")
 	_, held := m.expected[tp]
 	if err := m.held.seek(Offsets{tp: offset}); errors.Is(err, ErrNotAssigned) == held {
@@ -47,14 +48,14 @@ func (m *holdingsModel) Seek(t *rapid.T) {
 	}
 }
 
-func (m *holdingsModel) PauseOrResume(t *rapid.T) {
+func (m *bufferModel) PauseOrResume(t *rapid.T) {
 	tp, paused := rapid.SampledFrom(modelPartitions).Draw(t, "partition"), rapid.Bool().Draw(t, "paused")
 	if m.held.setPaused([]TopicPartition{tp}, paused) == nil {
 		m.paused[tp] = paused
 	}
 }
 
-func (m *holdingsModel) Ask(t *rapid.T) {
+func (m *bufferModel) Ask(t *rapid.T) {
 	wanted := m.held.demand(time.Time{})
 	if len(wanted.reads) > 0 && m.held.queued >= modelLimit {
 		t.Fatalf("still fetching with %d queued", m.held.queued)
@@ -62,7 +63,7 @@ func (m *holdingsModel) Ask(t *rapid.T) {
 	m.inFlight = append(append(m.inFlight, wanted.reads...), wanted.lookups...)
 }
 
-func (m *holdingsModel) Answer(t *rapid.T) {
+func (m *bufferModel) Answer(t *rapid.T) {
 	if len(m.inFlight) == 0 {
 		t.Skip()
 	}
@@ -78,7 +79,7 @@ func (m *holdingsModel) Answer(t *rapid.T) {
 	m.held.deliver([]outcome{answer}, time.Time{})
 }
 
-func (m *holdingsModel) Poll(t *rapid.T) {
+func (m *bufferModel) Poll(t *rapid.T) {
 	limit := rapid.IntRange(1, 6).Draw(t, "limit")
 	records, err := m.held.take(limit)
 	if err != nil || len(records) > limit {
@@ -93,7 +94,7 @@ func (m *holdingsModel) Poll(t *rapid.T) {
 	}
 }
 
-func (m *holdingsModel) Check(t *rapid.T) {
+func (m *bufferModel) Check(t *rapid.T) {
 	ahead := int64(0)
 	for tp, c := range m.held.cursors {
 		if ahead += c.next - c.position; c.position != unknown && c.position != m.expected[tp] {
@@ -107,37 +108,36 @@ func (m *holdingsModel) Check(t *rapid.T) {
 
 func TestNoRecordIsSkippedOrRepeatedWhateverTheOrderOfAnswers(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		model := &holdingsModel{held: newHoldings(Config{PrefetchBytes: modelLimit}, time.Time{})}
+		model := &bufferModel{held: newBuffer(Config{PrefetchBytes: modelLimit})}
 		model.Assign(t)
 		t.Repeat(rapid.StateMachineActions(model))
 	})
 }
 
-func TestACommitDiesWithTheSpellOfOwnershipThatMadeIt(t *testing.T) {
-	for name, interrupt := range map[string]func(*holdings){
-		"lost": func(h *holdings) { h.lose(); h.nextChange() },
-		"revoked": func(h *holdings) {
-			h.recall(modelPartitions, func() {})
-			next, _ := h.nextChange()
-			h.stop(next.revoked.cursors)
-			h.release(next.revoked.cursors)
+func TestACommitDiesWithTheLeaseThatMadeIt(t *testing.T) {
+	for name, interrupt := range map[string]func(*assignment){
+		"lost": func(a *assignment) { a.lose(); a.nextStep() },
+		"revoked": func(a *assignment) {
+			a.revoke(modelPartitions, func() {})
+			next := a.nextStep()
+			a.stop(next.leases)
+			a.release(next.leases)
 		},
 	} {
-		h := newHoldings(DefaultConfig(), time.Time{})
-		gain := func() title {
-			h.grant(modelPartitions)
-			next, _ := h.nextChange()
-			h.announce(next)
-			_, title, err := h.entitle(Offsets{modelPartitions[0]: 1})
-			if _, refusal := h.authorize(title); err != nil || refusal != nil {
+		a := newAssignment(newBuffer(DefaultConfig()))
+		gain := func() []*lease {
+			a.grant(modelPartitions)
+			a.own(a.nextStep().leases)
+			leases, err := a.leasesFor(Offsets{modelPartitions[0]: 1})
+			if _, refusal := a.authorize(leases); err != nil || refusal != nil {
 				t.Fatalf("%s: the owner cannot commit: %v, %v", name, err, refusal)
 			}
-			return title
+			return leases
 		}
 		old := gain()
-		interrupt(h)
+		interrupt(a)
 		gain()
-		if _, err := h.authorize(old); !errors.Is(err, ErrFenced) {
+		if _, err := a.authorize(old); !errors.Is(err, ErrFenced) {
 			t.Errorf("%s and regained: the old commit got %v, want ErrFenced", name, err)
 		}
 	}

@@ -1,0 +1,49 @@
+package offsets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
+)
+
+// LastCommits reads __consumer_offsets itself, and gives each group that has an offset there the
+// time of its latest commit. That finds the stopped groups which brokers before 0.10.1 do not list.
+func (k Kafka) LastCommits(ctx context.Context) (map[string]time.Time, error) {
+	latest := map[string]time.Time{}
+	if mayExist, err := k.MayExist(ctx); !mayExist {
+		return latest, err
+	}
+	partitions, err := k.Cluster.Partitions(ctx, kafka.OffsetsTopic)
+	for id := 0; id < len(partitions) && err == nil; id++ {
+		commits := map[offsetlog.Key]int64{} // A group is in one partition, so this need not hold them all.
+		err = k.Cluster.Scan(ctx, kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: int32(id)}, route.Earliest, func(r *record.Record) (bool, error) {
+			switch entry, err := offsetlog.Decode(r.Key, r.Value); {
+			case errors.Is(err, offsetlog.ErrUnknownVersion) && entry.Key.Group == "": // A later Kafka's membership.
+			case err != nil:
+				return false, fmt.Errorf("offset %d of partition %d: %w: %w", r.Offset, id, err, kerr.CorruptMessage)
+			case entry.Offset != nil && entry.Offset.Offset >= 0:
+				commits[entry.Key] = entry.Offset.CommitTime.UnixMilli()
+			default:
+				delete(commits, entry.Key)
+			}
+			return true, nil
+		})
+		for key, at := range commits {
+			if known, found := latest[key.Group]; !found || at > known.UnixMilli() {
+				latest[key.Group] = time.UnixMilli(at)
+			}
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", kafka.OffsetsTopic, err)
+	}
+	return latest, nil
+}

@@ -1,0 +1,16 @@
+//go:build interop && full
+
+package fault
+
+import (
+	"cmp"
+	"testing"
+
+	"github.com/gregor/gregor/test/testenv"
+)
+
+func TestFullFaultsLoseNothingWithNothingSet(t *testing.T) {
+	trial := startTrial(t, rigOptions{nothingSet: true})
+	trial.injectFaults(cmp.Or(*faultCount, 6))
+	testenv.Must(t, trial.verdict())
+}

@@ -45,7 +45,7 @@ func commitToKafka(t *testing.T, bootstrap []string, group string, offset int64)
 	cluster, err := route.Open(testenv.Context(t), config)
 	testenv.Must(t, err)
 	defer cluster.Close()
-	testenv.Must(t, groups.KafkaStore{Cluster: cluster, Timeout: testenv.Patience}.Commit(testenv.Context(t), group, groups.Offsets{haha0: offset}))
+	testenv.Must(t, groups.NewKafkaStore(cluster, testenv.Patience).Commit(testenv.Context(t), group, groups.Offsets{haha0: offset}))
 }
 
 func TestRecordsNewestFirstByOffsetAndByTime(t *testing.T) {

@@ -24,6 +24,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog"
@@ -43,7 +44,8 @@ type Broker struct {
 	voter      *keeper.Keeper  // nil unless process.roles has controller
 	listeners  *listeners.Set
 	logs       *commitlog.Store
-	zooKeeper  link
+	witness    *witness.Witness
+	zooKeeper  registration
 	configs    *liveconfig.Cache
 	metadata   *metadata.Cache
 	replicas   *replica.Manager

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -20,11 +21,38 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := b.checkCluster(ctx, conn); err != nil {
+	if b.clusterID == "" {
+		err = refuseLiveKafka(ctx, conn)
+	}
+	if err == nil {
+		err = b.checkCluster(ctx, conn)
+	}
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+// refuseLiveKafka knows Kafka's brokers by their znodes. Ours have version 2, which Kafka wrote
+// only in 0.9, when clusters had no id yet.
+func refuseLiveKafka(ctx context.Context, conn *zkmeta.Conn) error {
+	live, err := conn.Brokers(ctx)
+	if errs.Unless(err, zkmeta.ErrNoNode, zkmeta.ErrMalformed) != nil {
+		return err
+	}
+	_, err = conn.ClusterID(ctx)
+	if errs.Unless(err, zkmeta.ErrNoNode) != nil {
+		return err
+	}
+	for _, other := range live {
+		if other.Version != 2 || err != nil {
+			return fmt.Errorf("broker %d of this cluster is Apache Kafka, and the two cannot replicate from each other. Nothing was changed. "+
+				"To take the cluster over, stop every Kafka broker and wait until /brokers/ids is empty; "+
+				"to run beside it, give zookeeper.connect another chroot", other.ID)
+		}
+	}
+	return nil
 }
 
 func (b *Broker) isNew() bool { return b.logs.ClusterID() == "" && len(b.logs.Logs()) == 0 }

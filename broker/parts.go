@@ -13,6 +13,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/metrics"
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog"
@@ -46,7 +47,10 @@ func (b *Broker) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := b.chooseID(ctx, conn); err != nil {
+	if err = b.chooseID(ctx, conn); err == nil {
+		b.witness, err = witness.Open(b.id, b.logs, b.log)
+	}
+	if err != nil {
 		conn.Close()
 		return err
 	}
@@ -78,7 +82,11 @@ func (b *Broker) listen() (err error) {
 }
 
 func (b *Broker) openLogs() (err error) {
-	b.logs, err = commitlog.Open(b.config.logs, commitlog.Options{BrokerID: b.id, Logger: b.log, OnDirChange: b.dirChanged})
+	b.logs, err = commitlog.Open(b.config.logs, commitlog.Options{
+		BrokerID: b.id, Logger: b.log,
+		OnDirChange:    func(string, error) { b.tellReplicas((*replica.Manager).DirChanged) },
+		OnHealthChange: func() { b.tellReplicas((*replica.Manager).HealthChanged) },
+	})
 	return err
 }
 
@@ -89,13 +97,13 @@ func (b *Broker) closeLogs() error {
 	return b.logs.Close()
 }
 
-func (b *Broker) dirChanged(string, error) {
+func (b *Broker) tellReplicas(news func(*replica.Manager)) {
 	select {
 	case <-b.partsBuilt:
 		if b.replicas != nil {
-			b.replicas.DirChanged()
+			news(b.replicas)
 		}
-	default: // No replica has a role yet, and each learns of a failed directory when it takes one.
+	default: // No replica has a role yet, and each learns how its log is when it takes one.
 	}
 }
 
@@ -106,7 +114,7 @@ func (b *Broker) dialer() wire.Dialer {
 func (b *Broker) buildParts() {
 	b.replicas = replica.New(b.config.replica, replica.Parts{
 		BrokerID: b.id, Logs: b.logs, Dialer: b.dialer(), Log: b.log,
-		TopicConfig: b.configs.Topic, OnLeadership: b.leadershipChanged,
+		TopicConfig: b.configs.Topic, OnLeadership: b.leadershipChanged, DisksSince: b.witness.DisksSince,
 	})
 	b.onClose(b.replicas.Close)
 	b.groups = coordinator.New(b.config.groups, coordinator.Deps{
@@ -119,7 +127,8 @@ func (b *Broker) buildParts() {
 func (b *Broker) buildController() {
 	b.controller = controller.New(controller.Options{
 		Config: b.config.controller, BrokerID: b.id, UncleanByDefault: b.config.topicDefaults.UncleanLeaderElection,
-		Listener: b.listeners.InterBroker, Dialer: b.dialer(), ZooKeeper: b.zooKeeper.await, Log: b.log,
+		MinISRByDefault: b.config.topicDefaults.MinInSyncReplicas,
+		Listener:        b.listeners.InterBroker, Dialer: b.dialer(), ZooKeeper: b.zooKeeper.await, Log: b.log,
 	})
 	b.monitor.ReportController(b.controller)
 }
@@ -146,7 +155,7 @@ func (b *Broker) serve() {
 	handler := api.New(api.Parts{
 		BrokerID: b.id, ClusterID: b.clusterID, Config: b.config.api, Log: b.log, Settings: b.config.table(),
 		Policies: b.listeners.Policies, BrokerEpoch: b.zooKeeper.epoch.Load, Observe: b.monitor.Observer(),
-		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs,
+		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs, Witness: b.witness,
 		Replicas: b.replicas, Groups: b.groups, Controller: b.controller, DefaultSettings: defaultConfig().table(),
 	})
 	server := network.NewServer(b.config.limits, handler.NewSession, b.log)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/broker/internal/growth"
+	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
@@ -33,8 +34,14 @@ func (b *Broker) join(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	if err := b.configs.Load(ctx, conn, b.id, b.replicas); err != nil {
 		return err
 	}
+	if err := b.witness.Reconcile(ctx, conn, b.replicas.Resign); err != nil {
+		return err
+	}
 	epoch, err := roles.RegisterBroker(ctx, conn, zkmeta.Broker{ID: b.id, Rack: b.config.rack, Listeners: b.listeners.Advertised})
 	if err != nil {
+		return err
+	}
+	if err := b.witness.Join(ctx, conn); err != nil {
 		return err
 	}
 	b.zooKeeper.set(conn, epoch)
@@ -87,7 +94,7 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,
 	}
 	repeat("add replicas to topics that have too few", func() error { return grower.Run(ctx, conn) })
-	tasks.Go(func() { b.replicas.Run(ctx, roles.Leader{Conn: conn}) })
+	tasks.Go(func() { b.replicas.Run(ctx, witness.Leader{Leader: roles.Leader{Conn: conn}, Witness: b.witness}) })
 	select {
 	case <-conn.Lost():
 	case <-ctx.Done():

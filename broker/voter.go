@@ -28,8 +28,10 @@ func (b *Broker) startVoter() (err error) {
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return fmt.Errorf("metadata.log.dir: %w", err)
 	}
+	const reserveBytes = 16 << 20
 	b.voter, err = keeper.Start(keeper.Config{
-		ID: b.id, Voters: q.voters, QuorumListen: q.port.Bind, Listen: q.listen, TLS: b.config.zooKeeper.TLS,
+		ReserveBytes: reserveBytes,
+		ID:           b.id, Voters: q.voters, QuorumListen: q.port.Bind, Listen: q.listen, TLS: b.config.zooKeeper.TLS,
 		Dir: filepath.Join(parent, kafka.MetadataDir), ElectionTimeout: q.electionTimeout, Logger: b.log,
 		MaxSessionTimeout: max(time.Minute, b.config.zooKeeper.SessionTimeout),
 	})

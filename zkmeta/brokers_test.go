@@ -14,7 +14,7 @@ func TestSeveralListenersStayReadableForOldClients(t *testing.T) {
 	t.Parallel()
 	ctx := testenv.Context(t)
 	conn, _ := zktest.NewCluster(t)
-	want := zkmeta.Broker{ID: 7, Rack: "east", Listeners: []zkmeta.Listener{
+	want := zkmeta.Broker{ID: 7, Rack: "east", Version: 2, Listeners: []zkmeta.Listener{
 		{Name: "SECURE", Protocol: "SSL", Host: "::1", Port: 9093},
 		{Name: "INTERNAL", Protocol: "PLAINTEXT", Host: "kafka7", Port: 29092},
 		{Name: "HOST", Protocol: "PLAINTEXT", Host: "localhost", Port: 9092},

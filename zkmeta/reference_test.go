@@ -24,7 +24,13 @@ func loadZnodes(t *testing.T, files ...string) (*zkmeta.Conn, map[string]string)
 		var nodes []struct{ Path, Data string }
 		testenv.Must(t, json.Unmarshal(text, &nodes))
 		for _, node := range nodes {
-			if zktest.Put(t, conn, node.Path, node.Data); node.Data != "" {
+			// Only an ephemeral znode is a member, or an owner.
+			if strings.Contains(node.Path, "/owners/") && node.Data != "" || strings.Contains(node.Path, "/ids/") && strings.HasPrefix(node.Path, "/consumers/") {
+				testenv.Must(t, conn.Multi(t.Context(), zkmeta.EphemeralOp(node.Path, []byte(node.Data))))
+			} else {
+				zktest.Put(t, conn, node.Path, node.Data)
+			}
+			if node.Data != "" {
 				contents[node.Path] = node.Data
 			}
 		}
@@ -87,9 +93,9 @@ func copyCluster(t *testing.T, theirs, ours *zkmeta.Conn) {
 		}
 		must(term.WriteStates(ctx, states))(t)
 	}
-	next, _, err := roles.NextProducerIDBlock(ctx, theirs, 1)
+	next, _, err := roles.NextProducerIDBlock(ctx, theirs, 1, 0)
 	for last := int64(-1); err == nil && last+1 < next; {
-		_, last, err = roles.NextProducerIDBlock(ctx, ours, 1)
+		_, last, err = roles.NextProducerIDBlock(ctx, ours, 1, 0)
 	}
 	testenv.Must(t, err)
 }

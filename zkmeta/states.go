@@ -3,6 +3,7 @@ package zkmeta
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gregor/gregor/internal/kafka/znode"
 )
@@ -17,10 +18,32 @@ type PartitionState struct {
 	ControllerEpoch     int32
 	// UncleanEpoch is the last leader epoch that began with an unclean election, or 0.
 	UncleanEpoch int32
+	// Losses are the replicas that have lost their log, or the end of it.
+	Losses []Loss
+	// Ahead are the replicas that knew a later state than ZooKeeper did. It is cleared by an election.
+	Ahead []int32
 	// Version is the znode's.
 	Version int32
 	// Zxid is the transaction that wrote it, to compare with a broker's epoch. Only reads set it.
 	Zxid int64
+}
+
+// Loss records that a broker was allowed to go on with less of a log than it once had.
+type Loss struct {
+	Broker int32 `json:"broker"`
+	// ReplacedIn, unless 0, is the leader epoch in which it began a new log, while the old one may
+	// still be on another disk. A log from before that is not the one that the ISR speaks of.
+	ReplacedIn int32 `json:"replaced_in"`
+	// Refilled is set once it has been seen in the ISR again.
+	Refilled bool `json:"refilled"`
+}
+
+// LossOf returns a broker's entry in Losses, or the zero Loss.
+func (s PartitionState) LossOf(broker int32) Loss {
+	if i := slices.IndexFunc(s.Losses, func(l Loss) bool { return l.Broker == broker }); i >= 0 {
+		return s.Losses[i]
+	}
+	return Loss{}
 }
 
 // stateNode is /brokers/topics/<topic>/partitions/<partition>/state.
@@ -31,11 +54,13 @@ type stateNode struct {
 	LeaderEpoch     int32   `json:"leader_epoch"`
 	ISR             []int32 `json:"isr"`
 	UncleanEpoch    int32   `json:"gregor_unclean_epoch,omitempty"`
+	Losses          []Loss  `json:"gregor_losses,omitempty"`
+	Ahead           []int32 `json:"gregor_ahead,omitempty"`
 }
 
 // Encode gives the data of the state's znode.
 func (s PartitionState) Encode() []byte {
-	return znode.Encode(stateNode{s.ControllerEpoch, &s.Leader, 1, s.LeaderEpoch, znode.OrEmpty(s.ISR), s.UncleanEpoch})
+	return znode.Encode(stateNode{s.ControllerEpoch, &s.Leader, 1, s.LeaderEpoch, znode.OrEmpty(s.ISR), s.UncleanEpoch, s.Losses, s.Ahead})
 }
 
 func decodeState(from Node) (PartitionState, error) {
@@ -51,7 +76,7 @@ func decodeState(from Node) (PartitionState, error) {
 	return PartitionState{
 		// Kafka writes -2 while it deletes the topic.
 		Leader: max(*node.Leader, NoLeader), LeaderEpoch: node.LeaderEpoch, ISR: node.ISR,
-		ControllerEpoch: node.ControllerEpoch, UncleanEpoch: node.UncleanEpoch,
+		ControllerEpoch: node.ControllerEpoch, UncleanEpoch: node.UncleanEpoch, Losses: node.Losses, Ahead: node.Ahead,
 		Version: from.Stat.Version, Zxid: from.Stat.Mzxid,
 	}, znode.CheckBrokerList(node.ISR)
 }

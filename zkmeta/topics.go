@@ -25,6 +25,8 @@ type Topic struct {
 	GrowsUntil int64
 	// Version is the znode's.
 	Version int32
+	// Czxid is the transaction that made the znode. Only reads set it.
+	Czxid int64
 }
 
 // Partitions lists the topic's partitions in order.
@@ -77,7 +79,7 @@ func decodeTopic(name string, from Node) (Topic, error) {
 		return Topic{}, err
 	}
 	topic, err := node.topic(name)
-	topic.Version = from.Stat.Version
+	topic.Version, topic.Czxid = from.Stat.Version, from.Stat.Czxid
 	return topic, err
 }
 

@@ -82,6 +82,9 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 		return duplicate, nil
 	}
 	now := l.store.now()
+	if err := l.admitProducer(first.ProducerID(), now); err != nil {
+		return Appended{}, err
+	}
 	appended := Appended{FirstOffset: l.EndOffset(), LastOffset: l.EndOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
 	for batch := range record.Batches(data) {
 		batch.Stamp(appended.LastOffset+1, leaderEpoch)
@@ -222,6 +225,7 @@ func (l *Log) write(data []byte, now time.Time, config *topicconfig.Config) erro
 		return l.dir.writeFailed(err)
 	}
 	s.modTime = now
+	s.markWrite(now)
 	if s.size == 0 {
 		s.opened = now
 	}
@@ -251,7 +255,7 @@ func (l *Log) roll(base int64) error {
 	}
 	l.rolledAt = l.EndOffset()
 	old.indexMaxTime()
-	old.recent, old.unsynced = nil, old.exists
+	old.recent, old.fresh, old.unsynced = nil, [2]writeMark{}, old.exists
 	l.segments = append(l.segments, fresh)
 	l.end.Store(base)
 	l.store.flushSoon(l, sealedSegments)

@@ -235,10 +235,10 @@ func TestProducersAreForgotten(t *testing.T) {
 	equal(t, "after a day", f.send(1, 0, 50), "2")
 
 	var crowd producers
-	for id := range int64(maxProducers + 1) {
+	for id := range int64(mostRemembered + 1) {
 		crowd.add(format.SnapshotEntry{ProducerID: id, LastOffset: id})
 	}
-	if len(crowd) > maxProducers || crowd[0] != nil || crowd[maxProducers-1] == nil {
+	if len(crowd) > mostRemembered || crowd[0] != nil || crowd[mostRemembered-maxProducers] == nil {
 		t.Errorf("%d producers are left; the first is %v", len(crowd), crowd[0])
 	}
 }
@@ -265,4 +265,18 @@ func TestEndOffsetForEpoch(t *testing.T) {
 		must(t, f.open())
 		equal(t, "epoch 2, from the log alone", fmt.Sprint(f.log.EndOffsetForEpoch(2)), "2 2")
 	}
+}
+
+func TestARetryIsRecognisedHoweverManyProducersCameSince(t *testing.T) {
+	f := newFixture(t)
+	equal(t, "the first", f.send(1, 0, 0), "0")
+	for id := range int64(maxProducers - 1) {
+		f.log.producers.add(format.SnapshotEntry{ProducerID: id + 2, LastOffset: 1, Timestamp: startTime})
+	}
+	equal(t, "one too many", f.send(0, 0, 0), "THROTTLING_QUOTA_EXCEEDED")
+	end := f.log.EndOffset()
+	f.send(1, 0, 0)
+	equal(t, "the end after a retry", f.log.EndOffset(), end)
+	f.pass(retryHorizon + time.Second)
+	equal(t, "once the others have long been silent", f.send(0, 0, 0), fmt.Sprint(end))
 }

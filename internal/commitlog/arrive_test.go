@@ -128,7 +128,7 @@ func TestInteropBrokerStartsOnKafkasDirectory(t *testing.T) {
 		t.Run(c.release, func(t *testing.T) {
 			reference := testenv.Reference(t, c.release)
 			// The reference's commits were stamped when it was made, and must not expire with it.
-			cluster := testcluster.Start(t, 0, map[string]string{"offsets.retention.minutes": "100000000"})
+			cluster := testcluster.Start(t, 0, map[string]string{"offsets.retention.minutes": "100000000", "min.insync.replicas": "1"})
 			peers.Output(t, peers.Python(t, "testdata/load_znodes.py", cluster.ZooKeeper, filepath.Join(reference, "znodes.json")))
 			id := cluster.Add(map[string]string{"broker.id": c.brokerID, "log.dirs": filepath.Join(reference, "logdir")})
 			addr, want := cluster.Addr(id), expectedRecords(t, filepath.Join(reference, "logdir-expected.jsonl"))

@@ -14,7 +14,7 @@ type background struct {
 	running sync.WaitGroup
 
 	// These wake a goroutine each. Calls that come while it works are merged into one.
-	flusher, janitor, healer chan struct{}
+	flusher, janitor, healer, retention, damageWatcher chan struct{}
 
 	flushMu sync.Mutex
 	toFlush map[*Log]flushScope
@@ -24,16 +24,23 @@ func newBackground() background {
 	return background{
 		stop: make(chan struct{}), toFlush: map[*Log]flushScope{},
 		flusher: make(chan struct{}, 1), janitor: make(chan struct{}, 1), healer: make(chan struct{}, 1),
+		retention: make(chan struct{}, 1), damageWatcher: make(chan struct{}, 1),
 	}
 }
 
-func (s *Store) startBackground() {
+func (s *Store) startBackground(onHealthChange func()) {
 	wait.Wake(s.janitor)
 	s.repeat(0, s.flusher, s.flushQueued)
 	s.repeat(0, s.janitor, s.emptyTrash)
-	s.repeat(s.config.RetentionCheckInterval, nil, s.enforceRetention)
+	s.repeat(s.config.RetentionCheckInterval, s.retention, s.enforceRetention)
 	s.repeat(s.config.CheckpointInterval, nil, func() { s.spillIndexes(); s.checkpointWorkingDirs() })
 	s.repeat(0, s.healer, s.healUntilDone)
+	if onHealthChange != nil {
+		s.repeat(0, s.damageWatcher, onHealthChange)
+	}
+	if s.config.CheckBytesPerSecond > 0 {
+		s.repeat(s.config.CheckInterval, nil, s.audit)
+	}
 	if s.config.CleanerEnabled {
 		s.repeat(s.config.CleanerInterval, nil, s.compact)
 	}

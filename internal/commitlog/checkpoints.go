@@ -3,6 +3,7 @@ package commitlog
 import (
 	"fmt"
 	"maps"
+	"math/bits"
 	"path/filepath"
 	"sync/atomic"
 
@@ -11,6 +12,9 @@ import (
 )
 
 const checkpointFiles = 4
+
+// Places in checkpoints.
+const startOffsets, highWatermarks = 0, 2
 
 // checkpoints are the files at the top of a log directory that hold one offset for each log.
 var checkpoints = [checkpointFiles]struct {
@@ -23,8 +27,8 @@ var checkpoints = [checkpointFiles]struct {
 	{format.RecoveryPointsFile, func(l *Log) *atomic.Int64 { return &l.recoveryPoint }},
 }
 
-// readCheckpoints refuses a damaged file: to guess would bring back deleted records, or take
-// damage for a torn tail.
+// readCheckpoints does without a damaged file, which costs a longer recovery. Only the start offsets
+// cannot be guessed: one too low brings back deleted records, and one too high deletes others.
 func (d *logDir) readCheckpoints() error {
 	for i, checkpoint := range checkpoints {
 		path := filepath.Join(d.path, checkpoint.file)
@@ -35,11 +39,43 @@ func (d *logDir) readCheckpoints() error {
 		if len(data) == 0 { // Kafka creates them empty
 			continue
 		}
-		if d.stored[i], err = format.DecodeOffsets(data); err != nil {
+		if i == startOffsets {
+			if data, err = d.correctByCopy(data); err != nil {
+				return err
+			}
+		}
+		if d.stored[i], err = format.DecodeOffsets(data); err != nil && i == startOffsets {
 			return fmt.Errorf("%s: %w; mend the file, or remove it to start without it", path, err)
+		} else if err != nil {
+			d.store.logger.WithError(err).Errorf("%s is damaged, and will be written anew", path)
+			d.unsure[i] = true
 		}
 	}
 	return nil
+}
+
+// correctByCopy undoes a flipped bit in the start offsets. If the copy differs by more, Kafka has
+// written the file since, or a crash came between the two writes.
+func (d *logDir) correctByCopy(data []byte) ([]byte, error) {
+	stored, err := disk.ReadFile(d.store.disk, filepath.Join(d.path, format.StartOffsetsCopyFile))
+	if err != nil || stored == nil {
+		return data, err
+	}
+	copied, sound := format.DecodeCopy(stored)
+	d.unsure[startOffsets] = !sound
+	if !sound || len(copied) != len(data) {
+		return data, nil
+	}
+	flipped := 0
+	for i := range data {
+		flipped += bits.OnesCount8(data[i] ^ copied[i])
+	}
+	if flipped != 1 {
+		return data, nil
+	}
+	d.store.logger.Warnf("%s in %s differs from its copy by one bit; using the copy", format.StartOffsetsFile, d.path)
+	d.unsure[startOffsets] = true
+	return copied, nil
 }
 
 // checkpoint writes the files whose offsets have changed. Zero goes without saying, so that
@@ -62,12 +98,26 @@ func (d *logDir) checkpoint() error {
 		if !d.unsure[i] && maps.Equal(offsets, d.stored[i]) {
 			continue
 		}
-		d.unsure[i] = true
-		if err := disk.Replace(d.store.disk, filepath.Join(d.path, checkpoint.file), offsets.Encode()); err != nil {
+		if err := d.writeCheckpoint(i, offsets); err != nil {
 			return err
 		}
-		d.stored[i], d.unsure[i] = offsets, false
 	}
+	return nil
+}
+
+// writeCheckpoint needs checkpointing.
+func (d *logDir) writeCheckpoint(i int, offsets format.Offsets) error {
+	d.unsure[i] = true
+	data := offsets.Encode()
+	if i == startOffsets {
+		if err := disk.Replace(d.store.disk, filepath.Join(d.path, format.StartOffsetsCopyFile), format.EncodeCopy(data)); err != nil {
+			return err
+		}
+	}
+	if err := disk.Replace(d.store.disk, filepath.Join(d.path, checkpoints[i].file), data); err != nil {
+		return err
+	}
+	d.stored[i], d.unsure[i] = offsets, false
 	return nil
 }
 
@@ -85,6 +135,17 @@ func (d *logDir) checkpointIfAhead(logs ...*Log) error {
 		return nil
 	}
 	return d.checkpoint()
+}
+
+// rememberLoss makes the stored high watermark of a log that has lost data at least an offset.
+func (l *Log) rememberLoss(reached int64) error {
+	d := l.dir
+	d.checkpointing.Lock()
+	defer d.checkpointing.Unlock()
+	offsets := format.Offsets{}
+	maps.Copy(offsets, d.stored[highWatermarks])
+	offsets[l.tp] = max(offsets[l.tp], reached)
+	return d.writeCheckpoint(highWatermarks, offsets)
 }
 
 // Checkpoint writes the checkpoint files of the log's directory now.

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"hash/maphash"
 	"time"
@@ -30,6 +31,7 @@ type cleaner struct {
 
 	builder              record.Builder
 	nextHorizon          int64
+	heldUntil            int64
 	bytesRead, bytesKept int64
 }
 
@@ -51,6 +53,7 @@ func (c *cleaner) hash(key []byte) keyHash {
 func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool) error) error {
 	scanner := s.scan(0, wholeBatches)
 	defer scanner.close()
+	scanner.ahead = nil // Stepping over damage would drop it from the log.
 	for scanner.next() {
 		if c.log.waiting.Load() > 0 || c.log.store.closing() {
 			return errInterrupted
@@ -61,6 +64,9 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 		if err := visit(scanner.batch, scanner.position+int64(len(scanner.batch)) == s.size); err != nil {
 			return err
 		}
+	}
+	if isDamage(scanner.err) {
+		return errors.Join(scanner.err, c.log.inspectInUse(&s.segment))
 	}
 	return scanner.err
 }
@@ -96,57 +102,22 @@ func (c *cleaner) learnKeys(sources []source) error {
 	return nil
 }
 
-// write fills and syncs the segment that is to replace a group.
-func (c *cleaner) write(cleaned *segment, group []source) error {
-	if err := cleaned.create(); err != nil {
-		return err
-	}
-	var pending []byte
-	flush := func() error {
-		if err := cleaned.write(pending); err != nil {
-			return err
-		}
-		for batch := range record.Batches(pending) {
-			cleaned.advance(batch, c.config.IndexIntervalBytes)
-		}
-		pending = pending[:0]
-		return nil
-	}
+// write fills the segment that is to replace a group.
+func (c *cleaner) write(w *segmentWriter, group []source) error {
 	for i := range group {
 		err := c.eachBatch(&group[i], func(batch record.Batch, last bool) error {
 			// The group's last batch stays, so that the new segment ends where the group did.
 			kept, err := c.sift(batch, last && i == len(group)-1)
-			if pending = append(pending, kept...); err != nil || len(pending) < batchWindow {
+			if err != nil {
 				return err
 			}
-			return flush()
+			c.bytesKept += int64(len(kept))
+			return w.add(kept)
 		})
 		if err != nil {
 			return err
 		}
 		c.bytesRead += group[i].size
-	}
-	if err := flush(); err != nil {
-		return err
-	}
-	c.bytesKept += cleaned.size
-	return c.seal(cleaned, group[len(group)-1].modTime)
-}
-
-// seal keeps the sources' time, which retention and ListOffsets v0 go by.
-func (c *cleaner) seal(cleaned *segment, modTime time.Time) error {
-	cleaned.indexMaxTime()
-	cleaned.recent, cleaned.modTime = nil, modTime
-	if err := cleaned.spill(); err != nil {
-		return err
-	}
-	if err := c.log.store.disk.SetModTime(cleaned.file.Path(), modTime); err != nil {
-		return err
-	}
-	for _, file := range cleaned.takeUnsynced(nil) {
-		if err := file.Sync(); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -156,6 +127,8 @@ func (c *cleaner) seal(cleaned *segment, modTime time.Time) error {
 func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 	horizon, hasHorizon := batch.DeleteHorizon()
 	overdue := hasHorizon && horizon <= c.nowMs
+	held := overdue && batch.LastOffset() >= c.log.ReplicatedTo()
+	overdue = overdue && !held
 	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(r *record.Record) bool {
 		if r.Offset >= c.upTo || r.Key == nil {
 			return true
@@ -180,7 +153,9 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 			horizon = c.nowMs + c.config.DeleteRetention.Milliseconds()
 		}
 		sieve.DeleteHorizon = horizon
-		if c.nextHorizon == 0 || horizon < c.nextHorizon {
+		if held {
+			c.heldUntil = cmp.Or(c.heldUntil, batch.LastOffset()+1)
+		} else if c.nextHorizon == 0 || horizon < c.nextHorizon {
 			c.nextHorizon = horizon
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
@@ -20,6 +19,9 @@ func (l *Log) compact(config *topicconfig.Config) error {
 		return nil
 	}
 	defer l.reshaping.Unlock()
+	if l.Damaged() {
+		return nil
+	}
 	now := l.store.now()
 	if err := l.rollIfOverdue(config, now); err != nil {
 		return err
@@ -38,13 +40,13 @@ func (l *Log) compact(config *topicconfig.Config) error {
 	sources = slices.DeleteFunc(sources, func(s source) bool { return s.base >= c.upTo })
 	for len(sources) > 0 {
 		count := groupSize(sources, config)
-		if err := l.replace(sources[:count], c); err != nil {
+		if err := l.replace(sources[:count], func(w *segmentWriter) error { return c.write(w, sources[:count]) }); err != nil {
 			return err
 		}
 		sources = sources[count:]
 	}
 	l.compactedTo.Store(c.upTo)
-	l.nextHorizon = c.nextHorizon
+	l.nextHorizon, l.heldUntil = c.nextHorizon, c.heldUntil
 	l.logger().Infof("Compacted up to offset %d, from %d bytes to %d", c.upTo, c.bytesRead, c.bytesKept)
 	return nil
 }
@@ -70,7 +72,7 @@ func (l *Log) dueForCompaction(config *topicconfig.Config, now time.Time) (sourc
 	l.mu.Lock()
 	sealedTo, dirtyFrom := min(l.active().base, l.HighWatermark()), max(l.compactedTo.Load(), l.StartOffset())
 	l.mu.Unlock()
-	due := l.nextHorizon != 0 && l.nextHorizon <= now.UnixMilli()
+	due := l.nextHorizon != 0 && l.nextHorizon <= now.UnixMilli() || l.heldUntil != 0 && l.heldUntil <= l.ReplicatedTo()
 	if dirtyFrom >= sealedTo && !due {
 		return nil, nil
 	}
@@ -109,67 +111,4 @@ func groupSize(sources []source, config *topicconfig.Config) int {
 		count++
 	}
 	return count
-}
-
-// replace turns a group of segments into one. That is written as .cleaned, which a start
-// discards, and then renamed to .swap, which a start puts in the group's place.
-func (l *Log) replace(group []source, c *cleaner) error {
-	cleaned := l.newSegment(group[0].base, format.Cleaned)
-	if err := c.write(cleaned, group); err != nil {
-		cleaned.retire()
-		if removeErr := l.removeFiles(cleaned); removeErr != nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			return l.abandon(removeErr)
-		}
-		return err
-	}
-	if err := l.swapIn(cleaned, len(group)); err != nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		cleaned.retire()
-		return l.abandon(err)
-	}
-	return nil
-}
-
-func (l *Log) swapIn(cleaned *segment, count int) error {
-	d := l.store.disk
-	if err := cleaned.file.Rename(l.pathOf(cleaned.base, format.Log+format.Swap)); err != nil {
-		return err
-	}
-	if err := d.SyncDir(l.path); err != nil {
-		return err
-	}
-	handles := cleaned.handles()
-	if err := l.removeFiles(l.substitute(cleaned, count)...); err != nil {
-		return err
-	}
-	// The .swap name must outlast the old segments, or a crash could leave both old and new.
-	if err := d.SyncDir(l.path); err != nil {
-		return err
-	}
-	for i, suffix := range [...]string{format.OffsetIndex, format.TimeIndex, format.Log} {
-		if err := handles[i].Rename(l.pathOf(cleaned.base, suffix)); err != nil {
-			return err
-		}
-	}
-	if err := d.SyncDir(l.path); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.removeSnapshots(l.snapshotIsSpare)
-}
-
-// substitute makes readers see the cleaned segment, and returns the retired ones that it replaces.
-func (l *Log) substitute(cleaned *segment, count int) []*segment {
-	defer l.exclude()()
-	first := l.segmentFor(cleaned.base)
-	old := slices.Clone(l.segments[first : first+count])
-	l.segments = slices.Replace(l.segments, first, first+count, cleaned)
-	for _, s := range old {
-		s.retire()
-	}
-	return old
 }

@@ -22,6 +22,8 @@ type Config struct {
 	RecoveryThreads        int
 	MaxOpenFiles           int
 	MaxDecompressedBytes   int
+	CheckBytesPerSecond    int64
+	CheckInterval          time.Duration
 }
 
 // DefaultConfig returns the defaults.
@@ -35,6 +37,8 @@ func DefaultConfig() Config {
 		ProducerExpiration:     24 * time.Hour,
 		RecoveryThreads:        32,
 		MaxDecompressedBytes:   record.DefaultMaxDecompressed,
+		CheckBytesPerSecond:    4 << 20,
+		CheckInterval:          15 * time.Second,
 	}
 }
 
@@ -51,6 +55,8 @@ func (c *Config) Settings() settings.Table {
 		settings.Millis("producer.id.expiration.ms", &c.ProducerExpiration, 1, "How long a silent idempotent producer is remembered."),
 		settings.Int("num.recovery.threads.per.data.dir", &c.RecoveryThreads, 1, 1024, "How many logs of a directory are opened or closed at once."),
 		settings.Int("gregor.log.max.open.files", &c.MaxOpenFiles, 0, math.MaxInt32, "How many log files are kept open; 0 for a third of ulimit -n."),
+		settings.Int("gregor.log.check.bytes.per.second", &c.CheckBytesPerSecond, 0, math.MaxInt64, "How fast the background check reads the logs, looking for damage; 0 turns it off."),
+		settings.Millis("gregor.log.check.interval.ms", &c.CheckInterval, 1, "How often the background check starts again, if it has finished."),
 		settings.Int("gregor.max.decompressed.bytes", &c.MaxDecompressedBytes, 1, math.MaxInt32, "The most that one partition's data in a produce request may decompress to."),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -26,6 +27,9 @@ type logDir struct {
 	meta  *format.Meta // nil until there is a meta.properties; guarded by the store's creating lock
 	clean bool         // the last broker here shut down in good order
 	fresh bool         // no broker had been here
+
+	// expected are the partitions that had committed records here, by the checkpoints at the start.
+	expected []kafka.TopicPartition
 
 	failed   atomic.Pointer[error]
 	reported bool // OnDirChange knows of the failure; only the healer uses it
@@ -73,6 +77,7 @@ func (d *logDir) load() error {
 	if err := d.readCheckpoints(); err != nil {
 		return err
 	}
+	d.expected = slices.Collect(maps.Keys(d.stored[highWatermarks]))
 	for _, entry := range entries {
 		d.classify(entry)
 	}
@@ -96,6 +101,8 @@ func (d *logDir) classify(entry disk.Entry) {
 		d.logs[tp] = l
 	case format.IsDeletedDir(entry.Name):
 		d.trash = append(d.trash, filepath.Join(d.path, entry.Name))
+	case strings.HasSuffix(entry.Name, format.StrayDir):
+		d.store.logger.Warnf("%s holds records that were set aside; see `gregor set-aside`", filepath.Join(d.path, entry.Name))
 	case entry.Name != "lost+found" && entry.Name != kafka.MetadataDir:
 		d.store.logger.Warnf("Leaving %s alone: it is not a partition's log", filepath.Join(d.path, entry.Name))
 	}

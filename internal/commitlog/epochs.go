@@ -1,13 +1,16 @@
 package commitlog
 
 import (
+	"path/filepath"
 	"slices"
 	"sort"
 
+	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
-// epochs says where each leader epoch starts. Both fields rise.
+// epochs says where each leader epoch starts. Both fields rise. A change makes a new array, so a copy is a stable view.
 type epochs []format.EpochStart
 
 func (e epochs) latest() int32 {
@@ -26,7 +29,7 @@ func (e *epochs) assign(epoch int32, offset int64) {
 	if epoch == e.latest() { // an epoch began here, and wrote nothing
 		return
 	}
-	*e = slices.DeleteFunc(*e, func(start format.EpochStart) bool { return start.Epoch >= epoch })
+	*e = slices.DeleteFunc(slices.Clone(*e), func(start format.EpochStart) bool { return start.Epoch >= epoch })
 	*e = append(*e, format.EpochStart{Epoch: epoch, Offset: offset})
 }
 
@@ -35,10 +38,19 @@ func (e epochs) below(offset int64) epochs {
 	return e[:sort.Search(len(e), func(i int) bool { return e[i].Offset >= offset })]
 }
 
+// contradict reports whether a batch has another epoch than its offset is known to have.
+func (e epochs) contradict(batch record.Batch) bool {
+	if len(e) == 0 || batch.LeaderEpoch() == -1 {
+		return false
+	}
+	known := e.below(batch.BaseOffset() + 1).latest()
+	return known >= 0 && known != batch.LeaderEpoch()
+}
+
 // trimStart forgets what lies before the log's start.
 func (e *epochs) trimStart(start int64) {
 	if started := len(e.below(start + 1)); started > 0 {
-		*e = slices.Delete(*e, 0, started-1)
+		*e = slices.Clone((*e)[started-1:])
 		(*e)[0].Offset = start
 	}
 }
@@ -86,4 +98,21 @@ func (l *Log) EndOffsetForEpoch(epoch int32) (foundEpoch int32, endOffset int64)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.epochs.endOf(epoch, l.EndOffset())
+}
+
+// relearnEpochs takes the epochs from the batches, when those show the checkpoint to be wrong.
+// The log must be excluded.
+func (l *Log) relearnEpochs() error {
+	l.logger().Warnf("Rebuilding %s, which does not match the log", format.EpochsFile)
+	end := l.EndOffset()
+	begun := l.epochs[len(l.epochs.below(end)):]
+	l.epochs = nil
+	if err := l.replayFrom(end, 0); err != nil {
+		return err
+	}
+	l.storedEpochs = slices.Clone(l.epochs)
+	for _, start := range begun {
+		l.epochs.assign(start.Epoch, start.Offset)
+	}
+	return disk.Replace(l.store.disk, filepath.Join(l.path, format.EpochsFile), format.EncodeEpochs(l.storedEpochs))
 }

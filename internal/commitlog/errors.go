@@ -27,6 +27,9 @@ type DamageError struct {
 	Path     string
 	Position int64
 	Cause    error
+
+	// known is set once the segment has been inspected, and the damage marked.
+	known bool
 }
 
 func (e *DamageError) Error() string {
@@ -41,6 +44,12 @@ func (e *DamageError) Unwrap() error { return kerr.CorruptMessage }
 func isDamage(err error) bool {
 	_, damaged := errors.AsType[*DamageError](err)
 	return damaged
+}
+
+// callsForInspection reports whether an error shows something wrong with a segment that is not marked yet.
+func callsForInspection(err error) bool {
+	damage, damaged := errors.AsType[*DamageError](err)
+	return damaged && !damage.known || errors.Is(err, errBadIndex)
 }
 
 // storageError gives a protocol error to one from the disk, which has none.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strconv"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
@@ -117,8 +118,42 @@ func (l *Log) loadTopicID(files listing) error {
 		l.topicID, l.idState = id, fileSynced
 	case l.recoveryPoint.Load() == 0: // torn before the log's first flush
 		return l.store.disk.Remove(path)
-	default:
-		return fmt.Errorf("%s: %w", path, err)
+	default: // As in a log from before topic ids, the controller's id is adopted.
+		l.logger().WithError(err).Errorf("%s is damaged, and will be written anew", path)
+		return l.store.disk.Remove(path)
 	}
 	return nil
 }
+
+// ReplacementEpoch is the leader epoch in which the log took the place of a lost one, or 0.
+func (l *Log) ReplacementEpoch() int32 { return l.replacementEpoch.Load() }
+
+// SetReplacementEpoch is durable when it returns.
+func (l *Log) SetReplacementEpoch(epoch int32) error {
+	if epoch <= l.ReplacementEpoch() {
+		return nil
+	}
+	data := format.EncodeCopy(strconv.AppendInt(nil, int64(epoch), 10))
+	if err := errors.Join(disk.Replace(l.store.disk, filepath.Join(l.path, format.ReplacementFile), data), l.dir.syncNames()); err != nil {
+		return l.dir.writeFailed(err)
+	}
+	l.replacementEpoch.Store(epoch)
+	return nil
+}
+
+// loadReplacementEpoch takes a damaged file for none, which makes the replica earn its place again.
+func (l *Log) loadReplacementEpoch(files listing) error {
+	if _, exists := files[format.ReplacementFile]; !exists {
+		return nil
+	}
+	stored, err := disk.ReadFile(l.store.disk, filepath.Join(l.path, format.ReplacementFile))
+	if data, sound := format.DecodeCopy(stored); sound {
+		var epoch int64
+		epoch, err = strconv.ParseInt(string(data), 10, 32)
+		l.replacementEpoch.Store(int32(epoch))
+	}
+	return err
+}
+
+// MissesLogs reports whether the checkpoints, at the start, spoke of a log that was in no directory.
+func (s *Store) MissesLogs() bool { return s.missesLogs }

@@ -123,3 +123,17 @@ func (x *index) cut(limit int64) error {
 	x.unsynced = true
 	return x.file.Truncate(int64(x.written * x.EntrySize()))
 }
+
+func (x *index) entries() ([]format.IndexEntry, error) {
+	entries := make([]format.IndexEntry, x.written, x.len())
+	if x.written > 0 {
+		data, err := x.read(make([]byte, x.written*x.EntrySize()), 0, x.written)
+		if err != nil {
+			return nil, err
+		}
+		for i := range entries {
+			entries[i] = x.Entry(data, i)
+		}
+	}
+	return append(entries, x.pending...), nil
+}

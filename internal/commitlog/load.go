@@ -23,13 +23,14 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	l.findSegments(files)
-	if err := l.loadTopicID(files); err != nil {
+	l.epochs = nil
+	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files)); err != nil {
 		return err
 	}
 	synced := l.recoveryPoint.Load()
 	reached := max(synced, l.HighWatermark(), l.EndOffset()) // only a reload knows the end
 	if l.active().exists {
-		if clean, err = l.loadSegments(files, clean); err != nil {
+		if clean, err = l.loadSegments(files, clean, reached); err != nil {
 			return err
 		}
 	}
@@ -87,7 +88,7 @@ func (l *Log) tidy() (listing, error) {
 func (files listing) isLeftover(name string) bool {
 	base, suffix, ok := format.ParseFileName(name)
 	if !ok {
-		return name == format.EpochsFile+disk.TempSuffix || name == format.PartitionFile+disk.TempSuffix
+		return name == format.EpochsFile+disk.TempSuffix || name == format.PartitionFile+disk.TempSuffix || name == format.ReplacementFile+disk.TempSuffix
 	}
 	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
 		_, hasLog := files[format.FileName(base, format.Log)]
@@ -112,6 +113,7 @@ func (l *Log) findSegments(files listing) {
 	for _, base := range bases {
 		s, file := l.newSegment(base, ""), files[format.FileName(base, format.Log)]
 		s.exists, s.summarized, s.size, s.modTime = true, false, file.Size, file.ModTime
+		s.unchecked = s.size
 		s.offsets.describe(files, format.OffsetIndex)
 		s.times.describe(files, format.TimeIndex)
 		l.segments = append(l.segments, s)
@@ -133,7 +135,7 @@ func (x *index) ragged(files listing, suffix string) bool {
 }
 
 // loadSegments finds where the log ends, and reports whether it was indeed closed cleanly.
-func (l *Log) loadSegments(files listing, clean bool) (bool, error) {
+func (l *Log) loadSegments(files listing, clean bool, reached int64) (bool, error) {
 	if clean {
 		err := l.checkIndexes(l.active(), files)
 		if err == nil && !l.active().summarized {
@@ -142,19 +144,21 @@ func (l *Log) loadSegments(files listing, clean bool) (bool, error) {
 		if err != nil && !isDamage(err) {
 			return false, err
 		}
-		clean = err == nil
+		clean = err == nil && (reached == 0 || reached == l.active().nextOffset)
 	}
 	trusted := len(l.segments) - 1
 	if !clean {
 		trusted = l.segmentFor(max(l.recoveryPoint.Load(), l.StartOffset()))
-		if err := l.recoverFrom(trusted); err != nil {
+		if err := l.recoverFrom(trusted, reached); err != nil {
 			return false, err
 		}
 	}
-	for _, s := range l.segments[:trusted] {
-		if err := l.checkIndexes(s, files); isDamage(err) {
-			l.logger().WithError(err).Error("A segment is damaged; reads that reach the damage will fail")
-		} else if err != nil {
+	for i, s := range l.segments[:trusted] {
+		err := l.checkIndexes(s, files)
+		if isDamage(err) {
+			err = l.inspect(i)
+		}
+		if err != nil {
 			return false, err
 		}
 	}

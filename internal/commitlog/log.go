@@ -13,6 +13,7 @@ package commitlog
 
 import (
 	"fmt"
+	"math"
 	"path/filepath"
 	"sort"
 	"sync"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
@@ -42,6 +44,9 @@ type Log struct {
 	recoveryPoint atomic.Int64
 	compactedTo   atomic.Int64
 	lostData      atomic.Bool
+	// replicatedTo is an offset that every replica has reached, in sync or not.
+	replicatedTo     atomic.Int64
+	replacementEpoch atomic.Int32
 
 	// The locks, in the order that they are taken. Appends and reads take only the last two.
 	reshaping sync.Mutex   // held by whatever removes or replaces segments, from start to finish
@@ -59,6 +64,10 @@ type Log struct {
 	topicID    kafka.ID
 	idState    fileState
 	flushTimer *time.Timer
+	// producersSwept is when silent producers were last looked for, to make room for a new one.
+	producersSwept time.Time
+	// epochsDisordered is set for a log whose batches' epochs fall, so that no table can describe them.
+	epochsDisordered bool
 	// unusable is ErrClosed, or a failure after which memory and disk may disagree until a reload.
 	unusable error
 
@@ -66,6 +75,7 @@ type Log struct {
 	syncedFiles  int    // guarded by syncing: the value of newFiles at the last sync of the directory
 	newFiles     int    // guarded by mu: counts the files made in the directory
 	nextHorizon  int64  // guarded by reshaping: when the first tombstone is due to go, or 0
+	heldUntil    int64  // guarded by reshaping: the replicatedTo that frees the first overdue tombstone, or 0
 }
 
 var defaultTopicConfig = topicconfig.Default()
@@ -73,6 +83,7 @@ var defaultTopicConfig = topicconfig.Default()
 func newLog(store *Store, dir *logDir, tp kafka.TopicPartition) *Log {
 	l := &Log{store: store, dir: dir, tp: tp, path: filepath.Join(dir.path, tp.String())}
 	l.segments = []*segment{l.newSegment(0, "")}
+	l.replicatedTo.Store(math.MaxInt64)
 	return l
 }
 
@@ -86,7 +97,19 @@ func (l *Log) Dir() string { return l.dir.path }
 func (l *Log) Config() topicconfig.Config { return *l.settings() }
 
 // SetConfig sets the topic's settings. Until then, nothing is deleted or compacted.
-func (l *Log) SetConfig(config topicconfig.Config) { l.config.Store(&config) }
+func (l *Log) SetConfig(config topicconfig.Config) {
+	// Whoever changes retention is often short of room, and cannot wait for the next check.
+	if old := l.config.Swap(&config); old != nil && (old.Retention != config.Retention || old.RetentionBytes != config.RetentionBytes) {
+		wait.Wake(l.store.retention)
+	}
+}
+
+// ReplicatedTo is what SetReplicatedTo last set.
+func (l *Log) ReplicatedTo() int64 { return l.replicatedTo.Load() }
+
+// SetReplicatedTo tells compaction how far every replica has come. Tombstones from there on stay,
+// or a replica that was away would keep the values that they delete.
+func (l *Log) SetReplicatedTo(offset int64) { l.replicatedTo.Store(offset) }
 
 func (l *Log) settings() *topicconfig.Config {
 	if config := l.config.Load(); config != nil {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -16,8 +17,12 @@ import (
 const (
 	// batchesRemembered is how many batches a producer may have in flight, and so may send again.
 	batchesRemembered = 5
-	// maxProducers bounds one partition's state. Past it, the longest silent are forgotten.
-	maxProducers = 20_000
+	// maxProducers is how many a leader takes for one partition. To make room it forgets those that
+	// have been silent for retryHorizon, which is far longer than clients go on retrying by default.
+	maxProducers = 100_000
+	retryHorizon = 15 * time.Minute
+	// mostRemembered bounds the state of a replica that reads what a leader has admitted over a long time.
+	mostRemembered = 2 * maxProducers
 )
 
 // producers holds each idempotent producer's latest batches, oldest first and all of one
@@ -67,8 +72,8 @@ func (p *producers) add(entry format.SnapshotEntry) {
 	}
 	known := (*p)[entry.ProducerID]
 	switch {
-	case len(known) == 0 && len(*p) >= maxProducers:
-		p.forgetOldest(maxProducers / 10)
+	case len(known) == 0 && len(*p) >= mostRemembered:
+		p.forgetOldest(mostRemembered - maxProducers)
 	case len(known) > 0 && known[0].Epoch != entry.Epoch:
 		known = known[:0]
 	case len(known) == batchesRemembered:
@@ -117,4 +122,35 @@ func (p producers) entries() []format.SnapshotEntry {
 		entries = append(entries, p[id]...)
 	}
 	return entries
+}
+
+// admitProducer refuses a new producer sooner than forget one that may still retry. It needs mu.
+func (l *Log) admitProducer(id int64, now time.Time) error {
+	if id < 0 || len(l.producers) < maxProducers || l.producers[id] != nil {
+		return nil
+	}
+	if now.Sub(l.producersSwept) > time.Second {
+		l.producersSwept = now
+		l.producers.expire(now.Add(-retryHorizon).UnixMilli())
+	}
+	if len(l.producers) < maxProducers {
+		return nil
+	}
+	return fmt.Errorf("%d idempotent producers have written to %s within %v, which is the limit; reuse producers: %w",
+		len(l.producers), l.tp, retryHorizon, kerr.ThrottlingQuotaExceeded)
+}
+
+// HighestProducerID is the greatest id below a ceiling that any log remembers, or -1.
+func (s *Store) HighestProducerID(ceiling int64) int64 {
+	highest := int64(-1)
+	for _, l := range s.Logs() {
+		l.mu.Lock()
+		for id := range l.producers {
+			if id < ceiling {
+				highest = max(highest, id)
+			}
+		}
+		l.mu.Unlock()
+	}
+	return highest
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -21,6 +23,7 @@ type Range struct {
 
 	file    *disk.Handle
 	version uint32
+	end     int64 // where the last batch that might have been included ends
 	// afterEmpty is the offset after the first batch if that holds no record, and otherwise 0.
 	afterEmpty int64
 }
@@ -69,7 +72,19 @@ func (r Range) ReadAt(p []byte, offset int64) (int, error) {
 
 // Read returns batches of one segment, from the first that ends at or after offset to the last
 // that ends below upTo. They are cut at maxBytes, even inside a batch; atLeastOne spares the first.
-func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (found Range, err error) {
+//
+// A client can check a batch's CRC, but not its offsets, so Read checks the headers of all that was
+// not just written. It stops before damage, and fails with a DamageError if the offset is in it.
+func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (Range, error) {
+	return l.read(offset, upTo, maxBytes, atLeastOne, smallBatches)
+}
+
+// ReadChecked is Read with every CRC checked, for a replica that is copying the log.
+func (l *Log) ReadChecked(offset, upTo int64, maxBytes int, atLeastOne bool) (Range, error) {
+	return l.read(offset, upTo, maxBytes, atLeastOne, wholeBatches)
+}
+
+func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (found Range, err error) {
 	start, end := l.StartOffset(), l.EndOffset()
 	if offset < start || offset > end {
 		return Range{}, fmt.Errorf("%s holds offsets %d to %d, not %d: %w", l.tp, start, end, offset, kerr.OffsetOutOfRange)
@@ -79,6 +94,12 @@ func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (found Ran
 	}
 	err = l.lookUp(offset, func(s segment, limit int64) (done bool, err error) {
 		first, located, err := s.locate(offset)
+		if err == nil {
+			err = s.damageAt(offset, first, located)
+		}
+		if err == nil && !located && s.size > 0 { // The last batch may have had the offset, and lost it.
+			err = s.check(offset, s.size, headersOnly)
+		}
 		if err != nil || !located {
 			return limit >= upTo, err
 		}
@@ -86,10 +107,40 @@ func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (found Ran
 		if atLeastOne {
 			size = max(size, int64(first.size))
 		}
-		found, err = s.rangeFrom(first, size, upTo, limit)
+		if found, err = s.rangeFrom(first, size, upTo, limit); err != nil || found.Size == 0 {
+			return true, err
+		}
+		if d == smallBatches && found.Position < s.unchecked {
+			d = wholeBatches
+		}
+		if d == wholeBatches || !s.isFresh(found.Position, l.store.now()) {
+			if err = s.check(offset, found.Position+int64(found.Size), d); err != nil {
+				found.Release()
+				found = Range{}
+			}
+		}
 		return true, err
 	})
 	return found, err
+}
+
+// check walks from a batch before an offset to the one after a position: only its neighbours
+// show that a batch's offsets are wrong.
+func (s *segment) check(offset, position int64, d depth) error {
+	entry, indexed, err := s.offsets.floor(offset - 1)
+	if err != nil {
+		return err
+	}
+	scanner := s.scan(entry.Value, d)
+	defer scanner.close()
+	if err := s.enter(&scanner, entry, indexed); err != nil {
+		return err
+	}
+	for scanner.batch != nil && scanner.position < position {
+		scanner.readAheadFor(position)
+		scanner.next()
+	}
+	return scanner.err
 }
 
 func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, error) {
@@ -103,13 +154,17 @@ func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, e
 			end = int64(bound.position)
 		}
 	}
+	damaged := slices.IndexFunc(s.damage, func(d damagedRange) bool { return d.from > int64(first.position) && d.from < end })
+	if damaged >= 0 {
+		end = s.damage[damaged].from
+	}
 	available := end - int64(first.position)
 	if available <= 0 {
 		return Range{}, nil
 	}
 	r := Range{
 		Position: int64(first.position), Size: int(min(available, maxBytes)),
-		FirstCut: maxBytes < int64(first.size), More: maxBytes < available || limit < upTo,
+		FirstCut: maxBytes < int64(first.size), More: maxBytes < available || limit < upTo || damaged >= 0, end: end,
 	}
 	if first.empty {
 		r.afterEmpty = first.last + 1
@@ -122,15 +177,15 @@ func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, e
 }
 
 // lookUp calls visit with a view of each segment from the one that holds an offset, and with
-// the offset where the segment's range ends, until it is done. An index that proves wrong is
-// rebuilt, and its segment visited again.
+// the offset where the segment's range ends, until it is done. A segment whose bytes or indexes
+// prove wrong is inspected, and visited again.
 func (l *Log) lookUp(offset int64, visit func(view segment, limit int64) (done bool, err error)) error {
-	for {
+	for inspected := false; ; {
 		l.layout.RLock()
 		l.mu.Lock()
 		i, err := l.segmentFor(offset), l.unusable
-		original, limit, last := l.segments[i], l.limitOf(i), i == len(l.segments)-1
-		view := *original
+		limit, last := l.limitOf(i), i == len(l.segments)-1
+		view := l.viewOf(i)
 		l.mu.Unlock()
 		done := true
 		if err == nil {
@@ -138,14 +193,46 @@ func (l *Log) lookUp(offset int64, visit func(view segment, limit int64) (done b
 		}
 		l.layout.RUnlock()
 		switch {
-		case errors.Is(err, errBadIndex) && !view.rebuilt:
-			if err := l.rebuildIndexes(original); err != nil {
+		case err != nil && !inspected && callsForInspection(err):
+			inspected = true
+			if err := l.inspectInUse(&view); err != nil {
 				return storageError(err)
 			}
 		case err != nil || done || last:
 			return storageError(err)
 		default:
-			offset = limit
+			offset, inspected = limit, false
 		}
 	}
+}
+
+// viewOf copies the i-th segment, for reading outside the lock. It needs mu.
+func (l *Log) viewOf(i int) segment {
+	view := *l.segments[i]
+	view.expect = expectations{limit: l.limitOf(i)}
+	if !l.epochsDisordered {
+		view.expect.epochs = l.epochs
+	}
+	return view
+}
+
+// ChecksumBefore gives the CRC of the batch that ends just before an offset, or 0 if the offset is
+// inside a batch. known is false if compaction may have changed that batch, or it cannot be read.
+func (l *Log) ChecksumBefore(offset int64) (checksum uint32, known bool) {
+	if offset <= max(l.compactedTo.Load(), l.StartOffset()) {
+		return 0, false
+	}
+	for batch, err := range l.scanBy(headerWindow, offset-1, math.MaxInt64) {
+		if err != nil || batch.BaseOffset() >= offset {
+			break
+		}
+		if _, rewritten := batch.DeleteHorizon(); rewritten || !batch.Legacy() && int64(batch.Count()) <= batch.LastOffset()-batch.BaseOffset() {
+			break
+		}
+		if batch.LastOffset() != offset-1 {
+			return 0, true
+		}
+		return batch.Checksum(), true
+	}
+	return 0, false
 }

@@ -10,36 +10,75 @@ import (
 )
 
 // recoverFrom checks every batch after the recovery point, starting in the given segment, and
-// cuts the log at the first that a crash has torn or lost.
-func (l *Log) recoverFrom(first int) error {
+// cuts the log at the first that a crash has torn or lost. The log once ended at reached.
+func (l *Log) recoverFrom(first int, reached int64) error {
 	synced := l.recoveryPoint.Load()
 	for i := first; i < len(l.segments); i++ {
-		s := l.segments[i]
-		s.unsynced = true
+		s, last := l.segments[i], i == len(l.segments)-1
+		s.unsynced, s.expect = true, expectations{recovering: true, synced: synced}
+		if last && reached > l.StartOffset() { // In the others, compaction may since have left a gap around it.
+			s.expect.reached = reached
+		}
 		l.newFiles++
 		err := s.reindex(synced, wholeBatches, l.settings().IndexIntervalBytes)
-		if damage, torn := errors.AsType[*DamageError](err); torn {
-			if s.nextOffset < synced {
-				return fmt.Errorf("%w; that is before the recovery point, offset %d, so no crash explains it: move the "+
-					"directory out of log.dirs to copy it from another replica, or cut the file there to give up what follows", err, synced)
-			}
-			l.logger().WithError(err).Warnf("Cutting a torn tail; the log now ends at offset %d", s.nextOffset)
-			s.size = damage.Position
-			return l.cutAfter(i)
-		} else if err != nil {
+		var torn *damagedRange
+		if isDamage(err) || err == nil && last && s.nextOffset < synced {
+			torn, err = l.recoverDamaged(s)
+		}
+		if s.expect = (expectations{}); err != nil {
 			return err
 		}
-		if i == len(l.segments)-1 {
+		if torn != nil {
+			return l.cutInRecovery(i, torn.from, torn.to < s.size || torn.first < reached, torn.err.Error())
+		}
+		if last {
 			break
 		}
 		// Segments join up, except where Kafka's compaction has been.
 		if next := l.segments[i+1].base; next != s.nextOffset && next > l.compactedTo.Load() {
-			l.logger().Warnf("Offsets %d to %d never reached the disk; the log now ends before them", s.nextOffset, next-1)
-			return l.cutAfter(i)
+			return l.cutInRecovery(i, s.size, false, fmt.Sprintf("offsets %d to %d never reached the disk", s.nextOffset, next-1))
 		}
 		s.indexMaxTime()
 	}
 	return nil
+}
+
+// recoverDamaged marks the damage that lies wholly before the recovery point, which no crash
+// explains. It returns the first that does not, with the segment's summary ending before it.
+func (l *Log) recoverDamaged(s *segment) (torn *damagedRange, err error) {
+	found, err := s.survey()
+	if err != nil {
+		return nil, err
+	}
+	size := s.size
+	if i := slices.IndexFunc(found, func(d damagedRange) bool { return d.to == s.size || d.next > s.expect.synced }); i >= 0 {
+		found, torn = found[:i], &found[i]
+		s.size = torn.from
+	}
+	l.mark(s, found)
+	err = s.reindex(s.base, headersOnly, l.settings().IndexIntervalBytes)
+	s.size = size
+	return torn, err
+}
+
+// cutInRecovery ends the log at a position of the i-th segment. Only a torn tail is dropped:
+// if sound batches follow, or the log had been committed further, the bytes are set aside.
+func (l *Log) cutInRecovery(i int, position int64, keep bool, why string) error {
+	s := l.segments[i]
+	if keep || totalSize(l.segments[i+1:]) > 0 {
+		// The checkpoints must show the loss before the files stop showing it.
+		l.lostData.Store(true)
+		if err := l.rememberLoss(s.nextOffset + 1); err != nil {
+			return err
+		}
+		if err := l.setAsideFrom(i, position, s.size, why); err != nil {
+			return err
+		}
+	} else {
+		l.logger().Warnf("Cutting a torn tail, so the log now ends at offset %d: %s", s.nextOffset, why)
+	}
+	s.size = position
+	return l.cutAfter(i)
 }
 
 // rebuild makes a segment's indexes anew. If the segment is damaged, they cover what precedes
@@ -59,24 +98,6 @@ func (l *Log) rebuild(s *segment) error {
 		return err
 	}
 	return scanErr
-}
-
-// rebuildIndexes mends the indexes of a segment that is in use.
-func (l *Log) rebuildIndexes(s *segment) error {
-	defer l.exclude()()
-	if l.unusable != nil || s.rebuilt || !slices.Contains(l.segments, s) {
-		return l.unusable
-	}
-	before := *s
-	err := l.rebuild(s)
-	if !isDamage(err) {
-		return l.abandon(err)
-	}
-	l.logger().WithError(err).Error("A segment is damaged; reads that reach the damage will fail")
-	if s == l.active() { // appends go on after the damage
-		s.summary = before.summary
-	}
-	return nil
 }
 
 // finishSwap puts a compacted segment, which was complete when the crash came, in the place of

@@ -94,24 +94,16 @@ func TestOffsetsNeverFallBelowTheStart(t *testing.T) {
 	}
 }
 
-func TestDamageBeforeTheRecoveryPointIsNeverCut(t *testing.T) {
+func TestDamageAtTheEndOfAClosedLogIsSetAside(t *testing.T) {
 	const magicAt = 16
 	f := closedLog(t)
 	path := f.log.pathOf(20, format.Log)
 	f.edit(path, flip(7*batchSize+magicAt))
-	before := f.file(path)
-	for range 2 {
-		err := f.open()
-		wantDamage(t, err, path, 7*batchSize)
-		wantPhrase(t, err, "unknown magic 87; that is before the recovery point")
-	}
-	if !bytes.Equal(f.file(path), before) {
-		t.Fatal("the damaged file was changed")
-	}
-	f.edit(path, func(data []byte) []byte { return data[:7*batchSize] }) // as the error advises
+	damaged := f.file(path)[7*batchSize:]
 	must(t, f.open())
 	f.wantFilled(0, 27)
 	equal(t, "lost data", f.lostData, true)
+	equal(t, "set aside", string(f.setAside()), string(damaged))
 }
 
 func TestLossIsRememberedUntilItIsAccepted(t *testing.T) {

@@ -35,9 +35,15 @@ func (l *Log) AppendLegacy(dst []byte, upTo int64, conversion record.Conversion)
 func (l *Log) scanBy(window int, from, upTo int64) iter.Seq2[record.Batch, error] {
 	return func(yield func(record.Batch, error) bool) {
 		for next, more := from, true; more; {
-			rest, err := l.Read(next, upTo, math.MaxInt32, true)
+			rest, err := l.read(next, upTo, window, true, headersOnly)
 			if err == nil {
-				next, more, err = rest.scan(window, yield)
+				next, more, err = rest.scan(next, window, yield)
+			}
+			if callsForInspection(err) { // This read marks the damage, and then fails or stops short of it.
+				if rest, err = l.ReadChecked(next, upTo, 0, true); err == nil {
+					rest.Release()
+					more = true
+				}
 			}
 			if err != nil {
 				yield(nil, err)
@@ -47,11 +53,11 @@ func (l *Log) scanBy(window int, from, upTo int64) iter.Seq2[record.Batch, error
 	}
 }
 
-// scan yields the batches of a range that ends with a whole one, and releases it.
-func (r Range) scan(window int, yield func(record.Batch, error) bool) (nextOffset int64, more bool, err error) {
+// scan yields, whole, the batches that start in a range, and releases it.
+func (r Range) scan(from int64, window int, yield func(record.Batch, error) bool) (nextOffset int64, more bool, err error) {
 	defer r.Release()
 	s := scanner{
-		file: r.file, depth: wholeBatches, window: window, position: r.Position, end: r.Position + int64(r.Size),
+		file: r.file, depth: wholeBatches, window: window, position: r.Position, end: r.end,
 		maxOffset: math.MaxInt64 - 1, buffer: takeBuffer(0),
 	}
 	defer s.close()
@@ -59,9 +65,12 @@ func (r Range) scan(window int, yield func(record.Batch, error) bool) (nextOffse
 		if !yield(s.batch, nil) {
 			return 0, false, nil
 		}
+		if s.position+int64(len(s.batch)) >= r.Position+int64(r.Size) {
+			break
+		}
 	}
 	if !r.Valid() {
 		return 0, false, errTruncated
 	}
-	return s.nextOffset, r.More, storageError(s.err)
+	return max(from, s.nextOffset), r.More, storageError(s.err)
 }

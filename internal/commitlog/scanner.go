@@ -35,19 +35,45 @@ func giveBuffer(buffer *[]byte) {
 }
 
 // depth is how much of each batch a scanner reads.
-type depth bool
+type depth int8
 
 const (
-	headersOnly  depth = false
-	wholeBatches depth = true // and checks their CRCs
+	headersOnly  depth = iota
+	smallBatches       // and checks the CRCs of batches that reading the header has brought in anyway
+	wholeBatches       // and checks their CRCs
 )
+
+var errShrunk = errors.New("the file has shrunk")
+
+// What can be wrong with the fields that the CRC does not cover.
+var (
+	errOutOfOrder = errors.New("the batch's offsets are out of order")
+	errWrongEpoch = errors.New("the batch's leader epoch is not the one that the log has for its offset")
+	errEpochFalls = errors.New("the batch's leader epoch is below the one before it")
+)
+
+// expectations are what a log knows of a segment's batches without reading them. The zero value is nothing.
+type expectations struct {
+	limit  int64 // where the segment's range ends
+	epochs epochs
+	// In recovery the end is not known. reached is an offset at which a batch once ended, and
+	// epochs must not fall after synced.
+	recovering      bool
+	reached, synced int64
+}
 
 // scanner walks the batches of a segment, and checks that their offsets rise within its range.
 type scanner struct {
 	batch    record.Batch // valid until the next step
 	position int64        // of batch; after a failure, of what could not be read
 	err      error
+	// passed is the last known damage that the scanner has stepped over.
+	passed *damagedRange
 
+	expectations
+	ahead      []damagedRange
+	joined     bool // a batch has been read, so nextOffset is exact
+	lastEpoch  int32
 	file       *disk.Handle
 	depth      depth
 	window     int
@@ -63,9 +89,20 @@ func (s *segment) scan(position int64, d depth) scanner {
 	if d == wholeBatches {
 		window = batchWindow
 	}
+	maxOffset := s.base + math.MaxInt32
+	if s.expect.limit > 0 {
+		maxOffset = s.expect.limit - 1
+	}
 	return scanner{
-		file: s.file, depth: d, window: window, position: position, end: s.size,
-		nextOffset: s.base, maxOffset: s.base + math.MaxInt32, buffer: takeBuffer(0),
+		file: s.file, depth: d, window: window, position: position, end: s.size, expectations: s.expect, ahead: s.damage,
+		nextOffset: s.base, maxOffset: maxOffset, lastEpoch: -1, buffer: takeBuffer(0),
+	}
+}
+
+// readAheadFor sizes the next read by the current batch: a header if that is large, and else many batches.
+func (s *scanner) readAheadFor(position int64) {
+	if s.window = int(min(batchWindow, position-s.position+headerWindow)); s.batch.Size() > headerWindow && s.depth != wholeBatches {
+		s.window = record.BatchHeaderSize
 	}
 }
 
@@ -77,6 +114,11 @@ func (s *scanner) next() bool {
 		s.position += int64(s.batch.Size())
 		s.batch = nil
 	}
+	for ; len(s.ahead) > 0 && s.ahead[0].from <= s.position; s.ahead = s.ahead[1:] {
+		if s.position < s.ahead[0].to {
+			s.passed, s.position, s.nextOffset = &s.ahead[0], s.ahead[0].to, s.ahead[0].next
+		}
+	}
 	if s.position >= s.end || s.err != nil {
 		return false
 	}
@@ -85,20 +127,14 @@ func (s *scanner) next() bool {
 }
 
 func (s *scanner) read() (record.Batch, error) {
-	data, err := s.bytes(record.BatchHeaderSize)
+	batch, err := s.header()
 	if err != nil {
 		return nil, err
 	}
-	batch, err := record.Peek(data)
-	switch {
-	case err != nil:
-		return nil, s.damage(err)
-	case int64(batch.Size()) > s.end-s.position:
-		return nil, s.damage(record.ErrPartial)
-	case batch.BaseOffset() < s.nextOffset || batch.LastOffset() < batch.BaseOffset() || batch.LastOffset() > s.maxOffset:
-		return nil, s.damage(errors.New("the batch's offsets are out of order"))
+	if batch.BaseOffset() < s.nextOffset || batch.LastOffset() < batch.BaseOffset() || batch.LastOffset() > s.maxOffset || s.leapsOverReached(batch) {
+		return nil, s.damage(errOutOfOrder)
 	}
-	if s.depth == wholeBatches {
+	if s.depth == wholeBatches || s.depth == smallBatches && batch.Size() <= headerWindow {
 		if batch, err = s.bytes(batch.Size()); err != nil {
 			return nil, err
 		}
@@ -106,8 +142,38 @@ func (s *scanner) read() (record.Batch, error) {
 			return nil, s.damage(err)
 		}
 	}
-	s.nextOffset = batch.LastOffset() + 1
+	switch epoch := batch.LeaderEpoch(); {
+	case s.epochs.contradict(batch):
+		return nil, s.damage(errWrongEpoch)
+	case s.recovering && batch.BaseOffset() > s.synced && epoch < s.lastEpoch && !batch.Legacy():
+		return nil, s.damage(errEpochFalls)
+	default:
+		s.nextOffset, s.lastEpoch = batch.LastOffset()+1, epoch
+	}
+	s.joined = true
 	return batch, nil
+}
+
+func (s *scanner) header() (record.Batch, error) {
+	data, err := s.bytes(record.BatchHeaderSize)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := record.Peek(data)
+	if err == nil && int64(batch.Size()) > s.end-s.position {
+		err = record.ErrPartial
+	}
+	if err != nil {
+		return nil, s.damage(err)
+	}
+	return batch, nil
+}
+
+// leapsOverReached finds a last batch whose base offset has grown: without the gap before it, it
+// would end just where the log once did.
+func (s *scanner) leapsOverReached(batch record.Batch) bool {
+	return (s.joined || s.position == 0) && !batch.Legacy() && batch.BaseOffset() > s.nextOffset &&
+		s.nextOffset+batch.LastOffset()-batch.BaseOffset()+1 == s.reached && s.position+int64(batch.Size()) == s.end
 }
 
 // whole reads all of the current batch, and checks its CRC.
@@ -127,15 +193,16 @@ func (s *scanner) whole() (record.Batch, error) {
 func (s *scanner) bytes(size int) ([]byte, error) {
 	left := int(s.end - s.position)
 	size = min(size, left)
-	if start := int(s.position - s.buffered); start+size <= len(*s.buffer) {
+	if start := int(s.position - s.buffered); start >= 0 && start+size <= len(*s.buffer) {
 		return (*s.buffer)[start : start+size], nil
 	}
 	giveBuffer(s.buffer)
 	s.buffer, s.buffered = takeBuffer(min(max(size, s.window), left)), s.position
-	if _, err := s.file.ReadAt(*s.buffer, s.position); errors.Is(err, io.EOF) {
-		return nil, s.damage(errors.New("the file has shrunk"))
-	} else if err != nil {
+	read, err := s.file.ReadAt(*s.buffer, s.position)
+	if *s.buffer = (*s.buffer)[:read]; err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
+	} else if read < size {
+		return nil, s.damage(errShrunk)
 	}
 	return (*s.buffer)[:size], nil
 }

@@ -113,7 +113,7 @@ func (s *segment) summarize() error {
 // reindex trusts the indexes below an offset, and remakes the rest from the log. It stops at
 // damage, with the summary and the indexes describing all before it. No view may be in use.
 func (s *segment) reindex(from int64, d depth, indexInterval int32) error {
-	s.recent, s.rebuilt = nil, from <= s.base
+	s.recent, s.fresh, s.rebuilt = nil, [2]writeMark{}, from <= s.base
 	if err := errors.Join(s.offsets.cut(from), s.times.cut(from)); err != nil {
 		return err
 	}
@@ -126,6 +126,9 @@ func (s *segment) reindex(from int64, d depth, indexInterval int32) error {
 	}
 	for ; scanner.batch != nil; scanner.next() {
 		s.track(scanner.batch, scanner.position, indexInterval)
+	}
+	if scanner.passed != nil {
+		s.nextOffset = max(s.nextOffset, scanner.passed.next)
 	}
 	return scanner.err
 }

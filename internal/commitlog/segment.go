@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
@@ -24,11 +25,39 @@ type segment struct {
 	unsynced bool
 	rebuilt  bool // the indexes were just made from the log, so a mismatch is the log's fault
 
+	// damage is what the last inspection found, in order. Scanners step over it.
+	damage      []damagedRange
+	inspections int
+	// unchecked is how many of its bytes were there at the start, until the background check has read them.
+	unchecked int64
+	fresh     [2]writeMark
+	// expect is set in views, and during recovery.
+	expect expectations
+
 	summary
 	sinceIndexed int64     // bytes since the last index entry
 	recent       []extent  // the newest batches, so that readers at the tail need no I/O
 	firstTime    int64     // the first batch's timestamp, from which segment.ms counts
 	opened       time.Time // stands in for firstTime when batches have none
+}
+
+// writeMark says that all from a position on was written after a time.
+type writeMark struct {
+	position int64
+	time     time.Time
+}
+
+// freshFor is how long bytes count as just written. Readers at the tail are sent those unchecked.
+const freshFor = time.Second
+
+func (s *segment) markWrite(now time.Time) {
+	if now.Sub(s.fresh[1].time) > freshFor/2 {
+		s.fresh = [2]writeMark{s.fresh[1], {s.size, now}}
+	}
+}
+
+func (s *segment) isFresh(position int64, now time.Time) bool {
+	return slices.ContainsFunc(s.fresh[:], func(m writeMark) bool { return position >= m.position && now.Sub(m.time) < freshFor })
 }
 
 // summary is what can only be learnt by reading the end of a segment. For all but the active

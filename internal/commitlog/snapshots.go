@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -89,22 +90,37 @@ func (l *Log) replayFrom(producersFrom, epochsFrom int64) error {
 	if from >= l.EndOffset() {
 		return nil
 	}
-	for _, s := range l.segments[l.segmentFor(from):] {
-		err := s.eachHeader(from, func(batch record.Batch) error {
-			if batch.Transactional() {
-				return fmt.Errorf("%s: %w", l.path, ErrTransactional)
+	visit := func(batch record.Batch) error {
+		if batch.Transactional() {
+			return fmt.Errorf("%s: %w", l.path, ErrTransactional)
+		}
+		if batch.LastOffset() >= producersFrom {
+			l.producers.observe(batch, now)
+		}
+		if batch.LastOffset() >= epochsFrom {
+			l.epochs.assign(batch.LeaderEpoch(), batch.BaseOffset())
+		}
+		return nil
+	}
+	for i := l.segmentFor(from); i < len(l.segments); i++ {
+		s := l.segments[i]
+		err := s.eachHeader(from, visit)
+		if isDamage(err) || errors.Is(err, ErrTransactional) { // One flipped bit makes a batch transactional.
+			view := *s
+			view.expect.limit = l.limitOf(i)
+			found, surveyErr := view.survey()
+			if surveyErr != nil {
+				return surveyErr
 			}
-			if batch.LastOffset() >= producersFrom {
-				l.producers.observe(batch, now)
-			}
-			if batch.LastOffset() >= epochsFrom {
-				l.epochs.assign(batch.LeaderEpoch(), batch.BaseOffset())
-			}
-			return nil
-		})
-		if isDamage(err) { // readers of that part will be told; the rest of the log is still good
-			l.logger().WithError(err).Error("Skipping the rest of a damaged segment")
-		} else if err != nil {
+			l.mark(s, found)
+			err = s.eachHeader(s.base-1, func(batch record.Batch) error {
+				if batch.LastOffset() < from {
+					return nil
+				}
+				return visit(batch)
+			})
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -32,6 +33,8 @@ type Options struct {
 	// OnDirChange is told when a log directory stops taking writes, and, with a nil failure,
 	// when it takes them again. It is called from one goroutine, with no lock held.
 	OnDirChange func(dir string, failure error)
+	// OnHealthChange is told, in the same way, when damage was found or mended, or records set aside.
+	OnHealthChange func()
 }
 
 // Store is all the logs of a broker. It is safe for concurrent use.
@@ -43,12 +46,19 @@ type Store struct {
 	now         func() time.Time
 	onDirChange func(dir string, failure error)
 	dirs        []*logDir
+	missesLogs  bool
 	// largeBatch admits one caller at a time to decompress more than most batches ever need.
 	largeBatch chan struct{}
 
 	creating sync.Mutex // held while logs are added or removed; taken before any lock of a log
 	identity format.Meta
 	closed   bool
+
+	bytesChecked, damageFound, damageMended atomic.Uint64
+
+	setAsideMu    sync.Mutex
+	setAsideCount uint64
+	setAsides     []SetAsideEvent
 
 	background
 }
@@ -59,7 +69,7 @@ func Open(config Config, options Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.startBackground()
+	s.startBackground(options.OnHealthChange)
 	return s, nil
 }
 
@@ -127,6 +137,13 @@ func (s *Store) load() error {
 		if logs[i].tp == logs[i-1].tp {
 			return fmt.Errorf("%s and %s hold the same partition; move one of them away", logs[i-1].path, logs[i].path)
 		}
+	}
+	for _, d := range s.dirs {
+		s.missesLogs = s.missesLogs || slices.ContainsFunc(d.expected, func(tp kafka.TopicPartition) bool {
+			_, found := s.Log(tp)
+			return !found
+		})
+		d.expected = nil
 	}
 	return s.eachDir((*logDir).markInUse)
 }
@@ -243,11 +260,6 @@ func (s *Store) Delete(tp kafka.TopicPartition) error {
 	_, err := s.remove(tp, format.DeletedDir)
 	wait.Wake(s.janitor)
 	return err
-}
-
-// SetAside stops serving a log and renames its directory, which nothing then reads or removes.
-func (s *Store) SetAside(tp kafka.TopicPartition) (newPath string, err error) {
-	return s.remove(tp, format.StrayDir)
 }
 
 func (s *Store) remove(tp kafka.TopicPartition, ending string) (string, error) {

@@ -115,8 +115,8 @@ func TestLogOfAnEarlierTopicIsSetAside(t *testing.T) {
 	f.restart()
 	_, err := f.store.Create(haha0, kafka.ID{2}, f.topic)
 	wantError(t, err, ErrTopicIDMismatch)
-	path, err := f.store.SetAside(haha0)
-	must(t, err)
+	must(t, f.store.SetAside(haha0, "it is of an earlier topic"))
+	path := f.store.Health().LatestSetAsides[0].Path
 	_, err = appendBatch(f.log, f.numbered(3), 0)
 	wantError(t, err, ErrClosed)
 	f.restart()
@@ -159,7 +159,7 @@ func running(t *testing.T, test func(t *testing.T, f *fixture, changes <-chan er
 		f.nowMs.Store(time.Now().UnixMilli())
 		f.store.now, f.store.onDirChange = time.Now, func(_ string, failure error) { changes <- failure }
 		store := f.store
-		store.startBackground()
+		store.startBackground(nil)
 		defer func() { must(t, store.Close()) }()
 		test(t, f, changes)
 	})

@@ -106,7 +106,13 @@ func (l *Log) eachRecord(s *segment, from, upTo int64, wanted func() int64, visi
 	if err != nil {
 		return err
 	}
-	for ; scanner.batch != nil; scanner.next() {
+	for ; ; scanner.next() {
+		if passed := scanner.passed; passed != nil && passed.next > from && passed.first < upTo {
+			return passed.err
+		}
+		if scanner.batch == nil {
+			return scanner.err
+		}
 		if scanner.batch.MaxTimestamp() < wanted() {
 			continue
 		}
@@ -131,7 +137,6 @@ func (l *Log) eachRecord(s *segment, from, upTo int64, wanted func() int64, visi
 			return err
 		}
 	}
-	return scanner.err
 }
 
 // OffsetsBefore answers ListOffsets v0: up to limit offsets, newest first, where segments start

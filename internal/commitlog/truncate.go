@@ -7,13 +7,20 @@ import (
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 func lower(value *atomic.Int64, ceiling int64) { value.Store(min(value.Load(), ceiling)) }
 
 // TruncateTo drops every batch that ends at or after an offset, and every leader epoch that
 // starts at or after the new end. It is durable when it returns.
-func (l *Log) TruncateTo(offset int64) error {
+func (l *Log) TruncateTo(offset int64) error { return l.truncateTo(offset, "") }
+
+// SetAsideFrom is TruncateTo for records that may have been committed: their bytes are kept.
+func (l *Log) SetAsideFrom(offset int64, why string) error { return l.truncateTo(offset, why) }
+
+func (l *Log) truncateTo(offset int64, whyKept string) error {
 	if offset < 0 {
 		return fmt.Errorf("%s cannot be truncated to %d: %w", l.tp, offset, kerr.OffsetOutOfRange)
 	}
@@ -26,9 +33,38 @@ func (l *Log) TruncateTo(offset int64) error {
 		return err
 	}
 	if offset < l.StartOffset() {
-		return l.abandon(l.reset(offset))
+		return l.abandon(l.resetKeeping(offset, whyKept))
 	}
-	return l.abandon(l.truncate(offset))
+	return l.abandon(l.truncate(offset, whyKept))
+}
+
+func (l *Log) resetKeeping(offset int64, why string) error {
+	if why != "" && l.active().exists {
+		if err := l.disown(0); err != nil {
+			return err
+		}
+		if err := l.setAsideFrom(-1, 0, 0, why); err != nil {
+			return err
+		}
+	}
+	return l.reset(offset)
+}
+
+// cutPosition is where the i-th segment's first batch lies that ends at or after an offset.
+func (l *Log) cutPosition(i int, offset int64) (int64, error) {
+	view := l.viewOf(i)
+	first, found, err := view.locate(offset)
+	position := view.size
+	if found {
+		position = int64(first.position)
+	}
+	if err == nil && view.size > 0 {
+		err = view.check(offset, position, headersOnly)
+	}
+	if damage, inside := errors.AsType[*DamageError](view.damageAt(offset, first, found)); inside {
+		position = damage.Position
+	}
+	return position, err
 }
 
 // endsBy handles the usual truncation, which finds no record to drop.
@@ -42,21 +78,22 @@ func (l *Log) endsBy(offset int64) bool {
 	return true
 }
 
-func (l *Log) truncate(offset int64) error {
+func (l *Log) truncate(offset int64, whyKept string) error {
 	i, interval := l.segmentFor(offset), l.settings().IndexIntervalBytes
 	s := l.segments[i]
-	first, found, err := s.locate(offset)
-	if errors.Is(err, errBadIndex) {
-		if err = s.reindex(s.base, headersOnly, interval); err == nil {
-			first, found, err = s.locate(offset)
+	size, err := l.cutPosition(i, offset)
+	if callsForInspection(err) {
+		if err = l.inspect(i); err == nil {
+			size, err = l.cutPosition(i, offset)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	size := s.size
-	if found {
-		size = int64(first.position)
+	formerSize := s.size
+	if len(s.damage) > 0 {
+		s.damage = slices.DeleteFunc(slices.Clone(s.damage), func(d damagedRange) bool { return d.from >= size })
+		wait.Wake(l.store.damageWatcher)
 	}
 	// The summary of the shortened segment tells where the log will end, before any record goes.
 	s.file.Withdraw()
@@ -65,10 +102,15 @@ func (l *Log) truncate(offset int64) error {
 		return err
 	}
 	if s.nextOffset < l.StartOffset() {
-		return l.reset(l.StartOffset())
+		return l.resetKeeping(l.StartOffset(), whyKept)
 	}
 	if err := l.disown(s.nextOffset); err != nil {
 		return err
+	}
+	if whyKept != "" {
+		if err := l.setAsideFrom(i, size, formerSize, whyKept); err != nil {
+			return err
+		}
 	}
 	if err := l.cutAfter(i); err != nil {
 		return err
@@ -109,6 +151,9 @@ func (l *Log) removeFrom(i int, offset int64) error {
 		return err
 	}
 	for _, s := range slices.Backward(l.segments[i:]) {
+		if len(s.damage) > 0 {
+			wait.Wake(l.store.damageWatcher)
+		}
 		s.file.Withdraw()
 		s.retire()
 		if err := l.removeFiles(s); err != nil {

@@ -33,6 +33,12 @@ var faults = []fault{
 	{name: "disk wiped", weight: 2, inject: (*trial).wipe},
 	{name: "rolling restart", weight: 2, inject: (*trial).rollingRestart},
 	{name: "consumer closed in the middle of a poll's records", weight: 2, inject: (*trial).failConsumer},
+	{name: "all brokers started on empty directories", weight: 1, inject: (*trial).unmountAll},
+	{name: "ZooKeeper restored from a backup", weight: 1, onZooKeeper: true, inject: (*trial).restoreZooKeeper},
+	{name: "bit flipped in a segment", weight: 3, inject: (*trial).flipBit},
+	{name: "disk full", weight: 2, onZooKeeper: true, inject: (*trial).fillDisk},
+	{name: "replica moved away and back", weight: 2, inject: (*trial).reassign},
+	{name: "topic deleted and made again while a broker is down", weight: 1, inject: (*trial).recreateTopic},
 }
 
 // schedule gives one fault of each kind, and then shuffled rounds by weight.

@@ -3,6 +3,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -208,4 +209,11 @@ func summarize(breaches []error) error {
 		}
 	}
 	return errors.Join(shown...)
+}
+
+// forgetCommits allows for a group whose offsets were put back with the ZooKeeper that holds them.
+func (h *history) forgetCommits(group string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.commits, func(at groupPartition, _ []*commit) bool { return at.group == group })
 }

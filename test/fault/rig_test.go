@@ -50,6 +50,8 @@ var quickSettings = map[string]string{
 	"leader.imbalance.check.interval.seconds": "5",
 	"group.min.session.timeout.ms":            "1000",
 	"log.cleaner.backoff.ms":                  "500",
+	"gregor.log.check.interval.ms":            "1000",
+	"gregor.log.check.bytes.per.second":       "16000000",
 }
 
 // rig is a cluster in which every link to a broker from another, and every broker's link to

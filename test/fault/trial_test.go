@@ -50,6 +50,7 @@ func (t *trial) injectFaults(count int) {
 func (t *trial) verdict() error {
 	logs := t.load.finish()
 	t.awaitIdenticalLogs()
+	t.gregor("replica-verification")
 	h, commits := t.load.history, 0
 	for _, attempts := range h.commits {
 		commits += len(slices.DeleteFunc(slices.Clone(attempts), func(c *commit) bool { return c.answerAt == never }))

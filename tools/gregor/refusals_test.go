@@ -35,7 +35,7 @@ func TestASecondReassignmentLeavesTheFirstItsThrottle(t *testing.T) {
 	testenv.WantEqual(t, "after a refusal through the brokers", throttles(), before)
 
 	viaBrokers.do(second("[1,2]") + " --additional")
-	testenv.WantPhrases(t, throttles(), "leader.replication.throttled.replicas=0:1,0:2,1:1,1:2", "follower.replication.throttled.replicas=0:9")
+	testenv.WantPhrases(t, throttles(), "leader.replication.throttled.replicas=0:1,0:2,1:", "1:1", "1:2", "follower.replication.throttled.replicas=0:9")
 }
 
 func TestARefusedAlterChangesNoSetting(t *testing.T) {

@@ -27,6 +27,8 @@ type Config struct {
 	Dir string
 	// InMemory, in place of Dir, keeps nothing when the keeper stops.
 	InMemory bool
+	// ReserveBytes is how much room a file in Dir holds for the log, should others fill the disk.
+	ReserveBytes int64
 
 	// Voters lists the whole quorum, the same on every voter. Without it the keeper is alone.
 	// The addresses may change over a directory's life, but the ids may not.
@@ -142,7 +144,7 @@ func (c Config) forQuorum() (quorum.Config, error) {
 		return quorum.Config{}, fmt.Errorf("id %d is not among the voters %v", c.ID, c.Voters)
 	}
 	return quorum.Config{
-		ID: c.ID, Voters: voters, Listen: cmp.Or(c.QuorumListen, voters[c.ID]), Dir: c.Dir, TLS: c.TLS,
+		ID: c.ID, Voters: voters, Listen: cmp.Or(c.QuorumListen, voters[c.ID]), Dir: c.Dir, ReserveBytes: c.ReserveBytes, TLS: c.TLS,
 		ElectionTimeout: c.ElectionTimeout, SnapshotEvery: c.SnapshotEvery, MaxConnections: c.MaxConnections, Logger: c.Logger,
 	}, nil
 }

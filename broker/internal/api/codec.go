@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -62,6 +63,18 @@ func (d *decoder) records() []byte {
 func (d *decoder) endStruct() {
 	if d.flexible {
 		skipTags(&d.Reader)
+	}
+}
+
+// endStructWith is endStruct that reads the tagged fields as ours, which are numbers.
+func (d *decoder) endStructWith(take func(tag uint32, value int64)) {
+	if !d.flexible {
+		return
+	}
+	for count := d.Uvarint(); count > 0 && d.Ok(); count-- {
+		tag := d.Uvarint()
+		value, _ := binary.Varint(d.Span(int(d.Uvarint())))
+		take(tag, value)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/kafka"
@@ -129,7 +130,14 @@ func decodeFetchPartition(d *decoder, version int16, topic string) replica.Fetch
 		p.LogStart = d.Int64()
 	}
 	p.MaxBytes = d.Int32()
-	d.endStruct()
+	d.endStructWith(func(tag uint32, value int64) {
+		switch tag {
+		case control.TagLastChecksum:
+			p.LastChecksum.CRC, p.LastChecksum.Known = uint32(value), true
+		case control.TagTopicMark:
+			p.TopicMark = value
+		}
+	})
 	return p
 }
 

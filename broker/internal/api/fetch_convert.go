@@ -16,6 +16,8 @@ const (
 	// maxConvertedBytes bounds the records of one converted response, which are built in memory.
 	// It leaves room for the rest of the response in the largest pooled buffer.
 	maxConvertedBytes = 4<<20 - 64<<10
+	// crowdedConvertedBytes takes its place while that memory is used up.
+	crowdedConvertedBytes = 32 << 10
 	// expansion is about the most by which the old formats are longer than the new.
 	expansion = 5
 )
@@ -31,9 +33,11 @@ type converter struct {
 
 func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *replica.FetchResponse) error {
 	defer response.Release()
-	plans, bytes := planConversion(c.version, req, response.Partitions, int(uint32(c.correlationID)))
-	if err := c.conn.Reserve(bytes); err != nil {
-		return err
+	turn := int(uint32(c.correlationID))
+	plans, bytes := planConversion(c.version, req, response.Partitions, turn, maxConvertedBytes)
+	// Clients that never read can hold all the memory for responses. The others get less, at once.
+	if !c.conn.TryReserve(bytes) {
+		plans, bytes = planConversion(c.version, req, response.Partitions, turn, crowdedConvertedBytes)
 	}
 	out := fetchEncoder{handler: h, encoding: c.encoding(), converter: &converter{h.Replicas, plans, bytes}}
 	sent := uint64(out.send(c, response, nil))
@@ -44,8 +48,8 @@ func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *re
 
 // planConversion shares the response's room among the partitions that have records. Clients before
 // v3 always ask in one order, so turn picks who goes first, or the last would starve.
-func planConversion(version int16, req *replica.FetchRequest, partitions []replica.Fetched, turn int) (plans []record.Conversion, bytes int) {
-	magic, room := int8(0), min(int(req.MaxBytes), maxConvertedBytes)
+func planConversion(version int16, req *replica.FetchRequest, partitions []replica.Fetched, turn, most int) (plans []record.Conversion, bytes int) {
+	magic, room := int8(0), min(int(req.MaxBytes), most)
 	if version >= 2 {
 		magic = 1
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
 )
@@ -98,6 +99,10 @@ func (e *fetchEncoder) partitionHeader(dst []byte, p *replica.Fetched) []byte {
 }
 
 func (e *fetchEncoder) partitionTags(dst []byte, p *replica.Fetched) []byte {
+	if e.flexible && p.Diverging == noDivergence && p.ReplicatedTo > 0 {
+		dst = kbin.AppendUvarint(append(dst, 1), control.TagReplicatedTo)
+		return kbin.AppendVarlong(append(dst, byte(kbin.VarlongLen(p.ReplicatedTo))), p.ReplicatedTo)
+	}
 	if !e.flexible || p.Diverging == noDivergence {
 		return e.endStruct(dst)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,5 +56,9 @@ func (h *Handler) takeProducerIDBlock(ctx context.Context) (first, last int64, e
 	if err != nil {
 		return 0, 0, err
 	}
-	return roles.NextProducerIDBlock(ctx, conn, h.BrokerID)
+	// A restored ZooKeeper would give out ids again, and their first batches would pass for repeats.
+	// The clock does not go back with it, and covers ids that only other brokers have seen.
+	const idsPerMillisecond, plausible = 1000, 1 << 62
+	least := max(time.Now().UnixMilli()*idsPerMillisecond, h.Logs.HighestProducerID(plausible)+1)
+	return roles.NextProducerIDBlock(ctx, conn, h.BrokerID, least)
 }

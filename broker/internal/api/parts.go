@@ -15,6 +15,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/liveconfig"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/zkmeta"
@@ -41,6 +42,7 @@ type Parts struct {
 	Configs    *liveconfig.Cache
 	Logs       *commitlog.Store
 	Replicas   *replica.Manager
+	Witness    *witness.Witness
 	Groups     *coordinator.Coordinator
 	Controller *controller.Controller
 	// ZooKeeper returns the broker's session, and waits for one if the last was lost.

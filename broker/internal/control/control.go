@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -31,6 +32,16 @@ const (
 	tagEndOffset
 	tagTopicID
 	tagSequence
+	tagLosses
+	tagGiveUpDamage
+	tagDamaged
+	tagElsewhereBefore
+	// TagLastChecksum, in a partition of a follower's Fetch, is the CRC of its last batch.
+	TagLastChecksum
+	// TagTopicMark, there too, is part of the topic's id, which Fetch has only from version 13.
+	TagTopicMark
+	// TagReplicatedTo, in a partition of the response, is an offset that every replica has reached.
+	TagReplicatedTo
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
@@ -58,7 +69,7 @@ func (h Header) Precedes(other Header) bool {
 }
 
 func readHeader(controllerID, controllerEpoch int32, brokerEpoch int64, tags *kmsg.Tags) Header {
-	return Header{controllerID, controllerEpoch, brokerEpoch, readTag(tags, tagSequence, 0)}
+	return Header{controllerID, controllerEpoch, brokerEpoch, ReadTag(tags, tagSequence, 0)}
 }
 
 // Addressed implements Message for those that embed a Header.
@@ -73,6 +84,8 @@ type Partition struct {
 	// IsNew allows the recipient to start an empty log. Without it, a broker that has no log has
 	// lost it, and must answer kerr.LogDirNotFound.
 	IsNew bool
+	// GiveUpDamage is the operator's word that damage of which no replica has a good copy may be set aside.
+	GiveUpDamage bool
 }
 
 // Result is a broker's answer about one partition.
@@ -82,6 +95,11 @@ type Result struct {
 	// LastEpoch and EndOffset describe the broker's log. They matter only while there is no leader.
 	LastEpoch int32
 	EndOffset int64
+	// Damaged says that part of the log cannot be read, so that another replica had better lead.
+	Damaged bool
+	// ElsewhereBefore goes with kerr.LogDirNotFound. If the topic was made before this transaction of
+	// ZooKeeper, the broker's log may be on a disk that is not mounted.
+	ElsewhereBefore int64
 }
 
 var errWrongResponse = errors.New("the response is not of the request's type")
@@ -97,9 +115,11 @@ func Code(err error) int16 {
 	return kerr.UnknownServerError.Code
 }
 
-func setTag(tags *kmsg.Tags, key uint32, value int64) { tags.Set(key, binary.AppendVarint(nil, value)) }
+// SetTag sets one of our tagged fields.
+func SetTag(tags *kmsg.Tags, key uint32, value int64) { tags.Set(key, binary.AppendVarint(nil, value)) }
 
-func readTag(tags *kmsg.Tags, key uint32, absent int64) int64 {
+// ReadTag undoes SetTag.
+func ReadTag(tags *kmsg.Tags, key uint32, absent int64) int64 {
 	found := absent
 	tags.Each(func(k uint32, data []byte) {
 		if value, size := binary.Varint(data); k == key && size > 0 {
@@ -107,4 +127,31 @@ func readTag(tags *kmsg.Tags, key uint32, absent int64) int64 {
 		}
 	})
 	return found
+}
+
+func setFlag(tags *kmsg.Tags, key uint32, set bool) {
+	if set {
+		SetTag(tags, key, 1)
+	}
+}
+
+const lossSize = 4 + 4 + 1
+
+func setLosses(tags *kmsg.Tags, losses []zkmeta.Loss) {
+	var data []byte
+	for _, loss := range losses {
+		data = kbin.AppendBool(kbin.AppendInt32(kbin.AppendInt32(data, loss.Broker), loss.ReplacedIn), loss.Refilled)
+	}
+	if data != nil {
+		tags.Set(tagLosses, data)
+	}
+}
+
+func readLosses(tags *kmsg.Tags) (losses []zkmeta.Loss) {
+	tags.Each(func(key uint32, data []byte) {
+		for r := (kbin.Reader{Src: data}); key == tagLosses && len(r.Src) >= lossSize; {
+			losses = append(losses, zkmeta.Loss{Broker: r.Int32(), ReplacedIn: r.Int32(), Refilled: r.Bool()})
+		}
+	})
+	return losses
 }

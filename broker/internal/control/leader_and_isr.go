@@ -23,7 +23,7 @@ func (m LeaderAndISR) Request() kmsg.Request {
 	req := kmsg.NewPtrLeaderAndISRRequest()
 	req.Version = 5
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
-	setTag(&req.UnknownTags, tagSequence, m.Sequence)
+	SetTag(&req.UnknownTags, tagSequence, m.Sequence)
 	if m.Full {
 		req.Type = 1
 	}
@@ -37,8 +37,10 @@ func (m LeaderAndISR) Request() kmsg.Request {
 			Replicas: p.Replicas, AddingReplicas: p.Adding, RemovingReplicas: p.Removing, IsNew: p.IsNew,
 		}
 		if p.State.UncleanEpoch != 0 {
-			setTag(&state.UnknownTags, tagUncleanEpoch, int64(p.State.UncleanEpoch))
+			SetTag(&state.UnknownTags, tagUncleanEpoch, int64(p.State.UncleanEpoch))
 		}
+		setLosses(&state.UnknownTags, p.State.Losses)
+		setFlag(&state.UnknownTags, tagGiveUpDamage, p.GiveUpDamage)
 		topic := &req.TopicStates[len(req.TopicStates)-1]
 		topic.PartitionStates = append(topic.PartitionStates, state)
 	}
@@ -60,9 +62,10 @@ func DecodeLeaderAndISR(req *kmsg.LeaderAndISRRequest) LeaderAndISR {
 				TopicID:        topic.TopicID,
 				State: zkmeta.PartitionState{
 					Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, ISR: p.ISR, ControllerEpoch: p.ControllerEpoch,
-					UncleanEpoch: int32(readTag(&p.UnknownTags, tagUncleanEpoch, 0)), Version: p.ZKVersion,
+					UncleanEpoch: int32(ReadTag(&p.UnknownTags, tagUncleanEpoch, 0)), Losses: readLosses(&p.UnknownTags), Version: p.ZKVersion,
 				},
 				Replicas: p.Replicas, Adding: p.AddingReplicas, Removing: p.RemovingReplicas, IsNew: p.IsNew,
+				GiveUpDamage: ReadTag(&p.UnknownTags, tagGiveUpDamage, 0) != 0,
 			})
 		}
 	}
@@ -89,8 +92,12 @@ func (m LeaderAndISR) Response(results []Result, err error) *kmsg.LeaderAndISRRe
 		}
 		answer := kmsg.LeaderAndISRResponseTopicPartition{Partition: result.Partition, ErrorCode: Code(result.Err)}
 		if leaderless[result.TopicPartition] {
-			setTag(&answer.UnknownTags, tagLastEpoch, int64(result.LastEpoch))
-			setTag(&answer.UnknownTags, tagEndOffset, result.EndOffset)
+			SetTag(&answer.UnknownTags, tagLastEpoch, int64(result.LastEpoch))
+			SetTag(&answer.UnknownTags, tagEndOffset, result.EndOffset)
+		}
+		setFlag(&answer.UnknownTags, tagDamaged, result.Damaged)
+		if result.ElsewhereBefore != 0 {
+			SetTag(&answer.UnknownTags, tagElsewhereBefore, result.ElsewhereBefore)
 		}
 		topic := &resp.Topics[len(resp.Topics)-1]
 		topic.Partitions = append(topic.Partitions, answer)
@@ -112,10 +119,12 @@ func (m LeaderAndISR) Results(response kmsg.Response) ([]Result, error) {
 	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
 			results = append(results, Result{
-				TopicPartition: kafka.TopicPartition{Topic: names[topic.TopicID], Partition: p.Partition},
-				Err:            kerr.ErrorForCode(p.ErrorCode),
-				LastEpoch:      int32(readTag(&p.UnknownTags, tagLastEpoch, -1)),
-				EndOffset:      readTag(&p.UnknownTags, tagEndOffset, 0),
+				TopicPartition:  kafka.TopicPartition{Topic: names[topic.TopicID], Partition: p.Partition},
+				Err:             kerr.ErrorForCode(p.ErrorCode),
+				LastEpoch:       int32(ReadTag(&p.UnknownTags, tagLastEpoch, -1)),
+				EndOffset:       ReadTag(&p.UnknownTags, tagEndOffset, 0),
+				Damaged:         ReadTag(&p.UnknownTags, tagDamaged, 0) != 0,
+				ElsewhereBefore: ReadTag(&p.UnknownTags, tagElsewhereBefore, 0),
 			})
 		}
 	}

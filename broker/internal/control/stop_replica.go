@@ -28,7 +28,7 @@ func (m StopReplica) Request() kmsg.Request {
 	req := kmsg.NewPtrStopReplicaRequest()
 	req.Version = 3
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
-	setTag(&req.UnknownTags, tagSequence, m.Sequence)
+	SetTag(&req.UnknownTags, tagSequence, m.Sequence)
 	for i, stop := range m.Partitions {
 		if i == 0 || stop.Topic != m.Partitions[i-1].Topic || stop.TopicID != m.Partitions[i-1].TopicID {
 			req.Topics = append(req.Topics, kmsg.StopReplicaRequestTopic{Topic: stop.Topic})

@@ -25,9 +25,9 @@ func (m UpdateMetadata) Request() kmsg.Request {
 	req := kmsg.NewPtrUpdateMetadataRequest()
 	req.Version = 8
 	req.ControllerID, req.ControllerEpoch, req.BrokerEpoch = m.ControllerID, m.ControllerEpoch, m.BrokerEpoch
-	setTag(&req.UnknownTags, tagSequence, m.Sequence)
+	SetTag(&req.UnknownTags, tagSequence, m.Sequence)
 	if m.Full {
-		setTag(&req.UnknownTags, tagFull, 1)
+		SetTag(&req.UnknownTags, tagFull, 1)
 	}
 	for i, p := range m.Partitions {
 		if i == 0 || p.Topic != m.Partitions[i-1].Topic || p.TopicID != m.Partitions[i-1].TopicID {
@@ -62,7 +62,7 @@ func HeaderOf(req *kmsg.UpdateMetadataRequest) Header {
 }
 
 // IsFull reports whether a request names every topic there is.
-func IsFull(req *kmsg.UpdateMetadataRequest) bool { return readTag(&req.UnknownTags, tagFull, 0) == 1 }
+func IsFull(req *kmsg.UpdateMetadataRequest) bool { return ReadTag(&req.UnknownTags, tagFull, 0) == 1 }
 
 // Results implements Message. There are none by partition.
 func (UpdateMetadata) Results(response kmsg.Response) ([]Result, error) {

@@ -161,7 +161,7 @@ func TestATopicsLifeThroughZnodesAlone(t *testing.T) {
 }
 
 func TestTheControllerAndItsPartitionsFailOver(t *testing.T) {
-	c := startCluster(t, 3, nil)
+	c := startCluster(t, 3, map[string]string{"min.insync.replicas": "1"})
 	c.put("/brokers/topics/t", `{"version":1,"partitions":{"0":[1,2,3]}}`)
 	c.produce(t0, 0, 10)
 	expect(t, "controller", c.controller(), 1)
@@ -231,7 +231,7 @@ func TestTheLastOfTheISRReturnsWithAnEmptyDisk(t *testing.T) {
 	testenv.Must(t, os.RemoveAll(c.LogDir(1)))
 	c.Restart(1)
 	c.Restart(2)
-	c.await(t0, "leader -1, isr [], replicas [1 2 3]")
+	c.await(t0, "leader -1, isr [1], replicas [1 2 3]")
 	c.Restart(3)
 	c.await(t0, "leader 3, isr [1 2 3], replicas [1 2 3]")
 	c.expectRecords(t0, 20)

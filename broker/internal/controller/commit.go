@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
@@ -104,10 +105,13 @@ func (t *term) writeDeletions(ctx context.Context, writes Writes) error {
 		}
 		t.machine.SetDeletedTopic(record)
 	}
+	err := wait.Pipeline(ctx, len(writes.DeleteTopics), topicsInFlight, func(ctx context.Context, i int) error {
+		return t.tolerate(t.zk.DeleteTopic(ctx, writes.DeleteTopics[i]))
+	})
+	if err != nil {
+		return err
+	}
 	for _, name := range writes.DeleteTopics {
-		if err := t.tolerate(t.zk.DeleteTopic(ctx, name)); err != nil {
-			return err
-		}
 		t.machine.TopicDeleted(name)
 	}
 	for _, name := range writes.RefuseDeletes {

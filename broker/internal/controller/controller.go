@@ -23,6 +23,8 @@ type Options struct {
 	BrokerID int32
 	// UncleanByDefault is the broker's unclean.leader.election.enable, which a topic can override.
 	UncleanByDefault bool
+	// MinISRByDefault is the same for min.insync.replicas.
+	MinISRByDefault int32
 	// Listener names the listener that brokers reach each other on. Empty is the default one.
 	Listener string
 	Dialer   wire.Dialer

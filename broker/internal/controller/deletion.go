@@ -69,10 +69,13 @@ func (m *Machine) awaited(r *deletedTopic) bool {
 	})
 }
 
+// planDeletions plans a few at a time, so that a leader that dies meanwhile need not wait for the rest.
 func (m *Machine) planDeletions(writes *Writes) {
 	for _, r := range m.sortedDeletedTopics() {
 		t := m.topics[r.Name]
 		switch {
+		case len(writes.DeletedTopics)+len(writes.DeleteTopics) >= topicsInFlight:
+			return
 		case m.awaited(r):
 		case !r.recorded.sameAs(r.Brokers):
 			writes.DeletedTopics = append(writes.DeletedTopics, r.DeletedTopic)

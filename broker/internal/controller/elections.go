@@ -19,7 +19,7 @@ func (m *Machine) ElectPreferred(tp kafka.TopicPartition) error {
 		return unknownPartition(tp)
 	case p.state.Leader == p.replicas[0]:
 		return kafka.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
-	case p.state.Leader == zkmeta.NoLeader || !m.steady(p).has(p.replicas[0]):
+	case p.state.Leader == zkmeta.NoLeader || !p.preferSound(m.steady(p)).has(p.replicas[0]):
 		return kafka.Refuse(kerr.PreferredLeaderNotAvailable, "broker %d, the preferred leader of %s, is not in sync", p.replicas[0], tp)
 	}
 	p.preferred = true
@@ -28,14 +28,19 @@ func (m *Machine) ElectPreferred(tp kafka.TopicPartition) error {
 }
 
 // ElectUnclean gives a partition that has no leader to the live replica with the longest log.
+// If it has one with damage that no replica can mend, that gives up the damaged records.
 func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	p := m.partition(tp)
 	switch {
 	case p == nil:
 		return unknownPartition(tp)
+	case p.damaged.has(p.state.Leader):
+		p.giveUpDamage = true
+		m.instruct(p)
+		return nil
 	case p.state.Leader != zkmeta.NoLeader:
 		return kafka.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
-	case !m.hasUsableReplica(p):
+	case !m.hasPresentReplica(p):
 		return kafka.Refuse(kerr.EligibleLeadersNotAvailable, "no replica of %s is up", tp)
 	}
 	p.unclean = true
@@ -43,8 +48,8 @@ func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	return nil
 }
 
-func (m *Machine) hasUsableReplica(p *partition) bool {
-	return slices.ContainsFunc(p.replicas, func(id int32) bool { return m.usable(p, id) })
+func (m *Machine) hasPresentReplica(p *partition) bool {
+	return slices.ContainsFunc(p.replicas, func(id int32) bool { return m.present(p, id) })
 }
 
 // SetElectionRequest gives /admin/preferred_replica_election as read. A malformed one has no partitions.

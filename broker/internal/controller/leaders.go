@@ -52,8 +52,10 @@ func (m *Machine) nextState(p *partition) (next zkmeta.PartitionState, write boo
 		m.keepLed(p, &next)
 		write = slices.ContainsFunc(p.replicas, func(id int32) bool { return m.hasRestarted(p, id) })
 	}
-	return next, write || next.Leader != p.state.Leader || !slices.Equal(next.ISR, p.state.ISR) ||
-		len(p.lost) > 0 || p.newEpoch || p.repair
+	if next.Leader != zkmeta.NoLeader {
+		next.Losses, next.Ahead, write = p.nextLosses(next), nil, write || len(p.lost) > 0
+	}
+	return next, write || next.Leader != p.state.Leader || !slices.Equal(next.ISR, p.state.ISR) || p.newEpoch || p.repair
 }
 
 // keepLed decides for a partition that has a leader.
@@ -64,46 +66,19 @@ func (m *Machine) keepLed(p *partition, next *zkmeta.PartitionState) {
 	}
 	if len(steady) == 0 {
 		// All of the ISR hold every committed record, so all stay in it: any of them may come back first.
-		next.Leader, next.ISR = zkmeta.NoLeader, p.isr().without(p.lost...)
+		// That holds for one without its log too, whose disk may only be unmounted.
+		next.Leader = zkmeta.NoLeader
 		return
 	}
 	next.ISR = p.isr().where(steady.has)
-	if !steady.has(next.Leader) || p.preferred && steady[0] == p.replicas[0] {
-		next.Leader = steady[0]
+	if fit := p.preferSound(steady); !fit.has(next.Leader) || p.preferred && fit[0] == p.replicas[0] {
+		next.Leader = fit[0]
 	}
 }
 
-// revive decides for a partition that has no leader. Nobody is elected before it has shown
-// that it still has its log, and of those that may lead, the longest log wins.
-func (m *Machine) revive(p *partition, next *zkmeta.PartitionState) {
-	next.ISR = p.isr().without(p.lost...)
-	reported := func(id int32) bool { _, has := p.logEnds[id]; return has }
-	usable := p.replicas.where(func(id int32) bool { return m.usable(p, id) })
-	candidates := usable.where(p.isr().has)
-	clean := len(candidates) > 0
-	switch {
-	case len(p.lost) > 0:
-		return
-	case clean:
-	case p.unclean:
-		candidates = usable
-	case len(p.state.ISR) == 0 && len(usable) == len(p.replicas):
-		// The last of the ISR lost its log. With every replica present, the longest log is all
-		// that is left anywhere, so electing it loses nothing more.
-		candidates = usable
-	case p.topic.uncleanAllowed:
-		candidates = usable.without(p.blank...)
+func (p *partition) preferSound(ids brokerSet) brokerSet {
+	if sound := ids.without(p.damaged...); len(sound) > 0 {
+		return sound
 	}
-	if len(candidates) == 0 || !candidates.all(reported) {
-		return
-	}
-	next.Leader = slices.MaxFunc(candidates, func(a, b int32) int { return p.logEnds[a].compare(p.logEnds[b]) })
-	// A state that was written anew by hand may be behind the logs.
-	next.LeaderEpoch = max(next.LeaderEpoch, p.logEnds[next.Leader].epoch+1)
-	if clean {
-		// One that is behind may have lost records in a power cut. It can earn its place again.
-		next.ISR = candidates.where(func(id int32) bool { return p.logEnds[id] == p.logEnds[next.Leader] })
-	} else {
-		next.ISR, next.UncleanEpoch = []int32{next.Leader}, next.LeaderEpoch
-	}
+	return ids
 }

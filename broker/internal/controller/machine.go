@@ -105,7 +105,8 @@ func (m *Machine) brokerDied(id int32) {
 	delete(m.brokers, id)
 	m.eachReplicaOn(id, func(p *partition) {
 		// Its next run may have another disk, so nothing that was known of this one holds.
-		p.mayCreate, p.failed = p.mayCreate.without(id), p.failed.without(id)
+		p.mayCreate, p.failed, p.damaged = p.mayCreate.without(id), p.failed.without(id), p.damaged.without(id)
+		p.lost, p.elsewhere = p.lost.without(id), p.elsewhere.without(id)
 		delete(p.logEnds, id)
 		m.review(p)
 		m.announce(p)

@@ -96,7 +96,7 @@ func TestOnlyTheISRLeadsUnlessUncleanElectionIsAllowed(t *testing.T) {
 	w.expect(t0, "leader -1, isr [1], replicas [1 2 3]")
 	expect(t, "offline", w.machine.Stats().Offline, 1)
 
-	w.tell(func() { w.machine.SetUnclean("t", true) })
+	w.tell(func() { w.machine.SetRules("t", true, 0) })
 	w.expect(t0, "leader 3, isr [3], replicas [1 2 3]") // It has the longer log.
 	w.start(1)
 	expect(t, "the unclean epoch that the old leader hears of", w.brokers[1].roles[t0].UncleanEpoch, w.states[t0].LeaderEpoch-1)
@@ -107,7 +107,7 @@ func TestAnyOfAnISRThatDiedTogetherMayLead(t *testing.T) {
 	w := withTopic(t)
 	w.kill(1, 2, 3)
 	w.startEmpty(1)
-	w.expect(t0, "leader -1, isr [2 3], replicas [1 2 3]")
+	w.expect(t0, "leader -1, isr [1 2 3], replicas [1 2 3]")
 	w.start(3)
 	w.expect(t0, "leader 3, isr [3], replicas [1 2 3]")
 	expect(t, "unclean epoch", w.states[t0].UncleanEpoch, 0)
@@ -117,17 +117,17 @@ func TestTheLastOfTheISRDoesNotLeadFromAnEmptyDisk(t *testing.T) {
 	for name, unclean := range map[string]bool{"clean": false, "unclean": true} {
 		t.Run(name, func(t *testing.T) {
 			w := withTopic(t)
-			w.machine.SetUnclean("t", unclean)
+			w.machine.SetRules("t", unclean, 0)
 			w.kill(2)
 			w.produce(t0)
 			w.kill(3)
 			w.leaders[t0] = nil
 			w.startEmpty(1)
-			w.expect(t0, "leader -1, isr [], replicas [1 2 3]")
+			w.expect(t0, "leader -1, isr [1], replicas [1 2 3]")
 			if !unclean {
 				w.start(2)
 				w.elect()
-				w.expect(t0, "leader -1, isr [], replicas [1 2 3]") // Broker 3 may have more.
+				w.expect(t0, "leader -1, isr [1], replicas [1 2 3]") // Broker 3 may have more.
 			}
 			w.start(3)
 			w.expect(t0, "leader 3, isr [3], replicas [1 2 3]")

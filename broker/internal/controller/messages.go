@@ -150,7 +150,7 @@ func (m *Machine) nextRoles(b *broker, header control.Header) control.Message {
 	message := control.LeaderAndISR{Header: header, Full: b.owesAllRoles && !b.leaving && m.knowsEverything()}
 	for _, p := range sortedPartitions(b.roles) {
 		described := m.describe(p)
-		described.IsNew = p.mayCreate.has(b.ID)
+		described.IsNew, described.GiveUpDamage = p.mayCreate.has(b.ID), p.giveUpDamage && p.state.Leader == b.ID
 		message.Partitions = append(message.Partitions, described)
 	}
 	for _, live := range m.registrations() {

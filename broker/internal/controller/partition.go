@@ -33,10 +33,15 @@ type partition struct {
 	// mayCreate are allowed to start an empty log: the partition is new to them, or they have
 	// been taken out of the ISR for having lost it.
 	mayCreate brokerSet
-	// blank lost their log in this term, and have not been in sync since.
-	blank brokerSet
-	// failed are live, but on a failed disk.
-	failed brokerSet
+	// lost are live, and lack the log that ZooKeeper counts on, or the end of it. They take no role
+	// until the partition has a leader. elsewhere are those of them that may have it on another disk.
+	lost, elsewhere brokerSet
+	// failed are live, but on a failed disk. damaged cannot read part of their log.
+	failed, damaged brokerSet
+	// giveUpDamage is the operator's request, until the leader has heard it.
+	giveUpDamage bool
+	// awaitsDisks is set once the operator has been told so, until the next write.
+	awaitsDisks bool
 	// logEnds are what replicas reported at the present leader epoch, which has no leader.
 	logEnds map[int32]logEnd
 }
@@ -46,8 +51,6 @@ type demands struct {
 	// restarted have registered anew, and may have lost the end of their log. They must leave the
 	// ISR, and the epoch must move on in case the leader is just now adding them.
 	restarted brokerSet
-	// lost have no log at all.
-	lost brokerSet
 	// newEpoch is for a change that the leader must hear of, though leader and ISR stay.
 	newEpoch bool
 	// repair means that the znode was spoiled or removed.
@@ -83,7 +86,6 @@ func (m *Machine) SetState(tp kafka.TopicPartition, state zkmeta.PartitionState)
 		m.instruct(p)
 	}
 	p.state, p.unreadable, p.repair = state, false, false
-	p.blank = p.blank.without(state.ISR...)
 	m.announce(p)
 	m.review(p)
 }
@@ -126,11 +128,12 @@ func (m *Machine) applyState(p *partition, state zkmeta.PartitionState) {
 		}
 	}
 	if p.planned == p.revision {
-		p.mayCreate, p.blank = p.mayCreate.with(p.lost...), p.blank.with(p.lost...)
+		if state.Leader != zkmeta.NoLeader {
+			p.mayCreate, p.lost, p.elsewhere = p.mayCreate.with(p.lost...), nil, nil
+		}
 		p.demands = demands{unclean: p.unclean && state.Leader == zkmeta.NoLeader}
 	}
-	p.state, p.logEnds, p.repair = state, nil, false
-	p.blank = p.blank.without(state.ISR...)
+	p.state, p.logEnds, p.repair, p.awaitsDisks = state, nil, false, false
 	m.instruct(p)
 	m.announce(p)
 	m.review(p)
@@ -138,9 +141,7 @@ func (m *Machine) applyState(p *partition, state zkmeta.PartitionState) {
 
 func (m *Machine) noteElection(p *partition, state zkmeta.PartitionState) {
 	switch {
-	case !p.written() || state.Leader == p.state.Leader && len(state.ISR) > 0:
-	case len(state.ISR) == 0:
-		m.Log.Warnf("%s is offline: the last of its ISR has lost its log. The longest log will lead once all of %v are up", p, p.replicas)
+	case !p.written() || state.Leader == p.state.Leader:
 	case state.Leader == zkmeta.NoLeader:
 		m.Log.Debugf("%s is offline until one of %v is ready", p, state.ISR)
 	case state.UncleanEpoch == state.LeaderEpoch:

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gregor/gregor/internal/cluster/roles"
@@ -261,7 +262,7 @@ func malformedNames(err error) set[string] {
 	return names
 }
 
-// readConfigs finds out which topics allow unclean election. A malformed setting does not.
+// readConfigs reads the settings that elections go by. A malformed one allows no unclean election.
 func (t *term) readConfigs(ctx context.Context, topics []string) error {
 	if len(topics) == 0 {
 		return nil
@@ -278,7 +279,8 @@ func (t *term) readConfigs(ctx context.Context, topics []string) error {
 	byDefault := allowsUnclean(configs[layers[1]], allowsUnclean(configs[layers[0]], t.UncleanByDefault))
 	for _, name := range topics {
 		config, wellFormed := configs[zkmeta.TopicEntity(name)]
-		t.machine.SetUnclean(name, wellFormed && allowsUnclean(config, byDefault))
+		minISR := minISRIn(config, minISRIn(configs[layers[1]], minISRIn(configs[layers[0]], t.MinISRByDefault)))
+		t.machine.SetRules(name, wellFormed && allowsUnclean(config, byDefault), minISR)
 	}
 	return nil
 }
@@ -286,6 +288,13 @@ func (t *term) readConfigs(ctx context.Context, topics []string) error {
 func allowsUnclean(config map[string]string, otherwise bool) bool {
 	if value, given := config["unclean.leader.election.enable"]; given {
 		return strings.EqualFold(strings.TrimSpace(value), "true")
+	}
+	return otherwise
+}
+
+func minISRIn(config map[string]string, otherwise int32) int32 {
+	if value, err := strconv.ParseInt(strings.TrimSpace(config["min.insync.replicas"]), 10, 32); err == nil {
+		return int32(value)
 	}
 	return otherwise
 }

@@ -80,7 +80,9 @@ func (m *Machine) applyAssignment(p *partition, a assignment) {
 	if p.wanted != nil && p.wanted.equal(a) {
 		p.wanted = nil
 	}
-	p.mayCreate = p.mayCreate.with(added...).without(dropped...)
+	// A new replica first says that it has no log. The state then notes if an older one may be on another disk.
+	p.mayCreate = p.mayCreate.without(dropped...)
+	p.lost, p.elsewhere = p.lost.without(dropped...), p.elsewhere.without(dropped...)
 	p.retired = p.retired.with(dropped...).without(added...)
 	p.failed = p.failed.without(dropped...)
 	p.newEpoch = true

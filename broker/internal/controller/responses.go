@@ -36,30 +36,34 @@ func (m *Machine) Answered(id int32, message control.Message, results []control.
 }
 
 func (m *Machine) roleAnswered(p *partition, id int32, told control.Partition, result control.Result) {
-	failed := result.Err != nil
+	lost := errors.Is(result.Err, kerr.LogDirNotFound) && !told.IsNew
+	failed := result.Err != nil && !lost
 	switch {
-	case result.Err == nil:
-		p.mayCreate = p.mayCreate.without(id)
-		if p.state.Leader == zkmeta.NoLeader && told.State.LeaderEpoch == p.state.LeaderEpoch {
-			if p.logEnds == nil {
-				p.logEnds = map[int32]logEnd{}
-			}
-			p.logEnds[id] = logEnd{result.LastEpoch, result.EndOffset}
-			m.review(p)
-		}
-	case errors.Is(result.Err, kerr.LogDirNotFound) && !told.IsNew:
-		if p.isr().has(id) {
-			m.Log.Warnf("Broker %d has lost its log of %s, and leaves the ISR", id, p)
-		}
-		failed, p.lost = false, p.lost.with(id)
-		m.review(p)
-	case !p.failed.has(id):
+	case failed && !p.failed.has(id):
 		m.Log.Warnf("Broker %d cannot serve %s: %v", id, p, result.Err)
-	}
-	if failed != p.failed.has(id) {
-		if p.failed = p.failed.without(id); failed {
-			p.failed = p.failed.with(id)
+	case failed:
+	case lost && p.mayCreate.has(id): // The answer is to an earlier message.
+		return
+	case lost:
+		if p.isr().has(id) && !p.lost.has(id) {
+			m.Log.Warnf("Broker %d has lost its log of %s, or the end of it", id, p)
 		}
+		p.lost = p.lost.with(id)
+		p.elsewhere = p.elsewhere.set(id, p.topic.czxid < result.ElsewhereBefore)
+		m.review(p)
+	default:
+		p.mayCreate = p.mayCreate.without(id)
+		p.giveUpDamage = p.giveUpDamage && !told.GiveUpDamage
+	}
+	if !failed && p.state.Leader == zkmeta.NoLeader && told.State.LeaderEpoch == p.state.LeaderEpoch {
+		if p.logEnds == nil {
+			p.logEnds = map[int32]logEnd{}
+		}
+		p.logEnds[id] = logEnd{result.LastEpoch, result.EndOffset}
+		m.review(p)
+	}
+	if failed != p.failed.has(id) || result.Damaged != p.damaged.has(id) {
+		p.failed, p.damaged = p.failed.set(id, failed), p.damaged.set(id, result.Damaged)
 		m.review(p)
 		m.announce(p)
 	}

@@ -58,3 +58,11 @@ func sorted[T cmp.Ordered](s set[T]) []T { return slices.Sorted(maps.Keys(s)) }
 func sortedPartitions(s set[*partition]) []*partition {
 	return slices.SortedFunc(maps.Keys(s), func(a, b *partition) int { return a.Compare(b.TopicPartition) })
 }
+
+// set is with or without.
+func (s brokerSet) set(id int32, member bool) brokerSet {
+	if member {
+		return s.with(id)
+	}
+	return s.without(id)
+}

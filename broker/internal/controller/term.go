@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
@@ -31,6 +32,8 @@ type term struct {
 	senders map[int32]*sender
 	sending sync.WaitGroup
 	answers chan answer
+	// unfinished asks for another pass.
+	unfinished chan struct{}
 
 	requests chan *pendingRequest
 	waiting  []*pendingRequest
@@ -54,7 +57,7 @@ func newTerm(options Options, conn *zkmeta.Conn, zk *roles.Term) *term {
 			Listener: options.Listener, NewID: kafka.NewID, Log: options.Log,
 		}),
 		watch:   newWatchers(conn),
-		senders: map[int32]*sender{}, answers: make(chan answer),
+		senders: map[int32]*sender{}, answers: make(chan answer), unfinished: make(chan struct{}, 1),
 		requests: make(chan *pendingRequest), ended: make(chan struct{}),
 	}
 	t.publishStats()
@@ -96,6 +99,7 @@ func (t *term) loop(ctx context.Context) error {
 		case <-t.watch.topics.Changed():
 		case <-t.watch.configs.Changed():
 		case <-t.watch.brokers.Changed():
+		case <-t.unfinished:
 		case a := <-t.answers:
 			t.machine.Answered(a.broker, a.message, a.results)
 		case pending := <-t.requests:
@@ -122,6 +126,10 @@ func (t *term) pass(ctx context.Context) error {
 	for writes := t.machine.Writes(); !writes.Empty(); writes = t.machine.Writes() {
 		if err := t.write(ctx, writes); err != nil {
 			return err
+		}
+		if len(writes.DeletedTopics)+len(writes.DeleteTopics) > 0 { // There may be thousands more, and news comes first.
+			wait.Wake(t.unfinished)
+			break
 		}
 	}
 	t.dispatch(ctx)

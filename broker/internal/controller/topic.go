@@ -15,7 +15,9 @@ type topic struct {
 	savedID kafka.ID
 
 	partitions     []*partition
+	czxid          int64
 	uncleanAllowed bool
+	minISR         int32 // the setting, or 0
 	deleting       bool
 }
 
@@ -39,7 +41,7 @@ func (m *Machine) SetTopic(stored zkmeta.Topic, savedID kafka.ID) {
 		t = &topic{name: stored.Name, id: id}
 		m.topics[t.name] = t
 	}
-	t.stored, t.savedID = stored, savedID
+	t.stored, t.savedID, t.czxid = stored, savedID, stored.Czxid
 	delete(m.unreadable, t.name)
 	m.unsettledTopics.add(t)
 	if t.deleting {
@@ -103,10 +105,10 @@ func (m *Machine) withdraw(t *topic) {
 	}
 }
 
-// SetUnclean says whether a replica outside the ISR may lead a topic's partitions.
-func (m *Machine) SetUnclean(name string, allowed bool) {
-	if t := m.topics[name]; t != nil && !t.deleting && t.uncleanAllowed != allowed {
-		t.uncleanAllowed = allowed
+// SetRules gives a topic's unclean.leader.election.enable, and its min.insync.replicas or 0.
+func (m *Machine) SetRules(name string, uncleanAllowed bool, minISR int32) {
+	if t := m.topics[name]; t != nil && !t.deleting && (t.uncleanAllowed != uncleanAllowed || t.minISR != minISR) {
+		t.uncleanAllowed, t.minISR = uncleanAllowed, minISR
 		for _, p := range t.partitions {
 			m.review(p)
 		}
@@ -116,7 +118,7 @@ func (m *Machine) SetUnclean(name string, allowed bool) {
 // nextTopic works out what a topic's znode should hold. The controller alone changes the
 // replicas of a partition that exists, so what a tool has overwritten is put back.
 func (m *Machine) nextTopic(t *topic) (next zkmeta.Topic, write bool) {
-	next = zkmeta.Topic{Name: t.name, ID: t.id, Version: t.stored.Version, Adding: map[int32][]int32{}, Removing: map[int32][]int32{}}
+	next = zkmeta.Topic{Name: t.name, ID: t.id, Version: t.stored.Version, GrowsUntil: t.stored.GrowsUntil, Adding: map[int32][]int32{}, Removing: map[int32][]int32{}}
 	write = t.stored.ID != t.id || len(t.stored.Replicas) != len(t.partitions)
 	for _, p := range t.partitions {
 		a := m.nextAssignment(p)

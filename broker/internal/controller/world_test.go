@@ -119,7 +119,7 @@ func (w *world) live() (live []zkmeta.Broker) {
 
 func (w *world) readTopic(name string) {
 	w.machine.SetTopic(w.topics[name], w.savedIDs[name])
-	w.machine.SetUnclean(name, w.unclean)
+	w.machine.SetRules(name, w.unclean, 0)
 }
 
 func (w *world) readRequests() {

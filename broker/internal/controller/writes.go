@@ -79,7 +79,7 @@ func (m *Machine) planStates(writes *Writes) {
 		if !write || p.unreadable || !p.written() && t.savedID != t.id {
 			delete(m.unsettled, p)
 			if !p.unreadable {
-				p.demands = demands{unclean: p.unclean && p.state.Leader == zkmeta.NoLeader && m.hasUsableReplica(p)}
+				p.demands = demands{unclean: p.unclean && p.state.Leader == zkmeta.NoLeader && m.hasPresentReplica(p)}
 			}
 			continue
 		}

@@ -30,18 +30,21 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // journal is the offsets topic, as its leader sees it.
 type journal interface {
 	// partitions returns their number, or 0 if the topic is not known yet.
 	partitions() int32
+	// topicID returns the id that a topic has now, or zero if there is no such topic.
+	topicID(name string) kafka.ID
 	// append writes one batch, unless this broker is not the leader in that epoch.
 	append(partition, leaderEpoch int32, entries []offsetlog.Entry) (appended, error)
 	// awaitCommitted waits until the high watermark has reached end.
 	awaitCommitted(ctx context.Context, partition, leaderEpoch int32, end int64) error
 	// replay visits every record up to the end of the log. Its bytes are valid during the call only.
-	replay(ctx context.Context, partition int32, visit func(offset int64, key, value []byte)) error
+	replay(ctx context.Context, partition int32, visit func(*record.Record)) error
 }
 
 // appended is a batch in the leader's log. The zero value stands for nothing written.

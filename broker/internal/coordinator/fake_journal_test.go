@@ -6,7 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // fakeJournal is an offsets topic of one partition, whose followers a test can hold back.
@@ -90,14 +92,16 @@ func (j *fakeJournal) awaitCommitted(ctx context.Context, _, leaderEpoch int32, 
 	}
 }
 
-func (j *fakeJournal) replay(_ context.Context, _ int32, visit func(offset int64, key, value []byte)) error {
+func (j *fakeJournal) replay(_ context.Context, _ int32, visit func(*record.Record)) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.replayErr != nil {
 		return j.replayErr
 	}
-	for offset, record := range j.records {
-		visit(int64(offset), record[0], record[1])
+	for offset, stored := range j.records {
+		visit(&record.Record{Offset: int64(offset), Key: stored[0], Value: stored[1]})
 	}
 	return nil
 }
+
+func (j *fakeJournal) topicID(string) kafka.ID { return kafka.ID{} }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
@@ -37,6 +38,13 @@ type replicatedJournal struct {
 
 func (j replicatedJournal) partitions() int32 { return countPartitions(j.metadata.View()) }
 
+func (j replicatedJournal) topicID(name string) kafka.ID {
+	if topic, known := j.metadata.View().Topic(name); known {
+		return topic.ID
+	}
+	return kafka.ID{}
+}
+
 // maxBatchBytes stops a small request, whose long group name is repeated in every record, from
 // taking much memory before the log refuses it.
 const maxBatchBytes = 16 << 20
@@ -49,7 +57,11 @@ func (j replicatedJournal) append(partition, leaderEpoch int32, entries []offset
 		if err != nil {
 			return appended{}, err
 		}
-		if builder.Add(now, key, value, nil); builder.Size() > maxBatchBytes {
+		var headers []record.Header
+		if entry.Offset != nil && !entry.Offset.TopicID.IsZero() {
+			headers = []record.Header{{Key: []byte(offsetlog.TopicIDHeader), Value: entry.Offset.TopicID[:]}}
+		}
+		if builder.Add(now, key, value, headers); builder.Size() > maxBatchBytes {
 			return appended{}, kerr.MessageTooLarge
 		}
 	}
@@ -73,7 +85,7 @@ func (j replicatedJournal) awaitCommitted(ctx context.Context, partition, leader
 	return err
 }
 
-func (j replicatedJournal) replay(ctx context.Context, partition int32, visit func(offset int64, key, value []byte)) error {
+func (j replicatedJournal) replay(ctx context.Context, partition int32, visit func(*record.Record)) error {
 	leading, err := j.replicas.Leading(offsetsPartition(partition), replica.AnyEpoch)
 	if err != nil {
 		return err
@@ -89,7 +101,7 @@ func (j replicatedJournal) replay(ctx context.Context, partition int32, visit fu
 			if err != nil {
 				return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
 			}
-			visit(r.Offset, r.Key, r.Value)
+			visit(r)
 		}
 	}
 	return nil

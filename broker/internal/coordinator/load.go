@@ -9,12 +9,13 @@ import (
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // loadUntilDone reads the partition's log, again and again if it must. It returns false if the
 // leadership ended first.
 func (s *shard) loadUntilDone() bool {
-	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 30 * time.Second}
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 5 * time.Second}
 	for try := 1; ; try++ {
 		err := s.load()
 		if err == nil {
@@ -64,13 +65,18 @@ func (s *shard) load() error {
 	return nil
 }
 
-func (l *loader) read(offset int64, key, value []byte) {
-	entry, err := offsetlog.Decode(key, value)
+func (l *loader) read(r *record.Record) {
+	entry, err := offsetlog.Decode(r.Key, r.Value)
 	if err != nil {
 		if l.skipped++; l.firstSkip == nil {
 			l.firstSkip = err
 		}
 		return
+	}
+	for _, header := range r.Headers {
+		if entry.Offset != nil && string(header.Key) == offsetlog.TopicIDHeader {
+			copy(entry.Offset.TopicID[:], header.Value)
+		}
 	}
 	id := entry.Key.Group
 	g := l.groups[id]
@@ -82,7 +88,7 @@ func (l *loader) read(offset int64, key, value []byte) {
 		l.generations[id] = entry.Group
 	} else {
 		g.apply(entry)
-		g.offsetsEnd = offset + 1
+		g.offsetsEnd = r.Offset + 1
 	}
 	if len(g.offsets) == 0 && l.generations[id] == nil {
 		delete(l.groups, id)

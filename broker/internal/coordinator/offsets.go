@@ -24,7 +24,9 @@ func (c *Coordinator) CheckMetadata(metadata string) error {
 func (c *Coordinator) Commit(ctx context.Context, groupID string, caller Caller, offsets map[kafka.TopicPartition]offsetlog.Offset) error {
 	entries := make([]offsetlog.Entry, 0, len(offsets))
 	for _, partition := range kafka.Sorted(offsets) {
-		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, new(offsets[partition])))
+		offset := offsets[partition]
+		offset.TopicID = c.journal.topicID(partition.Topic)
+		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, &offset))
 	}
 	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, now time.Time) (appended, error) {
 		if err := g.allowCommit(now, caller); err != nil || len(entries) == 0 {
@@ -62,7 +64,13 @@ func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []
 	if err != nil {
 		return nil, err
 	}
+	maps.DeleteFunc(offsets, c.outlivedItsTopic)
 	return offsets, nil
+}
+
+// outlivedItsTopic finds an offset that no coordinator was up to remove when its topic was deleted.
+func (c *Coordinator) outlivedItsTopic(partition kafka.TopicPartition, offset offsetlog.Offset) bool {
+	return !offset.TopicID.IsZero() && offset.TopicID != c.journal.topicID(partition.Topic)
 }
 
 // Delete removes an empty group and its offsets.
@@ -122,7 +130,9 @@ func (c *Coordinator) Committed() map[string]map[kafka.TopicPartition]int64 {
 		for id, g := range s.groups {
 			groups[id] = make(map[kafka.TopicPartition]int64, len(g.offsets))
 			for partition, offset := range g.offsets {
-				groups[id][partition] = offset.Offset
+				if !c.outlivedItsTopic(partition, offset) {
+					groups[id][partition] = offset.Offset
+				}
 			}
 		}
 		s.mu.Unlock()

@@ -69,6 +69,7 @@ func (c collector) collectReplication(out sink) {
 	out.one("under_replicated_partitions", "Led partitions with a replica outside the ISR.", float64(stats.UnderReplicated))
 	out.one("under_min_isr_partitions", "Led partitions that refuse acks=all.", float64(stats.UnderMinISR))
 	out.one("failed_replicas", "Replicas whose disk has failed, or that cannot follow their leader.", float64(stats.Failed))
+	out.one("damaged_replicas", "Replicas with damage that is not mended yet.", float64(stats.Damaged))
 	out.one("fetch_sessions", "Incremental fetch sessions.", float64(stats.FetchSessions))
 	out.one("isr_shrinks_total", "Times that this broker shrank an ISR.", float64(stats.ISRShrinks))
 	out.one("isr_expands_total", "Times that this broker expanded an ISR.", float64(stats.ISRExpands))
@@ -85,6 +86,11 @@ func collectController(out sink, stats controller.Stats) {
 }
 
 func (c collector) collectLogs(out sink) {
+	health := c.Logs.Health()
+	out.one("log_checked_bytes_total", "Bytes that the background check has read.", float64(health.BytesChecked))
+	out.one("log_damage_found_total", "Stretches of damage found in segments.", float64(health.DamageFound))
+	out.one("log_damage_mended_total", "Those of them that were mended.", float64(health.DamageMended))
+	out.one("log_set_aside_total", "Times that records were set aside, for the operator to salvage or discard.", float64(health.SetAsides))
 	failed := out.family("log_dir_failed", "1 while a log directory refuses writes.", "dir")
 	for _, dir := range c.Logs.Dirs() {
 		failed(truth(dir.Failure != nil), dir.Path)

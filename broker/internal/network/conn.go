@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -104,15 +103,15 @@ func (c *Conn) budget() *budget {
 }
 
 func (c *Conn) run() {
-	defer func() {
-		// A bug that one request meets must not take the broker's other clients with it.
-		if bug := recover(); bug != nil {
-			c.server.log.Errorf("bug while serving %s: %v\n%s", c.socket.RemoteAddr(), bug, debug.Stack())
-		}
-		c.close(nil)
-		c.in.discard()
-		c.abandonReplies()
-	}()
+	c.serve()
+	c.close(nil)
+	c.in.discard()
+	c.abandonReplies()
+}
+
+// serve recovers from no panic. One under a lock would leave a broker that is registered and does
+// nothing, where the end of the process lets another take over.
+func (c *Conn) serve() {
 	if encrypted, ok := c.stream.(*tls.Conn); ok {
 		if err := encrypted.Handshake(); err != nil {
 			c.close(fmt.Errorf("TLS handshake: %w", err))

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -130,13 +131,21 @@ func TestARefusalFollowsThePromisedReplies(t *testing.T) {
 	}
 }
 
-func TestABugClosesOnlyItsConnection(t *testing.T) {
-	r := newRig(t, DefaultLimits()).onLoopback()
-	r.custom = func(c *Conn) error { c.NewReply(); panic("bug") }
-	unlucky, other := r.connect(), r.connect()
-	unlucky.send(framed([]byte("x")))
-	unlucky.expectHangUp()
-	other.exchange([]byte("e"))
+func TestABugEndsTheProcess(t *testing.T) {
+	const isChild = "GREGOR_TEST_PANIC"
+	if os.Getenv(isChild) != "" {
+		r := newRig(t, DefaultLimits()).onLoopback()
+		r.custom = func(c *Conn) error { c.NewReply(); panic("a bug under a lock") }
+		unlucky := r.connect()
+		unlucky.send(framed([]byte("x")))
+		unlucky.expectHangUp()
+		return
+	}
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), isChild+"=1")
+	output, err := child.CombinedOutput()
+	testenv.WantError(t, err, "exit status 2")
+	testenv.WantPhrases(t, string(output), "panic: a bug under a lock")
 }
 
 // fileSource is part of a file, and counts its releases.

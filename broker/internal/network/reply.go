@@ -65,6 +65,17 @@ func (c *Conn) Reserve(bytes int) error {
 	return err
 }
 
+// TryReserve is Reserve for memory that the reply can do without. It never waits.
+func (c *Conn) TryReserve(bytes int) bool {
+	if bytes <= freeSize {
+		return true
+	}
+	replies := &c.budget().replies
+	c.out.charge.release()
+	c.out.charge.since.set(c.server.now())
+	return c.out.charge.try(replies, int(min(int64(bytes), replies.limit)))
+}
+
 // Grow makes room for so many more bytes, from pooled memory.
 func (r *Reply) Grow(bytes int) {
 	if cap(r.Bytes)-len(r.Bytes) >= bytes {

@@ -38,12 +38,16 @@ type trio struct {
 }
 
 func startTrio(t *testing.T, topicConfig map[string]string) *trio {
+	return startTrioNeeding(t, "1", topicConfig)
+}
+
+func startTrioNeeding(t *testing.T, minISR string, topicConfig map[string]string) *trio {
 	t.Parallel()
 	// No test outlasts these times, so none passes if failover waits for one of them.
 	const hour = "3600000"
 	c := &trio{t: t, Cluster: testcluster.Start(t, 3, map[string]string{
 		"replica.fetch.wait.max.ms": hour, "replica.fetch.backoff.ms": hour, "replica.lag.time.max.ms": hour,
-		"auto.leader.rebalance.enable": "false",
+		"auto.leader.rebalance.enable": "false", "min.insync.replicas": minISR,
 	})}
 	c.CreateTopic(ledger.Topic, 1, 3, topicConfig)
 	c.leader = c.Leader(ledger.Topic, 0)
@@ -116,7 +120,7 @@ func TestNewPartitionDoesNotWaitBehindAHeldFetch(t *testing.T) {
 }
 
 func TestBrokerBackWithAnEmptyDiskDoesNotLeadEvenAsLastOfTheISR(t *testing.T) {
-	c := startTrio(t, nil)
+	c := startTrioNeeding(t, "2", nil)
 	c.produce("a", "b")
 	c.leaveOnly(c.leader)
 	c.awaitISR(c.leader)
@@ -124,10 +128,10 @@ func TestBrokerBackWithAnEmptyDiskDoesNotLeadEvenAsLastOfTheISR(t *testing.T) {
 	testenv.Must(t, os.RemoveAll(c.LogDir(c.leader)))
 
 	c.Restart(c.leader)
-	if state := c.awaitISR(); state.Leader != zkmeta.NoLeader {
+	c.Restart(c.second)
+	if state := c.awaitISR(c.leader); state.Leader != zkmeta.NoLeader {
 		t.Fatalf("the state is %+v", state)
 	}
-	c.Restart(c.second)
 	c.Restart(c.third)
 	if state := c.awaitISR(1, 2, 3); state.Leader == c.leader {
 		t.Fatalf("the emptied broker leads: %+v", state)

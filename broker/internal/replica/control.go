@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
@@ -16,65 +18,72 @@ import (
 
 // LeaderAndISR takes the roles that the controller gives.
 func (m *Manager) LeaderAndISR(request *kmsg.LeaderAndISRRequest) *kmsg.LeaderAndISRResponse {
-	order := control.DecodeLeaderAndISR(request)
+	message := control.DecodeLeaderAndISR(request)
 	m.control.Lock()
 	defer m.control.Unlock()
-	if err := m.obey(order.Header); err != nil {
-		return order.Response(nil, err)
+	if err := m.checkController(message.Header); err != nil {
+		return message.Response(nil, err)
 	}
+	m.brokers.Store(&message.Brokers)
 	configOf, failures := m.topicConfigs(), m.diskFailures()
-	results := make([]control.Result, len(order.Partitions))
-	for i, assigned := range order.Partitions {
+	results := make([]control.Result, len(message.Partitions))
+	for i, assigned := range message.Partitions {
 		results[i] = m.assign(assigned, configOf, failures)
 	}
 	m.followerSessions.rouse()
-	if order.Full {
-		m.setAsideAllBut(order.Partitions)
+	if message.Full {
+		m.setAsideAllBut(message.Partitions)
 	}
-	m.fetchers.locate(order.Brokers)
+	m.fetchers.locate(message.Brokers)
 	m.fetchers.commit()
-	return order.Response(results, nil)
+	return message.Response(results, nil)
 }
 
 // StopReplica gives up roles, and deletes logs where it is told to.
 func (m *Manager) StopReplica(request *kmsg.StopReplicaRequest) *kmsg.StopReplicaResponse {
-	order := control.DecodeStopReplica(request)
+	message := control.DecodeStopReplica(request)
 	m.control.Lock()
 	defer m.control.Unlock()
-	if err := m.obey(order.Header); err != nil {
-		return order.Response(nil, err)
+	if err := m.checkController(message.Header); err != nil {
+		return message.Response(nil, err)
 	}
-	results := make([]control.Result, len(order.Partitions))
-	for i, stop := range order.Partitions {
+	results := make([]control.Result, len(message.Partitions))
+	for i, stop := range message.Partitions {
 		results[i] = control.Result{TopicPartition: stop.TopicPartition, Err: m.stopReplica(stop)}
 	}
 	m.fetchers.commit()
-	return order.Response(results, nil)
+	return message.Response(results, nil)
 }
 
-func (m *Manager) obey(from control.Header) error {
+func (m *Manager) checkController(from control.Header) error {
 	switch {
 	case m.ctx.Err() != nil:
 		return fmt.Errorf("the broker is stopping: %w", kerr.BrokerNotAvailable)
-	case from.Precedes(m.obeyed):
-		m.parts.Log.Warnf("Ignored a late order from broker %d in controller epoch %d; the epoch is now %d", from.ControllerID, from.ControllerEpoch, m.obeyed.ControllerEpoch)
+	case from.Precedes(m.latest):
+		m.parts.Log.Warnf("Ignored a late request from broker %d in controller epoch %d; the epoch is now %d", from.ControllerID, from.ControllerEpoch, m.latest.ControllerEpoch)
 		return kerr.StaleControllerEpoch
 	}
-	m.obeyed = from
+	m.latest = from
 	return nil
 }
 
 func (m *Manager) assign(assigned control.Partition, configOf func(string) topicconfig.Config, failures map[string]error) control.Result {
 	result := control.Result{TopicPartition: assigned.TopicPartition, LastEpoch: role.NoEpoch}
 	p, err := m.open(assigned, configOf, failures)
-	if err != nil {
+	if errors.Is(err, kerr.LogDirNotFound) {
+		return m.describeLoss(assigned, err)
+	} else if err != nil {
 		result.Err = err
 		return result
+	}
+	if result.Damaged = p.log.Damaged(); result.Damaged {
+		defer wait.Wake(m.mender)
 	}
 	m.changeRole(p, func() (newTerm bool) {
 		newTerm, result.Err = p.role.Assign(assigned.State, assigned.Replicas, time.Now())
 		if result.Err == nil {
-			p.replicationFactor = len(assigned.Replicas) - len(assigned.Adding)
+			p.replicas, p.replicationFactor = assigned.Replicas, len(assigned.Replicas)-len(assigned.Adding)
+			p.giveUpDamage = result.Damaged && (p.giveUpDamage || assigned.GiveUpDamage)
 		}
 		result.LastEpoch, result.EndOffset = p.role.LastEpoch(), p.log.EndOffset()
 		return newTerm
@@ -116,7 +125,7 @@ func (m *Manager) changeRole(p *partition, change func() (newTerm bool)) (newTer
 
 func (m *Manager) stopReplica(stop control.Stop) error {
 	if log, exists := m.parts.Logs.Log(stop.TopicPartition); exists && differ(log.TopicID(), stop.TopicID) {
-		return nil // The order is about an earlier topic of this name.
+		return nil // The request is about an earlier topic of this name.
 	}
 	if p := m.partitions[stop.TopicPartition]; p != nil {
 		if !m.changeRole(p, func() bool { return p.role.Stop(stop.LeaderEpoch) }) {
@@ -129,6 +138,7 @@ func (m *Manager) stopReplica(stop control.Stop) error {
 	if !stop.Delete {
 		return nil
 	}
+	delete(m.setAside, stop.TopicPartition)
 	return m.parts.Logs.Delete(stop.TopicPartition)
 }
 

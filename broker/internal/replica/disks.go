@@ -2,10 +2,12 @@ package replica
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/control"
+	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
@@ -18,34 +20,55 @@ func (m *Manager) open(assigned control.Partition, configOf func(string) topicco
 	}
 	log, exists := m.parts.Logs.Log(tp)
 	if exists && differ(log.TopicID(), assigned.TopicID) {
-		if err := m.setAside(tp, fmt.Sprintf("it belongs to topic id %s, and the topic is now %s", log.TopicID(), assigned.TopicID)); err != nil {
+		if err := m.setLogAside(tp, fmt.Sprintf("it belongs to topic id %s, and the topic is now %s", log.TopicID(), assigned.TopicID)); err != nil {
 			return nil, err
 		}
 		exists = false
 	}
+	replacedIn := assigned.State.LossOf(m.parts.BrokerID).ReplacedIn
 	if p := m.partitions[tp]; p != nil {
-		if !p.log.LostData() {
+		if !p.log.LostData() && p.log.ReplacementEpoch() >= replacedIn {
 			return p, nil
 		}
 		m.remove(p) // It was read again after its disk failed, and found shorter.
 	}
 	// ZooKeeper may count on this replica for records that it no longer has. It takes no role
 	// until the controller has put it out of the ISR, and says so by calling it new.
-	if !assigned.IsNew && (!exists || log.LostData()) {
+	if !assigned.IsNew && (!exists || log.LostData() || log.ReplacementEpoch() < replacedIn) {
 		return nil, fmt.Errorf("the log of %s is missing or has lost records: %w", tp, kerr.LogDirNotFound)
 	}
 	config := configOf(tp.Topic)
 	log, err := m.parts.Logs.Create(tp, assigned.TopicID, config)
+	if err == nil {
+		err = log.SetReplacementEpoch(replacedIn)
+	}
 	if err != nil {
 		m.parts.Log.WithError(err).Errorf("Cannot open the log of %s", tp)
 		return nil, err
 	}
+	delete(m.setAside, tp)
 	p := m.newPartition(log, config)
 	p.diskFailed = failures[log.Dir()] != nil
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.partitions[tp] = p
 	return p, nil
+}
+
+// describeLoss says what is left of a log that cannot be trusted, and whether more may be on another disk.
+func (m *Manager) describeLoss(assigned control.Partition, err error) control.Result {
+	result := control.Result{TopicPartition: assigned.TopicPartition, Err: err, LastEpoch: role.NoEpoch}
+	log, exists := m.parts.Logs.Log(assigned.TopicPartition)
+	if exists {
+		result.LastEpoch, result.EndOffset = role.New(role.Options{}, log).LastEpoch(), log.EndOffset()
+	}
+	switch {
+	case m.setAside[assigned.TopicPartition], exists && log.ReplacementEpoch() < assigned.State.LossOf(m.parts.BrokerID).ReplacedIn:
+		result.ElsewhereBefore = math.MaxInt64
+	case !exists && m.parts.DisksSince != nil:
+		result.ElsewhereBefore = m.parts.DisksSince()
+	}
+	return result
 }
 
 // differ reports whether two topic ids are both known, and not the same.
@@ -59,22 +82,21 @@ func (m *Manager) setAsideAllBut(assigned []control.Partition) {
 	}
 	for _, log := range m.parts.Logs.Logs() {
 		if tp := log.TopicPartition(); !known[tp] {
-			if err := m.setAside(tp, "ZooKeeper does not assign it to this broker"); err != nil {
+			if err := m.setLogAside(tp, "ZooKeeper does not assign it to this broker"); err != nil {
 				m.parts.Log.WithError(err).Errorf("Cannot set aside the stray log of %s; it is not served", tp)
 			}
 		}
 	}
 }
 
-func (m *Manager) setAside(tp kafka.TopicPartition, why string) error {
+func (m *Manager) setLogAside(tp kafka.TopicPartition, why string) error {
 	if p := m.partitions[tp]; p != nil {
 		m.remove(p)
 	}
-	path, err := m.parts.Logs.SetAside(tp)
-	if err == nil {
-		m.parts.Log.Warnf("Moved the log of %s to %s, because %s. Delete it if it is not needed", tp, path, why)
+	if log, exists := m.parts.Logs.Log(tp); exists && log.Size() > 0 {
+		m.setAside[tp] = true
 	}
-	return err
+	return m.parts.Logs.SetAside(tp, why)
 }
 
 // DirChanged hears that a log directory has failed, or works again. The controller is asked to

@@ -12,6 +12,9 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
+// DebuggingConsumer is the replica id of a Fetch that any replica answers, up to the end of its log.
+const DebuggingConsumer = -2
+
 // FetchRequest is a Fetch of any version.
 type FetchRequest struct {
 	// ReplicaID is a follower's broker id, or negative for a consumer.
@@ -33,6 +36,9 @@ type FetchPartition struct {
 	// LogStart is a follower's own first offset.
 	Offset, LogStart                        int64
 	MaxBytes, LeaderEpoch, LastFetchedEpoch int32
+	LastChecksum                            role.Checksum
+	// TopicMark, unless 0, tells a follower's topic from another of the same name.
+	TopicMark int64
 }
 
 // FetchResponse lists partitions in the order asked. Within a session it has only those with news.
@@ -56,7 +62,9 @@ type Fetched struct {
 	Offset, HighWatermark, LogStart int64
 	// Diverging is {-1, -1} unless the fetcher holds records that the leader does not.
 	Diverging EpochEnd
-	Records   commitlog.Range
+	// ReplicatedTo, unless 0, tells a follower of a compacted topic how far every replica has come.
+	ReplicatedTo int64
+	Records      commitlog.Range
 }
 
 func (f *Fetched) release() {
@@ -152,15 +160,30 @@ type logView struct {
 	term      uint64
 	upTo      int64
 	throttled bool
+	// copying is set for a replica that is not at the log's end, and must not be sent damage.
+	copying bool
+	// mendable means that another replica may yet have a good copy of what is damaged here.
+	mendable bool
 }
 
 // view checks an entry's position, and fills in its result but for the records.
 func (p *partition) view(e *entry, now time.Time) logView {
 	at := role.Position{LeaderEpoch: e.LeaderEpoch, Offset: e.Offset, LastEpoch: e.LastFetchedEpoch, LogStart: e.LogStart}
 	result, follower := &e.result, e.session.isFollower()
-	if follower {
+	debugging := e.session.replicaID == DebuggingConsumer
+	switch {
+	case follower && e.TopicMark != 0 && p.topicMark != 0 && e.TopicMark != p.topicMark:
+		// One of the two has yet to hear that the topic was deleted and made again.
+		result.Err = kerr.UnknownTopicOrPartition
+	case follower:
+		at.LastChecksum = e.LastChecksum
 		result.Diverging, result.Err = p.role.FollowerFetched(e.session.replicaID, at, now)
-	} else {
+		if p.compacted && result.Err == nil {
+			result.ReplicatedTo = p.role.ReplicatedTo()
+		}
+	case debugging:
+		result.Err = p.checkDebuggingFetch(at)
+	default:
 		result.Diverging, result.Err = p.role.CheckFetch(at)
 	}
 	if p.log.LostData() { // Followers must not cut their logs to match this one.
@@ -169,13 +192,29 @@ func (p *partition) view(e *entry, now time.Time) logView {
 	if result.Err == nil || errors.Is(result.Err, kerr.OffsetOutOfRange) {
 		result.HighWatermark, result.LogStart = p.log.HighWatermark(), p.log.StartOffset()
 	}
+	view := logView{term: p.term.Load(), upTo: result.HighWatermark, mendable: len(p.replicas) > 1 && !p.noGoodCopy}
 	switch {
 	case result.Err != nil || result.Diverging != role.NoDivergence:
 		return logView{upTo: e.Offset}
 	case follower:
-		return logView{term: p.term.Load(), upTo: p.log.EndOffset(), throttled: p.leaderThrottled && !p.role.InSync(e.session.replicaID)}
+		view.upTo, view.copying = p.log.EndOffset(), !p.role.InSync(e.session.replicaID)
+		view.throttled = p.leaderThrottled && view.copying
+	case debugging:
+		view.upTo, view.copying, view.mendable = p.log.EndOffset(), true, false
 	}
-	return logView{term: p.term.Load(), upTo: result.HighWatermark}
+	return view
+}
+
+// checkDebuggingFetch lets a tool read any replica. A broker that is mending its own log names a
+// leader epoch, and gets only records that are also that leader's.
+func (p *partition) checkDebuggingFetch(at role.Position) error {
+	if at.LeaderEpoch != AnyEpoch && (at.LeaderEpoch != p.role.LeaderEpoch() || !p.role.AgreesWithLeader()) {
+		return kerr.NotLeaderForPartition
+	}
+	if at.Offset < p.log.StartOffset() || at.Offset > p.log.EndOffset() {
+		return kerr.OffsetOutOfRange
+	}
+	return nil
 }
 
 func (m *Manager) read(e *entry, view logView, r *round) {
@@ -193,10 +232,17 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 		return
 	}
 	result := &e.result
-	if e.session.isFollower() {
-		result.Records, result.Err = e.partition.log.Read(e.Offset, view.upTo, int(room), whole)
-	} else {
-		result.Records, result.Err = e.partition.log.ReadRecords(e.Offset, view.upTo, int(room), whole)
+	switch log := e.partition.log; {
+	case view.copying:
+		result.Records, result.Err = log.ReadChecked(e.Offset, view.upTo, int(room), whole)
+	case e.session.isFollower():
+		result.Records, result.Err = log.Read(e.Offset, view.upTo, int(room), whole)
+	default:
+		result.Records, result.Err = log.ReadRecords(e.Offset, view.upTo, int(room), whole)
+	}
+	if result.Err != nil && view.mendable && errors.Is(result.Err, kerr.CorruptMessage) {
+		// Clients give up on a corrupt message. On this they look for the leader, and try again.
+		result.Err = kerr.KafkaStorageError
 	}
 	if result.Records.FirstCut {
 		result.release()

@@ -251,3 +251,14 @@ func BenchmarkReplicationRound(b *testing.B) {
 		})
 	}
 }
+
+func TestAFollowerOfAnotherTopicOfTheNameGetsNothing(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.leadAlone(1)
+		h.append(0, 1)
+		position := at(0, 0)
+		position.TopicMark = h.partitions[part(0)].topicMark + 1
+		response, _ := h.fetch(fetchOf(2, position))
+		wantError(t, response.Partitions[0].Err, kerr.UnknownTopicOrPartition)
+	})
+}

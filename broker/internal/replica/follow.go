@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
 )
 
@@ -38,8 +39,8 @@ func (p *partition) planFetch(leader int32, now time.Time) plan {
 		return plan{retryAt: p.setback.until}
 	}
 	if offset, cut := p.role.CutBeforeFetch(); cut {
-		if err := p.truncate(offset); err != nil {
-			p.suffer(err, now)
+		if err := p.truncate(role.Cut{Offset: offset}); err != nil {
+			p.backOff(err, now)
 			return plan{retryAt: p.setback.until}
 		}
 	}
@@ -55,7 +56,7 @@ func (p *partition) absorb(asked role.Position, answer *kmsg.FetchResponseTopicP
 		return true
 	}
 	if err := p.store(answer, now); err != nil {
-		p.suffer(err, now)
+		p.backOff(err, now)
 		return true
 	}
 	p.setback = setback{}
@@ -73,11 +74,11 @@ func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Tim
 		return fmt.Errorf("the leader refused a fetch from offset %d: %w", p.log.EndOffset(), err)
 	}
 	if diverging := answer.DivergingEpoch; diverging.EndOffset >= 0 {
-		offset, err := p.role.Diverged(EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset})
+		cut, err := p.role.Diverged(EpochEnd{Epoch: diverging.Epoch, EndOffset: diverging.EndOffset})
 		if err != nil {
 			return err
 		}
-		return p.truncate(offset)
+		return p.truncate(cut)
 	}
 	appended, err := p.log.AppendReplicated(answer.RecordBatches)
 	if err != nil {
@@ -85,6 +86,9 @@ func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Tim
 	}
 	p.manager.bytesReplicated.Add(uint64(appended.Bytes))
 	p.role.Replicated(answer.HighWatermark)
+	if p.compacted {
+		p.log.SetReplicatedTo(control.ReadTag(&answer.UnknownTags, control.TagReplicatedTo, 0))
+	}
 	if p.followerThrottled && p.role.CatchingUp() {
 		p.manager.followerThrottle.charge(int64(appended.Bytes), now)
 	}
@@ -99,13 +103,17 @@ func isAboutRoles(err error) bool {
 		errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, kerr.UnknownTopicOrPartition)
 }
 
-func (p *partition) truncate(offset int64) error {
-	p.logger().Infof("Truncating the log from offset %d to %d, to follow broker %d", p.log.EndOffset(), offset, p.role.Leader())
+func (p *partition) truncate(cut role.Cut) error {
+	p.logger().Infof("Truncating the log from offset %d to %d, to follow broker %d", p.log.EndOffset(), cut.Offset, p.role.Leader())
 	p.manager.truncations.Add(1)
-	return p.log.TruncateTo(offset)
+	if !cut.MayBeCommitted {
+		return p.log.TruncateTo(cut.Offset)
+	}
+	return p.log.SetAsideFrom(cut.Offset, fmt.Sprintf("broker %d leads without offsets %d to %d, which may have been committed",
+		p.role.Leader(), cut.Offset, p.log.EndOffset()-1))
 }
 
-func (p *partition) suffer(err error, now time.Time) {
+func (p *partition) backOff(err error, now time.Time) {
 	if cause := err.Error(); cause != p.setback.cause {
 		p.setback.cause = cause
 		p.logger().WithError(err).Errorf("Cannot follow broker %d; the log is kept as it is", p.role.Leader())

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/kafka"
 )
@@ -102,18 +103,23 @@ func (s *followerSession) plan(tp kafka.TopicPartition, now time.Time) {
 	}
 	if next.fetch {
 		s.known[tp] = knownPosition{p, next.Position}
-		s.ask(tp, next.Position, maxBytes)
+		s.ask(p, next.Position, maxBytes)
 	} else if _, isKnown := s.known[tp]; isKnown {
 		delete(s.known, tp)
 		s.forget(tp)
 	}
 }
 
-func (s *followerSession) ask(tp kafka.TopicPartition, at role.Position, maxBytes int32) {
-	asked := kmsg.NewFetchRequestTopicPartition()
+func (s *followerSession) ask(p *partition, at role.Position, maxBytes int32) {
+	tp, asked := p.TopicPartition, kmsg.NewFetchRequestTopicPartition()
 	asked.Partition, asked.PartitionMaxBytes = tp.Partition, maxBytes
 	asked.CurrentLeaderEpoch, asked.LastFetchedEpoch = at.LeaderEpoch, at.LastEpoch
 	asked.FetchOffset, asked.LogStartOffset = at.Offset, at.LogStart
+	if asked.UnknownTags = p.fetchTags; at.LastChecksum.Known {
+		asked.UnknownTags = kmsg.Tags{}
+		control.SetTag(&asked.UnknownTags, control.TagTopicMark, p.topicMark)
+		control.SetTag(&asked.UnknownTags, control.TagLastChecksum, int64(at.LastChecksum.CRC))
+	}
 	s.partitions = append(s.partitions, asked)
 
 	topics := &s.request.Topics

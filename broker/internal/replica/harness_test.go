@@ -49,6 +49,7 @@ func withHarness(t *testing.T, test func(*testing.T, *harness)) {
 
 func newHarness(t testing.TB, options commitlog.Options) *harness {
 	h := &harness{t: t, dir: "/logs", topic: topicconfig.Default()}
+	h.topic.MinInSyncReplicas = 1
 	if options.Disk == nil {
 		h.dir = t.TempDir()
 	}

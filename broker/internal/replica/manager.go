@@ -23,6 +23,7 @@ import (
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // AnyEpoch is the leader epoch of a request that does not name one.
@@ -43,6 +44,8 @@ type Parts struct {
 	// OnLeadership hears, in order, of each leader epoch in which this broker leads a partition of
 	// the offsets topic, and of each loss of one. It must not block.
 	OnLeadership func(tp kafka.TopicPartition, leaderEpoch int32, leads bool)
+	// DisksSince, if set, gives the transaction of ZooKeeper since which the broker has had these log directories.
+	DisksSince func() int64
 }
 
 // Manager holds a broker's replicas. It is safe for concurrent use.
@@ -55,8 +58,14 @@ type Manager struct {
 
 	// control makes changes of role, settings and disk health happen one at a time.
 	control  sync.Mutex
-	obeyed   control.Header // of the latest order
+	latest   control.Header // of the controller's latest request
 	fetchers fetcherPool
+	// setAside are the logs that were set aside since the start.
+	setAside map[kafka.TopicPartition]bool
+	// brokers are the live ones, as the controller last listed them.
+	brokers atomic.Pointer[[]zkmeta.Broker]
+	// mender wakes the goroutine that mends damage.
+	mender chan struct{}
 
 	mu         sync.RWMutex // Writers hold control too.
 	partitions map[kafka.TopicPartition]*partition
@@ -77,10 +86,13 @@ func New(config Config, parts Parts) *Manager {
 		consumerSessions: newSessionCache(config.SessionSlots, maxConsumerSessionEntries),
 		followerSessions: newSessionCache(maxFollowerSessions, maxFollowerSessionEntries),
 		outbox:           newOutbox(),
+		setAside:         map[kafka.TopicPartition]bool{},
+		mender:           make(chan struct{}, 1),
 	}
 	m.fetchers = newFetcherPool(m)
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.running.Go(m.patrol)
+	m.running.Go(m.keepMending)
 	return m
 }
 
@@ -93,6 +105,16 @@ func (m *Manager) Close() {
 	}
 	m.control.Unlock()
 	m.running.Wait()
+}
+
+// Resign gives up every role, as a restart would.
+func (m *Manager) Resign() {
+	m.control.Lock()
+	defer m.control.Unlock()
+	for _, p := range m.all() {
+		m.remove(p)
+	}
+	m.fetchers.commit()
 }
 
 // Reconfigure applies a topic's changed settings, or with "" those of all topics.

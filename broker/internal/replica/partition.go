@@ -1,12 +1,15 @@
 package replica
 
 import (
+	"encoding/binary"
 	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
@@ -21,6 +24,9 @@ type partition struct {
 	kafka.TopicPartition
 	manager *Manager
 	log     *commitlog.Log
+	// topicMark is part of the topic's id, and fetchTags carry it. Neither changes.
+	topicMark int64
+	fetchTags kmsg.Tags
 	// term changes with every change of role. Reads go to the log unlocked, and check it after.
 	term    atomic.Uint64
 	removed atomic.Bool
@@ -32,7 +38,11 @@ type partition struct {
 	replicationFactor                  int   // without the replicas that a reassignment is still adding
 	leaderThrottled, followerThrottled bool
 	diskFailed                         bool
-	setback                            setback
+	compacted                          bool
+	replicas                           []int32
+	// noGoodCopy is set while the last try to mend damage has found none. giveUpDamage lasts for one try.
+	noGoodCopy, giveUpDamage bool
+	setback                  setback
 
 	acks                 ackQueue
 	consumers, followers watchers
@@ -45,18 +55,22 @@ type partition struct {
 
 func (m *Manager) newPartition(log *commitlog.Log, config topicconfig.Config) *partition {
 	p := &partition{TopicPartition: log.TopicPartition(), manager: m, log: log}
+	id := log.TopicID()
+	p.topicMark = int64(binary.BigEndian.Uint64(id[:]))
+	control.SetTag(&p.fetchTags, control.TagTopicMark, p.topicMark)
 	p.role = role.New(role.Options{
 		BrokerID:                m.parts.BrokerID,
 		MaxLag:                  m.config.LagTimeMax,
 		TruncateToHighWatermark: m.config.TruncateToHighWatermark,
 	}, log)
 	p.configure(config)
+	log.SetReplicatedTo(0)
 	return p
 }
 
 func (p *partition) configure(config topicconfig.Config) {
 	self := p.manager.parts.BrokerID
-	p.minInSyncReplicas = config.MinInSyncReplicas
+	p.minInSyncReplicas, p.compacted = config.MinInSyncReplicas, config.Compact
 	p.leaderThrottled = config.LeaderThrottled.Contains(p.Partition, self)
 	p.followerThrottled = config.FollowerThrottled.Contains(p.Partition, self)
 }
@@ -75,6 +89,9 @@ func (p *partition) update(change func()) {
 	p.mu.Lock()
 	change()
 	p.showWatermark()
+	if p.compacted && p.role.Leads() {
+		p.log.SetReplicatedTo(p.role.ReplicatedTo())
+	}
 	if p.role.NeedsWrite() {
 		p.manager.outbox.addISRChange(p)
 	}

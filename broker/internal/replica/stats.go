@@ -5,7 +5,9 @@ type Stats struct {
 	Partitions, Leaders          int
 	UnderReplicated, UnderMinISR int
 	// Failed counts the replicas whose disk has failed, or that cannot follow their leader.
-	Failed        int
+	Failed int
+	// Damaged counts the replicas with damage that is not mended yet.
+	Damaged       int
 	FetchSessions int
 
 	ISRShrinks, ISRExpands, Truncations, ReplicationBytesIn uint64
@@ -30,6 +32,9 @@ func (p *partition) addTo(stats *Stats) {
 	stats.Partitions++
 	if p.diskFailed || p.setback.cause != "" {
 		stats.Failed++
+	}
+	if p.log.Damaged() {
+		stats.Damaged++
 	}
 	if !p.role.Leads() {
 		return

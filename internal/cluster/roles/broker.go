@@ -85,8 +85,9 @@ func nextProducerID(from zkmeta.Node) (int64, error) {
 	return block.Last + 1, err
 }
 
-// NextProducerIDBlock reserves producer ids that nobody else is ever given, from first to last.
-func NextProducerIDBlock(ctx context.Context, conn *zkmeta.Conn, brokerID int32) (first, last int64, err error) {
+// NextProducerIDBlock reserves producer ids that nobody else is ever given, from first to last,
+// and none below least.
+func NextProducerIDBlock(ctx context.Context, conn *zkmeta.Conn, brokerID int32, least int64) (first, last int64, err error) {
 	for {
 		node, err := lookup(ctx, conn.Reader, znode.ProducerIDBlockPath)
 		if err != nil {
@@ -95,6 +96,7 @@ func NextProducerIDBlock(ctx context.Context, conn *zkmeta.Conn, brokerID int32)
 		if first, err = nextProducerID(node); err != nil {
 			return 0, 0, malformed(node, err)
 		}
+		first = max(first, least)
 		last = first + producerIDsPerBlock - 1
 		// A block whose answer was lost is simply left unused.
 		err = conn.Multi(ctx, node.ReplaceOp(znode.Encode(producerIDBlockNode{1, brokerID, first, last})))

@@ -59,7 +59,7 @@ func TestBrokersThatStartTogetherShareOneClusterAndNoIDs(t *testing.T) {
 			var err error
 			if clusters[i], err = conn.InitCluster(ctx, ""); err == nil {
 				if ids[i], err = roles.NextBrokerID(ctx, conn); err == nil {
-					blocks[i], _, err = roles.NextProducerIDBlock(ctx, conn, i)
+					blocks[i], _, err = roles.NextProducerIDBlock(ctx, conn, i, 0)
 				}
 			}
 			if err != nil {
@@ -77,6 +77,6 @@ func TestAMalformedProducerIDBlockIsNeverRestartedFromZero(t *testing.T) {
 	t.Parallel()
 	conn, _ := zktest.NewCluster(t)
 	zktest.Put(t, conn, "/latest_producer_id_block", "{}")
-	_, _, err := roles.NextProducerIDBlock(testenv.Context(t), conn, 1)
+	_, _, err := roles.NextProducerIDBlock(testenv.Context(t), conn, 1, 0)
 	testenv.WantErrorIs(t, err, zkmeta.ErrMalformed, "/latest_producer_id_block")
 }

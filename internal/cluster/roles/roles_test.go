@@ -79,7 +79,7 @@ func TestWritesWhoseAnswersAreLost(t *testing.T) {
 		}
 	})
 	eater.During(t, func() {
-		first, _, err := roles.NextProducerIDBlock(ctx, conn, 1)
+		first, _, err := roles.NextProducerIDBlock(ctx, conn, 1, 0)
 		testenv.Must(t, err)
 		testenv.WantEqual(t, "the block after one in doubt", first, 1000)
 	})

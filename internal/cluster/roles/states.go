@@ -43,9 +43,11 @@ func (l Leader) WriteISRs(ctx context.Context, states map[kafka.TopicPartition]z
 			return nil, fmt.Errorf("the ISR of %s cannot be written without a version", tp)
 		}
 	}
-	return writeStates(ctx, l.Conn, states, func(ctx context.Context, batch []kafka.TopicPartition, ops []zkmeta.Op) error {
-		return l.Multi(ctx, append(ops, isrChangeOp(batch))...)
-	})
+	return writeStates(ctx, l.Conn, states, l.commitWithNotice)
+}
+
+func (l Leader) commitWithNotice(ctx context.Context, batch []kafka.TopicPartition, ops []zkmeta.Op) error {
+	return l.Multi(ctx, append(ops, isrChangeOp(batch))...)
 }
 
 // WriteStates writes each state whose znode is still at the state's Version, in a few pipelined

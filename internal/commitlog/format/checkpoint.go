@@ -1,8 +1,10 @@
 package format
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strconv"
 	"strings"
 
@@ -91,4 +93,16 @@ func DecodeEpochs(data []byte) ([]EpochStart, error) {
 		return nil, err
 	}
 	return epochs, nil
+}
+
+// EncodeCopy gives a copy of a file that shows whether it is sound: a line with the version, 1,
+// and the CRC-32 of the rest.
+func EncodeCopy(data []byte) []byte {
+	return fmt.Appendf(nil, "1 %08x\n%s", crc32.ChecksumIEEE(data), data)
+}
+
+// DecodeCopy undoes EncodeCopy.
+func DecodeCopy(stored []byte) (data []byte, sound bool) {
+	_, data, _ = bytes.Cut(stored, []byte("\n"))
+	return data, bytes.Equal(stored, EncodeCopy(data))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/kafka"
@@ -47,4 +48,13 @@ func DecodeTopicID(data []byte) (kafka.ID, error) {
 		return kafka.ID{}, errors.New(`want the lines "version: 0" and "topic_id: ID"`)
 	}
 	return kafka.ParseID(words[3])
+}
+
+// SetAsideNote says why records were set aside.
+type SetAsideNote struct {
+	Version   int       `json:"version"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Time      time.Time `json:"time"`
+	Reason    string    `json:"reason"`
 }

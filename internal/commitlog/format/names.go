@@ -32,6 +32,10 @@ const (
 const (
 	EpochsFile    = "leader-epoch-checkpoint"
 	PartitionFile = "partition.metadata"
+	// ReplacementFile holds the leader epoch in which the log took the place of a lost one.
+	ReplacementFile = "gregor-replacement-epoch"
+	// SetAsideFile is a SetAsideNote, in a directory that ends in StrayDir.
+	SetAsideFile = "gregor-set-aside.json"
 )
 
 // Files at the top of a log directory.
@@ -43,6 +47,8 @@ const (
 	HighWatermarksFile = "replication-offset-checkpoint"
 	StartOffsetsFile   = "log-start-offset-checkpoint"
 	CleanerFile        = "cleaner-offset-checkpoint"
+	// StartOffsetsCopyFile is StartOffsetsFile with a checksum.
+	StartOffsetsCopyFile = "gregor-log-start-offsets"
 )
 
 // Endings of a partition's directory once it is no longer served.
@@ -88,3 +94,14 @@ var deletedDirName = regexp.MustCompile(`^.+-\d+\.[0-9a-f]{32}` + DeletedDir + `
 // IsDeletedDir reports whether a broker gave a directory its name in order to remove it. The
 // ending alone does not show that: an operator may keep a copy as "haha-0.do-not-delete".
 func IsDeletedDir(name string) bool { return deletedDirName.MatchString(name) }
+
+var strayDirName = regexp.MustCompile(`^(.+-\d+)\.[0-9a-f]{32}` + StrayDir + `$`)
+
+// ParseStrayDirName reads the name of a directory that a broker has set aside. A very long topic is cut short in it.
+func ParseStrayDirName(name string) (kafka.TopicPartition, bool) {
+	match := strayDirName.FindStringSubmatch(name)
+	if match == nil {
+		return kafka.TopicPartition{}, false
+	}
+	return ParseDirName(match[1])
+}

@@ -58,7 +58,13 @@ type Offset struct {
 	// ExpireTime is zero unless an old client chose its own retention. Such an offset is
 	// stored in a format that has no leader epoch.
 	ExpireTime time.Time
+	// TopicID, unless zero, is the topic that the offset was committed in. Kafka's value has no
+	// room for it, so it is kept in the record's TopicIDHeader, which Kafka passes over.
+	TopicID kafka.ID
 }
+
+// TopicIDHeader holds the 16 bytes of Offset.TopicID.
+const TopicIDHeader = "gregor.topic.id"
 
 // Group is one generation of a group. An empty group has no protocol, leader or members.
 type Group struct {

@@ -82,12 +82,12 @@ func TestOffsetVersions(t *testing.T) {
 		value []byte
 		want  Offset
 	}{
-		"0 from Kafka 0.8.2":   {value082, Offset{123, -1, "", committed, time.Time{}}},
-		"0 with null metadata": {unhex("0000000000000000007bffff000001a2acf6077c"), Offset{123, -1, "", committed, time.Time{}}},
-		"1":                    {encode(1), Offset{123, -1, "m", committed, expires}},
-		"2":                    {encode(2), Offset{123, -1, "m", committed, time.Time{}}},
-		"3":                    {encode(3), Offset{123, 7, "m", committed, time.Time{}}},
-		"4":                    {encode(4), Offset{123, 7, "m", committed, time.Time{}}},
+		"0 from Kafka 0.8.2":   {value082, Offset{123, -1, "", committed, time.Time{}, kafka.ID{}}},
+		"0 with null metadata": {unhex("0000000000000000007bffff000001a2acf6077c"), Offset{123, -1, "", committed, time.Time{}, kafka.ID{}}},
+		"1":                    {encode(1), Offset{123, -1, "m", committed, expires, kafka.ID{}}},
+		"2":                    {encode(2), Offset{123, -1, "m", committed, time.Time{}, kafka.ID{}}},
+		"3":                    {encode(3), Offset{123, 7, "m", committed, time.Time{}, kafka.ID{}}},
+		"4":                    {encode(4), Offset{123, 7, "m", committed, time.Time{}, kafka.ID{}}},
 	} {
 		want := OffsetEntry("jd-group", kafka.TopicPartition{Topic: "haha"}, &test.want)
 		if diff := cmp.Diff(want, mustDecode(t, key082, test.value)); diff != "" {

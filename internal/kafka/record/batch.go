@@ -43,6 +43,8 @@ const (
 
 	// BatchHeaderSize is the size of a batch with no records, and enough for Peek in any format.
 	BatchHeaderSize = 61
+	// SmallestSize is the size of the smallest entry in any format.
+	SmallestSize = 26
 	// framingSize is what the length field does not count.
 	framingSize = 12
 )
@@ -67,7 +69,7 @@ const (
 const NoTimestamp = -1
 
 // smallestEntry is indexed by magic.
-var smallestEntry = [...]int{26, 34, BatchHeaderSize}
+var smallestEntry = [...]int{SmallestSize, 34, BatchHeaderSize}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -291,4 +293,16 @@ func (b Batch) SetProducer(id int64, epoch int16, baseSequence int32) {
 	b.putInt16(producerEpochAt, epoch)
 	b.putInt32(baseSequenceAt, baseSequence)
 	b.seal()
+}
+
+// EmptyBatch covers offsets with no records, as a batch does that compaction has emptied.
+func EmptyBatch(baseOffset, lastOffset int64, leaderEpoch int32) Batch {
+	b := make(Batch, BatchHeaderSize)
+	b[magicAt] = 2
+	b.Stamp(baseOffset, leaderEpoch)
+	b.putInt32(lastDeltaAt, int32(lastOffset-baseOffset))
+	b.putInt64(baseTimestampAt, NoTimestamp)
+	b.putInt64(maxTimestampAt, NoTimestamp)
+	b.SetProducer(-1, -1, -1)
+	return b
 }

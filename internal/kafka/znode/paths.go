@@ -26,6 +26,7 @@ const (
 	ClientConfigsPath     = "/config/clients"
 	DeleteTopicsPath      = "/admin/delete_topics"
 	DeletedTopicsPath     = "/admin/gregor_deleted_topics"
+	WitnessesPath         = "/admin/gregor_brokers"
 	ForwardedRequestsPath = "/admin/gregor_orders"
 	ReassignPath          = "/admin/reassign_partitions"
 	ElectionPath          = "/admin/preferred_replica_election"

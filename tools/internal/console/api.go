@@ -84,7 +84,7 @@ func (a *api) plan(r *http.Request) (migrate.Report, error) {
 	return migration.Plan(r.Context())
 }
 
-func (a *api) znodes(r *http.Request) (*znode, error) {
+func (a *api) znodes(r *http.Request) (*znodeView, error) {
 	return readTree(r.Context(), a.link, r.FormValue("root"), r.URL.Query()["open"])
 }
 

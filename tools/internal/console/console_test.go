@@ -157,7 +157,7 @@ func TestZnodesAreListedInOrderAndWithinBounds(t *testing.T) {
 		open += fmt.Sprint("&open=/big/", parent)
 	}
 	v := serve(t, nil, cluster.ZooKeeper)
-	big := await[znode](v, open, nil)
+	big := await[znodeView](v, open, nil)
 	total := 1 + len(big.Children)
 	for _, child := range big.Children {
 		total += len(child.Children)
@@ -167,11 +167,11 @@ func TestZnodesAreListedInOrderAndWithinBounds(t *testing.T) {
 	}
 
 	testenv.Must(t, cluster.ZK.Put(ctx, "/big/0", []byte("new")))
-	if next := await[znode](v, "znodes?root=/big", nil).Children; next[0].Stamp == big.Children[0].Stamp || next[1].Stamp != big.Children[1].Stamp || *next[0].Data != "new" {
+	if next := await[znodeView](v, "znodes?root=/big", nil).Children; next[0].Stamp == big.Children[0].Stamp || next[1].Stamp != big.Children[1].Stamp || *next[0].Data != "new" {
 		t.Errorf("after a write: %+v, %+v", next[0], next[1])
 	}
 	session := v.awaitEvent("found 1 broker").Picture.Brokers[0].Session
-	if owner := await[znode](v, "znodes?root=/controller", nil).Owner; owner == "" || owner != session {
+	if owner := await[znodeView](v, "znodes?root=/controller", nil).Owner; owner == "" || owner != session {
 		t.Errorf("/controller belongs to %q, and the broker is %q", owner, session)
 	}
 }
@@ -198,4 +198,15 @@ func TestItOutlastsZooKeeperAndTheBrokers(t *testing.T) {
 	}
 	_, err := v.call(http.MethodGet, "records?topic=haha", "")
 	testenv.WantError(t, err, "no live leader")
+}
+
+func TestTheTimelineTellsOfRecordsSetAside(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, nil)
+	cluster.CreateTopic("haha", 1, 1, nil)
+	fill(t, cluster.Client(), 3, oneKey)
+	testenv.Must(t, cluster.ZK.DeleteTree(testenv.Context(t), "/brokers/topics/haha"))
+	await(serve(t, nil, cluster.ZooKeeper), "cluster", func(o overview) bool {
+		return slices.ContainsFunc(o.Timeline, func(e event) bool { return strings.HasPrefix(e.Text, "broker 1 set records of haha-0 aside") })
+	})
 }

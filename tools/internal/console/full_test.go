@@ -30,7 +30,7 @@ func TestFullConsoleOnKafka(t *testing.T) {
 
 			lookAtKafka(v, addr, 1)
 			await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.ZooKeeper, 40) })
-			await(v, "znodes?root=/brokers/ids", func(ids znode) bool { return len(ids.Children) == 1 && ids.Children[0].Owner != "" })
+			await(v, "znodes?root=/brokers/ids", func(ids znodeView) bool { return len(ids.Children) == 1 && ids.Children[0].Owner != "" })
 		})
 	}
 }

@@ -13,7 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/quorum"
 	"github.com/gregor/gregor/zkmeta"
 	"github.com/gregor/gregor/zkmeta/keeper"
@@ -31,12 +33,15 @@ func watchPartitions(ctx context.Context, link *link, board *board) {
 		}
 	}
 	var sessions map[int32]string
+	told := map[string][]znode.SetAside{}
 	repeat(ctx, lookInterval, func() <-chan struct{} {
 		if link.usesZooKeeper() {
 			read, err := readSessions(ctx, link)
-			if report(partZooKeeper, err); err == nil {
+			if err == nil {
 				sessions = read
+				err = noteSetAsides(ctx, link, board, told)
 			}
+			report(partZooKeeper, err)
 		}
 		cluster, err := link.connectCluster(ctx)
 		if err != nil {
@@ -75,6 +80,27 @@ func readSessions(ctx context.Context, link *link) (map[int32]string, error) {
 		}
 	}
 	return sessions, err
+}
+
+// noteSetAsides puts on the timeline what brokers have set aside, and is not in told yet.
+func noteSetAsides(ctx context.Context, link *link, board *board, told map[string][]znode.SetAside) error {
+	conn, err := link.connectZooKeeper(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	nodes, err := conn.ChildNodes(ctx, znode.WitnessesPath)
+	for _, node := range nodes {
+		id := path.Base(node.Path)
+		if witness, err := znode.DecodeObject[znode.Witness](node.Data); err == nil {
+			for _, s := range without(witness.SetAside, told[id]) {
+				board.note(eventf(toneBad, "broker %s set records of %s aside, because %s", id, s.Partition, s.Reason))
+			}
+			told[id] = witness.SetAside
+		}
+	}
+	return errs.Unless(err, zkmeta.ErrNoNode, zkmeta.ErrNoAuth)
 }
 
 // sessionName is as ZooKeeper prints it. JavaScript's numbers would be too short.

@@ -16,7 +16,7 @@ import (
 const maxChildren, maxZnodes = 100, 1000
 
 // znode has Children only if it was asked to be open. They may be fewer than ChildCount.
-type znode struct {
+type znodeView struct {
 	Path       string    `json:"path"`
 	Data       *string   `json:"data"`
 	Owner      string    `json:"owner"`
@@ -24,12 +24,12 @@ type znode struct {
 	Modified   time.Time `json:"modified"`
 	ChildCount int32     `json:"childCount"`
 	// Stamp differs after any change to the node or to its list of children.
-	Stamp    string   `json:"stamp"`
-	Children []*znode `json:"children,omitempty"`
+	Stamp    string       `json:"stamp"`
+	Children []*znodeView `json:"children,omitempty"`
 }
 
-func newZnode(node zkmeta.Node) *znode {
-	return &znode{
+func newZnode(node zkmeta.Node) *znodeView {
+	return &znodeView{
 		Path: node.Path, Data: show(node.Data), Owner: sessionName(node.Stat.EphemeralOwner),
 		Version: node.Stat.Version, Modified: node.Stat.Modified, ChildCount: node.Stat.NumChildren,
 		Stamp: strconv.FormatInt(max(node.Stat.Mzxid, node.Stat.Pzxid), 16),
@@ -37,7 +37,7 @@ func newZnode(node zkmeta.Node) *znode {
 }
 
 // readTree reads root, and the children of the open nodes below it, level by level.
-func readTree(ctx context.Context, link *link, root string, open []string) (*znode, error) {
+func readTree(ctx context.Context, link *link, root string, open []string) (*znodeView, error) {
 	if !path.IsAbs(root) || path.Clean(root) != root {
 		return nil, badRequest("%q is not a znode's path, such as /brokers/ids", root)
 	}
@@ -50,7 +50,7 @@ func readTree(ctx context.Context, link *link, root string, open []string) (*zno
 		return nil, err
 	}
 	top, room := newZnode(zkmeta.Node{Path: root, Data: data, Stat: stat}), maxZnodes-1
-	for queue := []*znode{top}; len(queue) > 0 && room > 0; queue = queue[1:] {
+	for queue := []*znodeView{top}; len(queue) > 0 && room > 0; queue = queue[1:] {
 		if node := queue[0]; node.ChildCount > 0 && (node == top || slices.Contains(open, node.Path)) {
 			if node.Children, err = readChildren(ctx, conn, node.Path, min(room, maxChildren)); err != nil {
 				return nil, err
@@ -62,7 +62,7 @@ func readTree(ctx context.Context, link *link, root string, open []string) (*zno
 	return top, nil
 }
 
-func readChildren(ctx context.Context, conn *zkmeta.Conn, parent string, limit int) (children []*znode, err error) {
+func readChildren(ctx context.Context, conn *zkmeta.Conn, parent string, limit int) (children []*znodeView, err error) {
 	names, err := conn.Children(ctx, parent)
 	if err != nil && !errors.Is(err, zkmeta.ErrNoNode) {
 		return nil, err
@@ -84,13 +84,13 @@ func readChildren(ctx context.Context, conn *zkmeta.Conn, parent string, limit i
 	return children, err
 }
 
-func readEach(ctx context.Context, conn *zkmeta.Conn, paths []string) (nodes []*znode, err error) {
+func readEach(ctx context.Context, conn *zkmeta.Conn, paths []string) (nodes []*znodeView, err error) {
 	for _, name := range paths {
 		switch data, stat, err := conn.Get(ctx, name); {
 		case err == nil:
 			nodes = append(nodes, newZnode(zkmeta.Node{Path: name, Data: data, Stat: stat}))
 		case errors.Is(err, zkmeta.ErrNoAuth):
-			nodes = append(nodes, &znode{Path: name, Data: new("(its ACL forbids reading)")})
+			nodes = append(nodes, &znodeView{Path: name, Data: new("(its ACL forbids reading)")})
 		case !errors.Is(err, zkmeta.ErrNoNode):
 			return nil, err
 		}

@@ -34,6 +34,9 @@ func (r *Replica) Position() Position {
 	if !r.options.TruncateToHighWatermark {
 		at.LastEpoch = r.LastEpoch()
 	}
+	if r.leaderWatermark == unknownOffset && at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch {
+		at.LastChecksum.CRC, at.LastChecksum.Known = r.log.ChecksumBefore(at.Offset)
+	}
 	return at
 }
 
@@ -52,23 +55,34 @@ func (r *Replica) Awaits(asked Position) bool {
 	return r.Follows() && asked == now
 }
 
-// Diverged gives the offset to truncate to, when the leader has answered that its own log holds
+// Cut is where a follower truncates its log.
+type Cut struct {
+	Offset int64
+	// MayBeCommitted means that the records from there on must be set aside, and not destroyed.
+	MayBeCommitted bool
+}
+
+// Diverged gives the cut to make, when the leader has answered that its own log holds
 // nothing of this one's beyond an epoch's end. The next fetch may find an earlier difference.
-func (r *Replica) Diverged(leader EpochEnd) (int64, error) {
+func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 	offset := min(leader.EndOffset, r.log.EndOffset())
 	if _, end := r.log.EndOffsetForEpoch(leader.Epoch); end >= 0 {
 		offset = min(offset, end)
 	}
 	watermark := r.log.HighWatermark()
 	firstCut := max(offset, r.log.StartOffset())
-	if firstCut >= watermark || r.options.TruncateToHighWatermark {
-		return offset, nil
+	// A high watermark may lag, so it does not show that nothing was committed before an unclean election.
+	overruled := r.state.UncleanEpoch > 0 && r.log.EpochAt(firstCut) < r.state.UncleanEpoch
+	if overruled || firstCut >= watermark || r.options.TruncateToHighWatermark {
+		return Cut{offset, overruled || firstCut < watermark}, nil
 	}
-	if unclean := r.state.UncleanEpoch; unclean > 0 && r.log.EpochAt(firstCut) < unclean {
-		return offset, nil
-	}
-	return 0, fmt.Errorf("%w: broker %d would have this log cut to offset %d, below its high watermark %d",
+	return Cut{}, fmt.Errorf("%w: broker %d would have this log cut to offset %d, below its high watermark %d",
 		ErrWouldLoseCommitted, r.state.Leader, offset, watermark)
+}
+
+// AgreesWithLeader reports whether the leader's log is known to start with all of this one.
+func (r *Replica) AgreesWithLeader() bool {
+	return r.Leads() || r.Follows() && r.leaderWatermark != unknownOffset
 }
 
 // Replicated tells a follower that it has stored an answer from the leader, whose log therefore

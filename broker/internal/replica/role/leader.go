@@ -100,6 +100,15 @@ type Position struct {
 	LastEpoch int32
 	// LogStart is a follower's own first offset.
 	LogStart int64
+	// LastChecksum is that of a follower's last batch. It is given after an unclean election, which
+	// may follow a restore of ZooKeeper: then two leaders can have written in one epoch.
+	LastChecksum Checksum
+}
+
+// Checksum is that of a batch, or with the zero value, none.
+type Checksum struct {
+	CRC   uint32
+	Known bool
 }
 
 // CheckFetch decides whether records may be served from a position. If the fetcher holds records
@@ -116,11 +125,20 @@ func (r *Replica) CheckFetch(at Position) (EpochEnd, error) {
 		if at.Offset >= r.log.StartOffset() && (epoch < at.LastEpoch || end < at.Offset) {
 			return EpochEnd{Epoch: epoch, EndOffset: end}, nil
 		}
+		if at.LastChecksum.Known && r.differsBefore(at) {
+			epoch, end = r.log.EndOffsetForEpoch(at.LastEpoch - 1)
+			return EpochEnd{Epoch: epoch, EndOffset: max(end, 0)}, nil
+		}
 	}
 	if start, end := r.log.StartOffset(), r.log.EndOffset(); at.Offset < start || at.Offset > end {
 		return NoDivergence, fmt.Errorf("offset %d is outside %d to %d: %w", at.Offset, start, end, kerr.OffsetOutOfRange)
 	}
 	return NoDivergence, nil
+}
+
+func (r *Replica) differsBefore(at Position) bool {
+	own, known := r.log.ChecksumBefore(at.Offset)
+	return known && (own != at.LastChecksum.CRC || r.log.EpochAt(at.Offset-1) != at.LastEpoch)
 }
 
 // FollowerFetched is CheckFetch for a follower, whose position also tells what it has stored.
@@ -177,4 +195,13 @@ func (r *Replica) LowWatermark() int64 {
 		}
 	}
 	return least
+}
+
+// ReplicatedTo gives an offset that every replica has reached, in sync or not. Only a leader knows it.
+func (r *Replica) ReplicatedTo() int64 {
+	least := r.log.HighWatermark()
+	for i := range r.leadership.followers {
+		least = min(least, r.leadership.followers[i].endOffset)
+	}
+	return max(least, 0)
 }

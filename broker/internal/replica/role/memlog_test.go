@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // entry is a record. No two appends have the same value.
@@ -18,6 +19,11 @@ type memLog struct {
 	watermark int64
 	// begun is a leader epoch that has no record yet, or role.NoEpoch.
 	begun int32
+
+	topicID    kafka.ID
+	replacedIn int32
+	// damagedAt, unless 0, is the offset after one that cannot be read.
+	damagedAt int64
 }
 
 func logOf(epochs ...int32) *memLog {
@@ -62,6 +68,10 @@ func (l *memLog) EndOffsetForEpoch(epoch int32) (int32, int64) {
 	return epoch, int64(end)
 }
 
+func (l *memLog) ChecksumBefore(offset int64) (uint32, bool) {
+	return uint32(l.entries[offset-1].value), true
+}
+
 func (l *memLog) append(entries ...entry) {
 	if len(entries) > 0 {
 		l.entries, l.begun = append(l.entries, entries...), role.NoEpoch
@@ -69,6 +79,9 @@ func (l *memLog) append(entries ...entry) {
 }
 
 func (l *memLog) truncate(offset int64) {
-	l.entries, l.begun = l.entries[:min(offset, l.EndOffset())], role.NoEpoch
+	l.entries, l.begun = slices.Clip(l.entries[:min(offset, l.EndOffset())]), role.NoEpoch
 	l.SetHighWatermark(l.watermark)
+	if l.damagedAt > offset {
+		l.damagedAt = 0
+	}
 }

@@ -18,7 +18,7 @@ import (
 // NoEpoch stands for an unknown leader epoch, or for a request that does not name one.
 const NoEpoch int32 = -1
 
-// Log is what a replica knows of its log. None of these calls touches the disk.
+// Log is what a replica knows of its log. Only ChecksumBefore touches the disk, and it is rarely needed.
 type Log interface {
 	StartOffset() int64
 	EndOffset() int64
@@ -31,6 +31,8 @@ type Log interface {
 	// EndOffsetForEpoch gives the latest epoch up to the one asked for, and where it ends.
 	// Both are negative if the log cannot tell.
 	EndOffsetForEpoch(epoch int32) (found int32, endOffset int64)
+	// ChecksumBefore tells batches apart that end just before an offset.
+	ChecksumBefore(offset int64) (checksum uint32, known bool)
 }
 
 // Options are the same for every replica on a broker.

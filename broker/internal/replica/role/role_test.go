@@ -212,11 +212,11 @@ func reconcile(leader, follower *subject) error {
 		if err != nil || diverging == role.NoDivergence {
 			return err
 		}
-		offset, err := follower.Diverged(diverging)
+		cut, err := follower.Diverged(diverging)
 		if err != nil {
 			return err
 		}
-		follower.log.truncate(offset)
+		follower.log.truncate(cut.Offset)
 	}
 }
 
@@ -239,4 +239,12 @@ func TestOnlyOldErasAndOldRecordsAreCutToTheWatermark(t *testing.T) {
 			t.Errorf("%+v: it cuts again after a fetch", c)
 		}
 	}
+}
+
+func TestTwoLeadersOfOneEpochAreToldApartAfterARestore(t *testing.T) {
+	theirs, ours := logOf(0, 1, 1), logOf(0, 1)
+	ours.entries[1].value, ours.watermark = 7, 2
+	follower := newSubject(t, ours, zkmeta.PartitionState{Leader: 2, LeaderEpoch: 9, UncleanEpoch: 9})
+	testenv.Must(t, reconcile(newSubject(t, theirs, leading(9, 1)), follower))
+	testenv.WantEqual(t, "the follower's end", ours.EndOffset(), 1)
 }

@@ -1,6 +1,8 @@
 package role_test
 
 import (
+	"slices"
+
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/broker/internal/control"
@@ -18,6 +20,12 @@ type term struct {
 	host *node
 	// loading is what remains of the first reads, which have a fixed order.
 	loading []func()
+	// What it last read.
+	topicID         kafka.ID
+	deleteRequested bool
+	sessions        [simBrokers + 1]int64
+	// idle is set while the machine has heard nothing since it last had nothing to do. It only saves time.
+	idle    bool
 	senders [simBrokers + 1]sender
 }
 
@@ -33,14 +41,18 @@ func (n *node) standForElection() {
 	n.note("broker %d is controller %d", n.id, z.controllerEpoch)
 	t := &term{host: n, Machine: controller.NewMachine(controller.MachineOptions{
 		Config: controller.DefaultConfig(), BrokerID: n.id, Epoch: z.controllerEpoch,
-		NewID: func() kafka.ID { return kafka.ID{1} }, Log: silence,
+		Log: silence,
 	})}
-	t.loading = []func(){t.readNotices, t.readBrokers, t.readTopic, t.readState}
+	t.loading = []func(){t.readNotices, t.readBrokers, t.readDeletions, t.readTopic, t.readState, t.readRequests}
 	n.term = t
 }
 
 func (t *term) act() {
 	w := t.host.world
+	if t.host.hasSession() && t.Epoch != w.zooKeeper.controllerEpoch { // It has been fenced.
+		t.host.term = nil
+		return
+	}
 	if len(t.loading) > 0 {
 		if t.host.hasSession() {
 			t.loading[0]()
@@ -53,18 +65,30 @@ func (t *term) act() {
 		if !w.chance(40) {
 			t.readNotices()
 		}
-		if !w.chance(40) {
+		if t.sessions != w.zooKeeper.sessions && !w.chance(40) {
 			t.readBrokers()
 		}
+		if !w.chance(40) && (w.zooKeeper.topic.ID != t.topicID || w.zooKeeper.deleteRequested != t.deleteRequested) {
+			t.readRequests()
+		}
 	}
-	if writes := t.Writes(); writes.Empty() {
+	if t.idle {
+		t.resend()
+	} else if writes := t.Writes(); writes.Empty() {
 		t.tell()
 	} else if t.host.hasSession() && t.Epoch == w.zooKeeper.controllerEpoch {
 		t.write(writes)
 	}
 }
 
-func (t *term) serving() bool { return t != nil && len(t.loading) == 0 }
+// serving comes before each request of an operator.
+func (t *term) serving() bool {
+	if t == nil {
+		return false
+	}
+	t.idle = false
+	return len(t.loading) == 0
+}
 
 func (t *term) readNotices() {
 	z := &t.host.zooKeeper
@@ -74,12 +98,14 @@ func (t *term) readNotices() {
 	if z.isrNotice {
 		t.readState()
 	}
+	t.idle = t.idle && !z.isrNotice && len(z.diskNotices) == 0
 	z.diskNotices, z.isrNotice = nil, false
 }
 
 func (t *term) readBrokers() {
 	live := t.host.zooKeeper.brokers()
 	t.SetBrokers(live)
+	t.sessions, t.idle = t.host.zooKeeper.sessions, false
 	for id := range t.senders {
 		if s := &t.senders[id]; s.message != nil && s.message.Addressed().BrokerEpoch != t.host.zooKeeper.sessions[id] {
 			s.message, s.open = nil, false
@@ -89,7 +115,27 @@ func (t *term) readBrokers() {
 
 func (t *term) readTopic() {
 	t.SetTopic(t.host.zooKeeper.topic, t.host.zooKeeper.savedID)
-	t.SetUnclean(simPartition.Topic, t.host.sabotage == electUnclean)
+	t.SetRules(simPartition.Topic, t.host.sabotage == electUnclean, simMinISR)
+	t.topicID = t.host.zooKeeper.topic.ID
+}
+
+func (t *term) readDeletions() {
+	for _, record := range t.host.zooKeeper.deletedTopics {
+		t.SetDeletedTopic(record)
+	}
+}
+
+func (t *term) readRequests() {
+	if t.host.zooKeeper.topic.ID != t.topicID {
+		t.readTopic()
+		t.readBrokers()
+	}
+	var names []string
+	if t.deleteRequested = t.host.zooKeeper.deleteRequested; t.deleteRequested {
+		names = []string{simPartition.Topic}
+	}
+	t.SetDeleteRequests(names)
+	t.idle = false
 }
 
 func (t *term) readState() {
@@ -112,16 +158,29 @@ func (t *term) write(writes controller.Writes) {
 			z.savedID = write.ID
 		}
 		if write.Update {
+			czxid := z.topic.Czxid
 			z.topic = write.Topic
-			z.topic.Version++
+			z.topic.Version, z.topic.Czxid = write.Version+1, czxid
 			t.host.note("controller %d assigns %v +%v -%v", t.Epoch, write.Replicas, write.Adding, write.Removing)
 		}
 		t.TopicWritten(write)
 	}
+	for _, record := range writes.DeletedTopics {
+		z.deletedTopics = slices.DeleteFunc(slices.Clone(z.deletedTopics), func(r roles.DeletedTopic) bool { return r.ID == record.ID })
+		if len(record.Brokers) > 0 {
+			z.deletedTopics = append(z.deletedTopics, record)
+		}
+		t.SetDeletedTopic(record)
+	}
+	for _, name := range writes.DeleteTopics {
+		t.host.note("controller %d removes the topic, and it is made again", t.Epoch)
+		t.TopicDeleted(name)
+		z.createTopic(z.topic.ID[0] + 1)
+		t.host.ledger.beginTopic(z.topic.ID)
+	}
 }
 
 func (t *term) tell() {
-	w := t.host.world
 	for _, id := range t.Brokers() {
 		s := &t.senders[id]
 		for s.message == nil {
@@ -132,6 +191,15 @@ func (t *term) tell() {
 			}
 			t.Answered(id, message, nil)
 		}
+	}
+	t.idle = true
+	t.resend()
+}
+
+func (t *term) resend() {
+	w := t.host.world
+	for id := int32(1); id <= simBrokers; id++ {
+		s := &t.senders[id]
 		if s.message == nil || s.waiting(w) {
 			continue
 		}
@@ -140,7 +208,7 @@ func (t *term) tell() {
 			if results, obeyed := recipient.obey(message); obeyed {
 				w.send(t.host, func() {
 					if accept() {
-						s.message = nil
+						s.message, t.idle = nil, false
 						t.Answered(id, message, results)
 					}
 				})

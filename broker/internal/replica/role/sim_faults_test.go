@@ -1,6 +1,8 @@
 package role_test
 
-import "slices"
+import (
+	"slices"
+)
 
 // simFault is something that befalls a broker, or that an operator asks of it. It reports whether
 // it could happen.
@@ -18,6 +20,17 @@ var simFaults = []simFault{
 	{"controlled shutdown", (*node).shutDown},
 	{"preferred election", func(n *node) bool { return n.term.serving() && n.term.ElectPreferred(simPartition) == nil }},
 	{"reassignment", (*node).reassign},
+	{"start on an empty directory", (*node).unmount},
+	{"start of all on empty directories", (*node).unmountAll},
+	{"return of a disk", (*node).remount},
+	{"damage", (*node).damage},
+	{"backup of ZooKeeper", func(n *node) bool {
+		return !n.restoring() && n.chance(30) && did(func() { n.backup = new(n.zooKeeper) })
+	}},
+	{"restore of ZooKeeper", (*node).restore},
+	{"deletion", func(n *node) bool {
+		return n.chance(10) && !n.restoring() && did(func() { n.zooKeeper.deleteRequested = true })
+	}},
 }
 
 func did(action func()) bool {
@@ -25,18 +38,92 @@ func did(action func()) bool {
 	return true
 }
 
-// wipe spares the last copy of a committed record, since nothing could bring that back.
-func (n *node) wipe() bool {
+// othersHoldAll reports whether the cluster could do without one of this broker's disks. Faults spare the last
+// copy of a committed record, since nothing could bring that back.
+func (n *node) othersHoldAll() bool {
 	topic := n.zooKeeper.topic
-	keepsACopy := func(id int32) bool {
-		return id != n.id && !slices.Contains(topic.Removing[0], id) && n.ledger.heldBy(n.node(id).log)
-	}
-	if n.log == nil || !slices.ContainsFunc(topic.Replicas[0], keepsACopy) {
+	return !n.restoring() && slices.ContainsFunc(topic.Replicas[0], func(id int32) bool {
+		other := n.node(id)
+		return id != n.id && !slices.Contains(topic.Removing[0], id) &&
+			(n.ledger.soundIn(other.log) || other.unmounted != nil && n.ledger.soundIn(other.unmounted.log))
+	})
+}
+
+func (n *node) wipe() bool {
+	if n.log == nil || !n.othersHoldAll() {
 		return false
 	}
 	n.crash()
-	n.log = nil
+	n.disk, n.ledger.wiped = disk{}, true
 	return true
+}
+
+func (n *node) unmount() bool {
+	if n.unmounted != nil || n.restoring() {
+		return false
+	}
+	n.crash()
+	n.unmounted, n.disk = new(n.disk), disk{}
+	return true
+}
+
+func (n *node) unmountAll() bool {
+	if !n.chance(30) || n.restoring() {
+		return false
+	}
+	for _, each := range n.nodes {
+		each.unmount()
+	}
+	return true
+}
+
+// remount throws away what the broker wrote to the empty directory.
+func (n *node) remount() bool {
+	if n.unmounted == nil || n.log != nil && !n.othersHoldAll() && !n.ledger.soundIn(n.unmounted.log) {
+		return false
+	}
+	n.crash()
+	n.ledger.wiped = n.ledger.wiped || n.log != nil || !n.ledger.heldBy(n.unmounted.log)
+	n.disk, n.unmounted = *n.unmounted, nil
+	return true
+}
+
+func (n *node) damage() bool {
+	if n.log == nil || n.log.damagedAt > 0 || n.log.watermark == 0 || !n.running || !n.othersHoldAll() {
+		return false
+	}
+	n.log.damagedAt, n.owesDiskNotice = 1+n.random.Int64N(n.log.watermark), true
+	return true
+}
+
+// restore leaves out what no broker can mend: a backup that does not know where the partition's
+// records are, and one of which no disk with those records has seen the end.
+func (n *node) restore() bool {
+	z, backup := &n.zooKeeper, n.backup
+	if backup == nil || z.topic.ID != backup.topic.ID || z.topic.Version != backup.topic.Version || z.deleteRequested || len(z.topic.Adding)+len(z.topic.Removing) > 0 ||
+		slices.ContainsFunc(n.nodes, func(each *node) bool { return each.unmounted != nil }) ||
+		!slices.ContainsFunc(z.topic.Replicas[0], func(id int32) bool {
+			return n.ledger.soundIn(n.node(id).log) && !backup.witnesses[id].Knows(n.node(id).witnessed)
+		}) {
+		return false
+	}
+	// Sessions end with the restore. Their numbers are kept apart, as their passwords do in ZooKeeper.
+	zxid := z.zxid
+	*z = *backup
+	z.zxid, z.sessions, z.controller, z.diskNotices = zxid, [simBrokers + 1]int64{}, 0, nil
+	for _, each := range n.nodes {
+		n.unreconciled[each.id] = true
+	}
+	n.ledger.restored(n.heedless)
+	return true
+}
+
+// acceptLoss is the operator's last resort, once disks that held records are gone for good.
+func (w *world) acceptLoss() {
+	if id := w.zooKeeper.controller; id != 0 && w.ledger.wiped && w.node(id).term.serving() &&
+		w.node(id).term.ElectUnclean(simPartition) == nil {
+		w.ledger.happened["accepted loss"]++
+	}
 }
 
 func (n *node) shutDown() bool {
@@ -53,5 +140,5 @@ func (n *node) reassign() bool {
 	for _, index := range n.random.Perm(simBrokers)[:3] {
 		target = append(target, int32(index+1))
 	}
-	return n.term.serving() && n.term.Reassign(simPartition, target) == nil
+	return n.term.serving() && !n.restoring() && n.term.Reassign(simPartition, target) == nil
 }

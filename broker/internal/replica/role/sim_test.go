@@ -10,6 +10,7 @@ import (
 
 var (
 	seedCount = flag.Uint64("seeds", 2000, "how many seeds to simulate")
+	firstSeed = flag.Uint64("first-seed", 1, "the first of them, to share a long run among processes")
 	onlySeed  = flag.Uint64("seed", 0, "simulate only this seed, and print what happens")
 )
 
@@ -26,7 +27,7 @@ func TestSimulation(t *testing.T) {
 	if testing.Short() {
 		seeds /= 20
 	}
-	for seed := uint64(1); seed <= seeds; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		w := newWorld(seed, "")
 		if err := w.run(); err != nil {
 			t.Fatalf("%v\nreplay it with -run 'TestSimulation$' -seed %d", err, seed)
@@ -34,10 +35,9 @@ func TestSimulation(t *testing.T) {
 		for name, count := range w.ledger.happened {
 			happened[name] += count
 		}
-		happened["acknowledgement"] += len(w.ledger.acknowledged)
 		happened["leader epoch"] += len(w.ledger.leaders)
 	}
-	wanted := []string{"ISR change", "truncation", "election of the longest log"}
+	wanted := []string{"ISR change", "truncation", "election of the longest log", "setting aside", "mending", "broker ahead of ZooKeeper", "accepted loss"}
 	for _, fault := range simFaults {
 		wanted = append(wanted, fault.name)
 	}
@@ -52,7 +52,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func TestSimulationRepeatsItself(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := uint64(1); seed <= 20; seed++ {
 		first, second := newWorld(seed, ""), newWorld(seed, "")
 		if err := errors.Join(first.run(), second.run()); err != nil || first.step != second.step || !slices.Equal(first.ledger.committed, second.ledger.committed) {
 			t.Fatalf("two runs of seed %d differ: %v", seed, err)
@@ -61,7 +61,10 @@ func TestSimulationRepeatsItself(t *testing.T) {
 }
 
 func TestSimulationCatchesBrokenRules(t *testing.T) {
-	for _, broken := range []sabotage{ackAtAppend, truncateToWatermark, electUnclean, trustEmptyDisk, unversionedWrite, shrinkBeforeWrite, ignoreFetchEpoch} {
+	for _, broken := range []sabotage{
+		ackAtAppend, truncateToWatermark, electUnclean, trustEmptyDisk, unversionedWrite, shrinkBeforeWrite, ignoreFetchEpoch,
+		forgetOtherDisks, trustOlderDisk, trustRestoredState, neverSetAside,
+	} {
 		t.Run(string(broken), func(t *testing.T) {
 			for seed := uint64(1); seed <= *seedCount; seed++ {
 				if err := newWorld(seed, broken).run(); err != nil && !errors.Is(err, errNoRecovery) {

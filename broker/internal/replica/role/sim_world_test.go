@@ -26,6 +26,10 @@ const (
 	unversionedWrite    sabotage = "write the ISR without a version"
 	shrinkBeforeWrite   sabotage = "count a removal before it is written"
 	ignoreFetchEpoch    sabotage = "serve a follower of another leader epoch"
+	forgetOtherDisks    sabotage = "take a missing log for one that never was"
+	trustOlderDisk      sabotage = "take a role with a disk that was replaced"
+	trustRestoredState  sabotage = "trust a restored ZooKeeper"
+	neverSetAside       sabotage = "cut records that may be committed"
 )
 
 // world is brokers, a network and ZooKeeper. The brokers run the real controller machine and the
@@ -43,8 +47,13 @@ type world struct {
 
 	nodes     []*node
 	zooKeeper zooKeeperModel
-	inFlight  []message
-	ledger    ledger
+	backup    *zooKeeperModel
+	// unreconciled are the brokers that have not registered since a restore. Unless the operator is
+	// heedless, clients wait until there are none.
+	unreconciled [simBrokers + 1]bool
+	heedless     bool
+	inFlight     []message
+	ledger       ledger
 }
 
 // message is anything on its way. A nil recipient is ZooKeeper.
@@ -63,9 +72,17 @@ func newWorld(seed uint64, broken sabotage) *world {
 	for id := range int32(simBrokers) {
 		w.nodes = append(w.nodes, &node{world: w, id: id + 1, running: true})
 	}
-	w.zooKeeper = newZooKeeperModel()
+	for _, n := range w.nodes {
+		w.step++
+		n.reconcile()
+	}
+	w.heedless = w.random.IntN(2) == 0
+	w.zooKeeper.createTopic(1)
+	w.ledger.beginTopic(w.zooKeeper.topic.ID)
 	return w
 }
+
+func (w *world) restoring() bool { return slices.Contains(w.unreconciled[:], true) }
 
 func (w *world) now() time.Time { return time.Unix(int64(w.step), 0) }
 
@@ -149,7 +166,7 @@ func (w *world) advance() error {
 
 // run goes through a storm and then calm, in which the cluster must become whole.
 func (w *world) run() error {
-	const stormSteps, mostCalmSteps = 2500, 20_000
+	const stormSteps, mostCalmSteps, operatorPatience = 2500, 20_000, 1000
 	for w.step < stormSteps {
 		if err := w.advance(); err != nil {
 			return err
@@ -157,11 +174,19 @@ func (w *world) run() error {
 	}
 	w.stormy = false
 	w.note("calm")
-	for acknowledged := len(w.ledger.acknowledged); ; {
+	for _, index := range w.random.Perm(simBrokers) {
+		if n := w.nodes[index]; n.unmounted != nil && !n.remount() {
+			n.unmounted, w.ledger.wiped = nil, true
+		}
+	}
+	for acknowledged := w.ledger.happened["acknowledgement"]; ; {
 		if err := w.advance(); err != nil {
 			return err
 		}
-		w.ledger.quiet = len(w.ledger.acknowledged) > acknowledged
+		if (w.step-stormSteps)%operatorPatience == 0 {
+			w.acceptLoss()
+		}
+		w.ledger.quiet = w.ledger.happened["acknowledgement"] > acknowledged && !w.zooKeeper.deleteRequested && len(w.ledger.acknowledged) > 0
 		if w.ledger.quiet && w.whole() {
 			return nil
 		}
@@ -176,6 +201,6 @@ func (w *world) whole() bool {
 	replicas := w.zooKeeper.topic.Replicas[0]
 	return len(w.zooKeeper.state.ISR) == len(replicas) && !slices.ContainsFunc(replicas, func(id int32) bool {
 		log := w.node(id).log
-		return log == nil || log.watermark != log.EndOffset() || !slices.Equal(log.entries, w.ledger.committed)
+		return log == nil || log.damagedAt > 0 || log.watermark != log.EndOffset() || !slices.Equal(log.entries, w.ledger.committed)
 	})
 }

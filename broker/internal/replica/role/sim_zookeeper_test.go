@@ -5,6 +5,7 @@ import (
 
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -23,13 +24,18 @@ type zooKeeperModel struct {
 	state       zkmeta.PartitionState
 	isrNotice   bool
 	diskNotices []int32
+
+	deleteRequested bool
+	deletedTopics   []roles.DeletedTopic
+	witnesses       [simBrokers + 1]znode.Witness
+	disksSince      [simBrokers + 1]int64
 }
 
-func newZooKeeperModel() zooKeeperModel {
-	return zooKeeperModel{
-		topic: zkmeta.Topic{Name: simPartition.Topic, Replicas: [][]int32{{1, 2, 3}}},
-		state: zkmeta.PartitionState{Leader: zkmeta.NoLeader, Version: roles.NotWritten},
-	}
+func (z *zooKeeperModel) createTopic(id byte) {
+	z.zxid++
+	z.topic = zkmeta.Topic{Name: simPartition.Topic, ID: kafka.ID{id}, Replicas: [][]int32{{1, 2, 3}}, Czxid: z.zxid}
+	z.state = zkmeta.PartitionState{Leader: zkmeta.NoLeader, Version: roles.NotWritten}
+	z.savedID, z.deleteRequested = kafka.ID{}, false
 }
 
 func (z *zooKeeperModel) register(id int32) (epoch int64) {

@@ -248,12 +248,19 @@ func (m *Memory) Rename(from, to string) error {
 		n := dir.entries[filepath.Base(from)]
 		if n == nil {
 			return syscall.ENOENT
-		} else if filepath.Dir(from) != filepath.Dir(to) {
-			return syscall.EXDEV
+		}
+		target := m.root
+		for _, name := range split(filepath.Dir(to)) {
+			if target = target.entries[name]; target == nil {
+				return syscall.ENOENT
+			}
 		}
 		delete(dir.entries, filepath.Base(from))
-		dir.entries[filepath.Base(to)] = n
-		dir.changed()
+		target.entries[filepath.Base(to)] = n
+		if dir.changed(); target != dir {
+			// A journalling file system never loses both names of a file that it moves.
+			target.history = []map[string]*node{maps.Clone(target.entries)}
+		}
 		return nil
 	})
 }

@@ -25,7 +25,7 @@ import (
 	"github.com/gregor/gregor/zkmeta/keeper/internal/acceptor"
 )
 
-// Config describes one voter. Every field but Dir, Listen and TLS is required.
+// Config describes one voter. Every field but Dir, ReserveBytes, Listen and TLS is required.
 type Config struct {
 	ID int32
 	// Voters gives the address of each voter's port, this one's included.
@@ -33,7 +33,9 @@ type Config struct {
 	// Listen is where to bind that port. A lone voter can do without.
 	Listen string
 	// Dir holds the log and the snapshots. If it is empty they stay in memory.
-	Dir             string
+	Dir string
+	// ReserveBytes is how much room is kept in Dir against a full disk.
+	ReserveBytes    int64
 	TLS             *tls.Config
 	ElectionTimeout time.Duration
 	SnapshotEvery   int

@@ -52,7 +52,7 @@ func openStore(config Config, logger hclog.Logger) (*store, error) {
 	s := &store{logs: memory, stable: memory, snapshots: raft.NewInmemSnapshotStore(), close: func() error { return nil }}
 	var err error
 	if config.Dir != "" {
-		err = s.openFiles(config.Dir, logger)
+		err = s.openFiles(config.Dir, openReserve(config), logger)
 	}
 	if err == nil {
 		err = s.loadIdentity(config)
@@ -64,15 +64,19 @@ func openStore(config Config, logger hclog.Logger) (*store, error) {
 	return s, nil
 }
 
-func (s *store) openFiles(dir string, logger hclog.Logger) error {
+func (s *store) openFiles(dir string, spare *reserve, logger hclog.Logger) error {
 	// The log holds session passwords and ACL hashes.
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	db, err := raftboltdb.New(raftboltdb.Options{
-		Path:                    filepath.Join(dir, logFile),
-		BoltOptions:             &bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-		MsgpackUseNewTimeFormat: true,
+	db := reservedStore{reserve: spare}
+	err := spare.write(func() (err error) {
+		db.BoltStore, err = raftboltdb.New(raftboltdb.Options{
+			Path:                    filepath.Join(dir, logFile),
+			BoltOptions:             &bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+			MsgpackUseNewTimeFormat: true,
+		})
+		return err
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return errors.New("another keeper is using it; stop that one or choose another directory")
@@ -84,7 +88,11 @@ func (s *store) openFiles(dir string, logger hclog.Logger) error {
 	if s.logs, err = raft.NewLogCache(cachedEntries, db); err != nil {
 		return err
 	}
-	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, snapshotsKept, logger); err != nil {
+	err = spare.write(func() (err error) {
+		s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, snapshotsKept, logger)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return errors.Join(syncDir(dir), syncDir(filepath.Dir(dir)))

@@ -9,8 +9,8 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// link is the ZooKeeper session in which the broker is registered, whichever that is now.
-type link struct {
+// registration is the ZooKeeper session in which the broker is registered, whichever that is now.
+type registration struct {
 	epoch atomic.Int64
 
 	mu      sync.Mutex
@@ -18,25 +18,25 @@ type link struct {
 	renewed chan struct{} // closed when conn is replaced; nil if nobody waits
 }
 
-func (l *link) set(conn *zkmeta.Conn, epoch int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conn = conn
-	l.epoch.Store(epoch)
-	if l.renewed != nil {
-		close(l.renewed)
-		l.renewed = nil
+func (r *registration) set(conn *zkmeta.Conn, epoch int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.conn = conn
+	r.epoch.Store(epoch)
+	if r.renewed != nil {
+		close(r.renewed)
+		r.renewed = nil
 	}
 }
 
 // watch returns the last session, which may be lost, and a sign of the next.
-func (l *link) watch() (*zkmeta.Conn, <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.renewed == nil {
-		l.renewed = make(chan struct{})
+func (r *registration) watch() (*zkmeta.Conn, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.renewed == nil {
+		r.renewed = make(chan struct{})
 	}
-	return l.conn, l.renewed
+	return r.conn, r.renewed
 }
 
 func isLive(conn *zkmeta.Conn) bool {
@@ -52,21 +52,21 @@ func isLive(conn *zkmeta.Conn) bool {
 }
 
 // live returns the session, or nil between sessions.
-func (l *link) live() *zkmeta.Conn {
-	if conn, _ := l.watch(); isLive(conn) {
+func (r *registration) live() *zkmeta.Conn {
+	if conn, _ := r.watch(); isLive(conn) {
 		return conn
 	}
 	return nil
 }
 
-func (l *link) sure() bool {
-	conn := l.live()
+func (r *registration) sure() bool {
+	conn := r.live()
 	return conn != nil && conn.Sure()
 }
 
-func (l *link) await(ctx context.Context) (*zkmeta.Conn, error) {
+func (r *registration) await(ctx context.Context) (*zkmeta.Conn, error) {
 	for {
-		conn, renewed := l.watch()
+		conn, renewed := r.watch()
 		if isLive(conn) {
 			return conn, nil
 		}

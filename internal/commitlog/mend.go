@@ -1,0 +1,189 @@
+package commitlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka/record"
+)
+
+// ErrNoGoodCopy is how a Copier says that no replica has sound batches for some offsets.
+var ErrNoGoodCopy = errors.New("no replica that is up has a good copy")
+
+// Copier gets from other replicas the batches that hold the offsets from first and below next.
+// It fails if it cannot get them all.
+type Copier func(ctx context.Context, first, next int64, add func(record.Batch) error) error
+
+// Mend puts copies in the place of all damage. With giveUp, what has no good copy is set aside,
+// and its offsets are left empty. One segment that cannot be mended holds up no other.
+func (l *Log) Mend(ctx context.Context, copier Copier, giveUp bool) error {
+	l.reshaping.Lock()
+	defer l.reshaping.Unlock()
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel(nil)
+	watching.Go(func() { // A truncation must not wait for a replica that is slow to answer.
+		for wait.Sleep(ctx, 10*time.Millisecond) && l.waiting.Load() == 0 {
+		}
+		cancel(errInterrupted)
+	})
+	var failures []error
+	for _, base := range l.damagedSegments() {
+		m := mender{log: l, copier: copier, giveUp: giveUp}
+		failures = append(failures, m.mend(ctx, base))
+	}
+	return cmp.Or(context.Cause(ctx), errors.Join(failures...))
+}
+
+func (l *Log) damagedSegments() (bases []int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := l.firstDamaged(); i >= 0 && i < len(l.segments); i++ {
+		if s := l.segments[i]; len(s.damage) > 0 {
+			bases = append(bases, s.base)
+		}
+	}
+	return bases
+}
+
+// mender writes one segment anew, from its own sound batches and copies of the others.
+type mender struct {
+	log    *Log
+	copier Copier
+	giveUp bool
+
+	view        source
+	copiedBytes int
+	// epochsWrong is set if the other replicas agree with a batch that this log's epochs contradict.
+	epochsWrong bool
+}
+
+func (m *mender) mend(ctx context.Context, base int64) error {
+	l := m.log
+	if err := m.takeView(base); err != nil {
+		return err
+	}
+	// A trial spares the disk a rewrite each time that there is still no good copy.
+	for _, d := range m.view.damage {
+		errEnough := errors.New("enough")
+		if err := m.copy(ctx, d, func(record.Batch) error { return errEnough }); errs.Unless(err, errEnough) != nil && !m.canDoWithout(d, err) {
+			return fmt.Errorf("offsets %d to %d: %w", d.first, d.next-1, err)
+		}
+	}
+	if err := m.seal(base); err != nil {
+		return err
+	}
+	if err := l.replace([]source{m.view}, func(w *segmentWriter) error { return m.fill(ctx, w) }); err != nil {
+		return err
+	}
+	l.logger().Infof("Mended %s with %d bytes from other replicas", l.pathOf(base, format.Log), m.copiedBytes)
+	l.store.damageMended.Add(uint64(len(m.view.damage)))
+	wait.Wake(l.store.damageWatcher)
+	if !m.epochsWrong {
+		return nil
+	}
+	defer l.exclude()()
+	return l.abandon(l.relearnEpochs())
+}
+
+func (m *mender) takeView(base int64) error {
+	m.log.mu.Lock()
+	defer m.log.mu.Unlock()
+	i := m.log.segmentFor(base)
+	m.view = source{m.log.viewOf(i), m.log.limitOf(i)}
+	return m.log.writable()
+}
+
+// seal ends appends to the segment, and takes it below the recovery point.
+func (m *mender) seal(base int64) (err error) {
+	l := m.log
+	l.mu.Lock()
+	if l.active().base == base {
+		err = l.roll(l.EndOffset())
+	}
+	l.mu.Unlock()
+	return cmp.Or(err, l.flush(sealedSegments), m.takeView(base))
+}
+
+func (m *mender) canDoWithout(d damagedRange, err error) bool {
+	return errors.Is(err, ErrNoGoodCopy) && (m.giveUp || d.epochOnly)
+}
+
+func (m *mender) copy(ctx context.Context, d damagedRange, add func(record.Batch) error) error {
+	if first := max(d.first, m.log.StartOffset()); first < d.next {
+		return m.copier(ctx, first, d.next, add)
+	}
+	return nil
+}
+
+func (m *mender) fill(ctx context.Context, w *segmentWriter) error {
+	position := int64(0)
+	for _, d := range m.view.damage {
+		if err := m.keep(ctx, w, position, d.from); err != nil {
+			return err
+		}
+		if err := m.replace(ctx, w, d); err != nil {
+			return err
+		}
+		position = d.to
+	}
+	return m.keep(ctx, w, position, m.view.size)
+}
+
+// keep carries over the segment's own batches between two positions.
+func (m *mender) keep(ctx context.Context, w *segmentWriter, from, to int64) error {
+	scanner := m.view.scan(from, wholeBatches)
+	defer scanner.close()
+	for scanner.end = to; scanner.next(); {
+		if err := cmp.Or(ctx.Err(), w.add(scanner.batch)); err != nil {
+			return err
+		}
+	}
+	if isDamage(scanner.err) {
+		return errors.Join(scanner.err, m.log.inspectInUse(&m.view.segment))
+	}
+	return scanner.err
+}
+
+func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) error {
+	next := d.first
+	err := m.copy(ctx, d, func(batch record.Batch) error {
+		if err := checkReplicated(batch, next-1); err != nil {
+			return err
+		}
+		if batch.LastOffset() >= d.next {
+			return fmt.Errorf("another replica's batch runs past offset %d: %w", d.next-1, kerr.CorruptMessage)
+		}
+		next, m.copiedBytes = batch.LastOffset()+1, m.copiedBytes+len(batch)
+		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
+		return w.add(batch)
+	})
+	if !m.canDoWithout(d, err) {
+		return err
+	}
+	epoch := m.log.EpochAt(next)
+	if d.epochOnly && next == d.first {
+		batch := make(record.Batch, d.to-d.from)
+		if _, err := m.view.file.ReadAt(batch, d.from); err != nil {
+			return err
+		}
+		batch.Stamp(batch.BaseOffset(), epoch)
+		return w.add(batch)
+	}
+	why := fmt.Sprintf("offsets %d to %d were given up: %v", next, d.next-1, d.err)
+	if err := m.log.setAsideCopy(&m.view.segment, d, why); err != nil || epoch < 0 || next == d.next {
+		return err
+	}
+	// Followers cannot cross a gap at the end of a log, but they can copy an empty batch.
+	return w.add(record.EmptyBatch(next, d.next-1, epoch))
+}

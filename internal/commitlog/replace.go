@@ -1,0 +1,125 @@
+package commitlog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka/record"
+)
+
+// replace turns a group of segments into one. That is written as .cleaned, which a start
+// discards, and then renamed to .swap, which a start puts in the group's place.
+func (l *Log) replace(group []source, fill func(*segmentWriter) error) error {
+	cleaned := l.newSegment(group[0].base, format.Cleaned)
+	if err := l.writeSegment(cleaned, group[len(group)-1].modTime, fill); err != nil {
+		cleaned.retire()
+		if removeErr := l.removeFiles(cleaned); removeErr != nil {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			return l.abandon(removeErr)
+		}
+		return err
+	}
+	if err := l.swapIn(cleaned, len(group)); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		cleaned.retire()
+		return l.abandon(err)
+	}
+	return nil
+}
+
+func (l *Log) swapIn(cleaned *segment, count int) error {
+	d := l.store.disk
+	if err := cleaned.file.Rename(l.pathOf(cleaned.base, format.Log+format.Swap)); err != nil {
+		return err
+	}
+	if err := d.SyncDir(l.path); err != nil {
+		return err
+	}
+	handles := cleaned.handles()
+	if err := l.removeFiles(l.substitute(cleaned, count)...); err != nil {
+		return err
+	}
+	// The .swap name must outlast the old segments, or a crash could leave both old and new.
+	if err := d.SyncDir(l.path); err != nil {
+		return err
+	}
+	for i, suffix := range [...]string{format.OffsetIndex, format.TimeIndex, format.Log} {
+		if err := handles[i].Rename(l.pathOf(cleaned.base, suffix)); err != nil {
+			return err
+		}
+	}
+	if err := d.SyncDir(l.path); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.removeSnapshots(l.snapshotIsSpare)
+}
+
+// substitute makes readers see the cleaned segment, and returns the retired ones that it replaces.
+func (l *Log) substitute(cleaned *segment, count int) []*segment {
+	defer l.exclude()()
+	first := l.segmentFor(cleaned.base)
+	old := slices.Clone(l.segments[first : first+count])
+	l.segments = slices.Replace(l.segments, first, first+count, cleaned)
+	for _, s := range old {
+		s.retire()
+	}
+	return old
+}
+
+// segmentWriter gathers the batches of a new segment into large writes.
+type segmentWriter struct {
+	segment       *segment
+	indexInterval int32
+	pending       []byte
+}
+
+func (w *segmentWriter) add(batch record.Batch) error {
+	if w.pending = append(w.pending, batch...); len(w.pending) < batchWindow {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *segmentWriter) flush() error {
+	if err := w.segment.write(w.pending); err != nil {
+		return err
+	}
+	for batch := range record.Batches(w.pending) {
+		w.segment.advance(batch, w.indexInterval)
+	}
+	w.pending = w.pending[:0]
+	return nil
+}
+
+// writeSegment fills and syncs a segment. It gets its sources' time, which retention and ListOffsets v0 go by.
+func (l *Log) writeSegment(s *segment, modTime time.Time, fill func(*segmentWriter) error) error {
+	if err := s.create(); err != nil {
+		return err
+	}
+	w := &segmentWriter{segment: s, indexInterval: l.settings().IndexIntervalBytes}
+	if err := fill(w); err != nil {
+		return err
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	s.indexMaxTime()
+	s.recent, s.modTime = nil, modTime
+	if err := s.spill(); err != nil {
+		return err
+	}
+	if err := l.store.disk.SetModTime(s.file.Path(), modTime); err != nil {
+		return err
+	}
+	for _, file := range s.takeUnsynced(nil) {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

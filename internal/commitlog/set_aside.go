@@ -1,0 +1,161 @@
+package commitlog
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/record"
+)
+
+// SetAsideEvent tells of records that were taken out of a log, and kept.
+type SetAsideEvent struct {
+	format.SetAsideNote
+	Path string `json:"path"`
+}
+
+// SetAside stops serving a log and renames its directory, which nothing then reads or removes.
+func (s *Store) SetAside(tp kafka.TopicPartition, why string) error {
+	l, found := s.Log(tp)
+	if !found {
+		return nil
+	}
+	if l.Size() == 0 {
+		return s.Delete(tp)
+	}
+	path, err := s.remove(tp, format.StrayDir)
+	if err != nil {
+		return err
+	}
+	return l.announceSetAside(path, why)
+}
+
+// announceSetAside leaves a note with the records, and makes their directory durable.
+func (l *Log) announceSetAside(path, why string) error {
+	note := format.SetAsideNote{Version: 1, Topic: l.tp.Topic, Partition: l.tp.Partition, Time: l.store.now().UTC().Truncate(time.Second), Reason: why}
+	l.logger().Errorf("Set records aside in %s, because %s. `gregor set-aside` salvages or discards them", path, why)
+	l.store.noteSetAside(SetAsideEvent{note, path})
+	data, err := json.Marshal(note)
+	if err == nil {
+		err = disk.Replace(l.store.disk, filepath.Join(path, format.SetAsideFile), data)
+	}
+	return errors.Join(err, l.store.disk.SyncDir(l.dir.path))
+}
+
+func (s *Store) noteSetAside(event SetAsideEvent) {
+	const remembered = 16
+	s.setAsideMu.Lock()
+	defer s.setAsideMu.Unlock()
+	s.setAsideCount++
+	s.setAsides = append(s.setAsides[max(0, len(s.setAsides)-remembered+1):], event)
+	wait.Wake(s.damageWatcher)
+}
+
+// Health counts what has befallen the logs since the store was opened.
+type Health struct {
+	BytesChecked, DamageFound, DamageMended, SetAsides uint64
+	// LatestSetAsides are the last few.
+	LatestSetAsides []SetAsideEvent
+}
+
+// Health returns the counts.
+func (s *Store) Health() Health {
+	s.setAsideMu.Lock()
+	defer s.setAsideMu.Unlock()
+	return Health{s.bytesChecked.Load(), s.damageFound.Load(), s.damageMended.Load(), s.setAsideCount, slices.Clone(s.setAsides)}
+}
+
+func (l *Log) makeSetAsideDir(why string) (string, error) {
+	path := filepath.Join(l.dir.path, format.RetiredDirName(l.tp, kafka.NewID(), format.StrayDir))
+	if err := l.store.disk.MkdirAll(path); err != nil {
+		return "", err
+	}
+	return path, l.announceSetAside(path, why)
+}
+
+// setAsideFrom saves what a cut is about to take: the i-th segment's bytes between two positions,
+// and the later segments, whose files it moves. The log must be excluded.
+func (l *Log) setAsideFrom(i int, from, to int64, why string) error {
+	path, err := l.makeSetAsideDir(why)
+	if err != nil {
+		return err
+	}
+	if from < to {
+		if err := l.copyBytes(l.segments[i], from, to, path); err != nil {
+			return err
+		}
+	}
+	for _, s := range slices.Backward(l.segments[i+1:]) {
+		s.file.Withdraw()
+		if err := s.file.Sync(); err != nil {
+			return err
+		}
+		s.retire()
+		if err := l.store.disk.Rename(s.file.Path(), filepath.Join(path, format.FileName(s.base, format.Log))); err != nil {
+			return err
+		}
+	}
+	return l.store.disk.SyncDir(path)
+}
+
+func (l *Log) setAsideCopy(s *segment, d damagedRange, why string) error {
+	path, err := l.makeSetAsideDir(why)
+	if err != nil {
+		return err
+	}
+	return l.copyBytes(s, d.from, d.to, path)
+}
+
+// copyBytes makes a durable file of the segment's name in another directory.
+func (l *Log) copyBytes(s *segment, from, to int64, dir string) error {
+	file, err := l.store.disk.Open(filepath.Join(dir, format.FileName(s.base, format.Log)), true)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(s.file, from, to-from))
+	return errors.Join(err, file.Sync(), file.Close(), l.store.disk.SyncDir(dir))
+}
+
+// SoundBatches yields the batches of a segment's file that no broker is using. Before them
+// comes a DamageError for each stretch of damage.
+func SoundBatches(path string) iter.Seq2[record.Batch, error] {
+	return func(yield func(record.Batch, error) bool) {
+		info, err := os.Stat(path)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		// The file was only read, so its closing loses nothing.
+		s := segment{file: disk.NewCache(disk.OS{}, 1, func(error) {}).Handle(path), size: info.Size()}
+		s.base, _, _ = format.ParseFileName(filepath.Base(path))
+		defer s.file.Retire()
+		if s.damage, err = s.survey(); err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, d := range s.damage {
+			if !yield(nil, d.err) {
+				return
+			}
+		}
+		scanner := s.scan(0, wholeBatches)
+		defer scanner.close()
+		for scanner.next() {
+			if !yield(scanner.batch, nil) {
+				return
+			}
+		}
+		if scanner.err != nil {
+			yield(nil, scanner.err)
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package repair
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/producer"
+)
+
+// Salvaged counts the records of a salvage.
+type Salvaged struct {
+	Sent int64 `json:"sent"`
+	// StillThere are those that the partition holds at their old offsets, as when it was copied from another replica.
+	StillThere int64 `json:"stillThere"`
+}
+
+// Salvage appends the sound records to their partition, or to the same partition of another topic.
+// They get new offsets, and keep their keys, values, headers and times.
+func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending producer.Config, otherTopic string) (done Salvaged, err error) {
+	target := kafka.TopicPartition{Topic: cmp.Or(otherTopic, s.Topic), Partition: s.Partition}
+	if s.Salvaged {
+		return done, fmt.Errorf("%s has been salvaged already; to send it again, remove its file %q", s.Path, salvagedFile)
+	}
+	if err := checkTarget(ctx, config, target, otherTopic != ""); err != nil {
+		return done, err
+	}
+	cluster, err := route.Open(ctx, config)
+	if err != nil {
+		return done, err
+	}
+	defer cluster.Close()
+	held := heldRecords{offset: -1}
+	var stop func()
+	held.next, stop = iter.Pull2(marksFrom(ctx, cluster, target, s.FirstOffset))
+	defer stop()
+	done, err = s.send(ctx, sending, target, &held)
+	if err != nil {
+		return done, fmt.Errorf("%w; up to %d records were sent, and another try would send them again", err, done.Sent)
+	}
+	return done, os.WriteFile(filepath.Join(s.Path, salvagedFile), nil, 0o600)
+}
+
+func checkTarget(ctx context.Context, config route.Config, target kafka.TopicPartition, named bool) error {
+	if err := kafka.ValidateTopic(target.Topic); err != nil {
+		return err
+	}
+	topics, err := describe(ctx, config, target.Topic)
+	switch {
+	case err != nil:
+		return err
+	case int(target.Partition) >= len(topics[0].Partitions):
+		return fmt.Errorf("topic %s has no partition %d; add partitions first", target.Topic, target.Partition)
+	case isCompacted(topics[0]) && !named:
+		return fmt.Errorf("topic %s is compacted, so these records would replace newer ones of their keys; name it, or another, with --topic", target.Topic)
+	}
+	return nil
+}
+
+func (s *SetAside) send(ctx context.Context, config producer.Config, target kafka.TopicPartition, held *heldRecords) (done Salvaged, err error) {
+	config.MaxRequestSize = int(config.BufferMemory / 2) // The topic's own limit decides.
+	p, err := producer.New(ctx, config)
+	if err != nil {
+		return done, err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	err = s.eachBatch(func() {}, func(batch record.Batch) error {
+		for r, err := range batch.Records(record.DefaultMaxDecompressed) {
+			if err != nil {
+				return err
+			}
+			if there, err := held.has(r); err != nil {
+				return err
+			} else if there {
+				done.StillThere++
+				continue
+			}
+			err := p.Send(ctx, toProduce(r, target), func(_ producer.Result, err error) {
+				if err != nil {
+					fail(err)
+				}
+			})
+			if err != nil {
+				return err
+			}
+			done.Sent++
+		}
+		return nil
+	})
+	closeErr := p.Close(ctx)
+	return done, cmp.Or(context.Cause(ctx), err, closeErr)
+}
+
+func toProduce(r *record.Record, target kafka.TopicPartition) producer.Record {
+	out := producer.Record{Topic: target.Topic, Partition: &target.Partition, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)}
+	if r.Timestamp != record.NoTimestamp {
+		out.Timestamp = time.UnixMilli(r.Timestamp)
+	}
+	for _, header := range r.Headers {
+		out.Headers = append(out.Headers, producer.Header{Key: string(header.Key), Value: bytes.Clone(header.Value)})
+	}
+	return out
+}
+
+// marksFrom yields a partition's records, up to the end that it has at the first step.
+func marksFrom(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPartition, from int64) iter.Seq2[mark, error] {
+	return func(yield func(mark, error) bool) {
+		starts, err := cluster.ListOffsets(ctx, []kafka.TopicPartition{tp}, route.Earliest)
+		if err == nil {
+			err = cluster.Scan(ctx, tp, max(from, starts[tp]), func(r *record.Record) (bool, error) {
+				return yield(mark{offset: r.Offset, content: contentOf(r)}, nil), nil
+			})
+		}
+		if err != nil {
+			yield(mark{}, err)
+		}
+	}
+}
+
+// heldRecords answers, for rising offsets, whether the partition holds a record.
+type heldRecords struct {
+	next    func() (mark, error, bool)
+	offset  int64
+	content uint64
+}
+
+func (h *heldRecords) has(r *record.Record) (bool, error) {
+	for h.offset < r.Offset {
+		found, err, more := h.next()
+		if err != nil {
+			return false, err
+		}
+		if h.offset, h.content = found.offset, found.content; !more {
+			h.offset = math.MaxInt64
+		}
+	}
+	return h.offset == r.Offset && h.content == contentOf(r), nil
+}

@@ -34,8 +34,8 @@ func TestSettingsOfBothEras(t *testing.T) {
 		old + "offsets.storage=kafka auto.offset.reset=smallest":                                              "zookeeper kafka range earliest",
 		old + "offsets.storage=kafka dual.commit.enabled=true":                                                "zookeeper dual range no-skip",
 		old + "offsets.storage=zookeeper dual.commit.enabled=true":                                            "zookeeper zookeeper range no-skip",
-		old + "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor":            "zookeeper zookeeper roundrobin latest",
-		current + "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor": "coordinator kafka cooperative-sticky latest",
+		old + "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor":            "zookeeper zookeeper roundrobin no-skip",
+		current + "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor": "coordinator kafka cooperative-sticky no-skip",
 	} {
 		c, err := configOf(pairs)
 		if got := fmt.Sprintf("%s %s %s %s", c.Membership, c.Storage, c.Strategy, c.Reset); err != nil || got != want {

@@ -49,7 +49,7 @@ func TestTopicsSkipsAndNamesWhatIsMalformed(t *testing.T) {
 	for name := range bad {
 		testenv.WantErrorIs(t, err, zkmeta.ErrMalformed, "/brokers/topics/"+name)
 	}
-	testenv.WantEqual(t, "topics", topics, []zkmeta.Topic{{Name: "good", Replicas: [][]int32{{1}}}})
+	testenv.WantEqual(t, "topics", topics, []zkmeta.Topic{{Name: "good", Replicas: [][]int32{{1}}, Czxid: topics[0].Czxid}})
 }
 
 func TestCreatingATopicThatExistsLeavesItsSettings(t *testing.T) {

@@ -86,5 +86,6 @@ func TestAGuardThatFailsEndsTheWrite(t *testing.T) {
 	}
 	got, err := conn.Topic(ctx, "t")
 	testenv.Must(t, err)
+	topic.Czxid = got.Czxid
 	testenv.WantEqual(t, "topic", got, topic)
 }

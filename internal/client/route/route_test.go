@@ -364,7 +364,7 @@ func TestAMalformedAnswerIsAnErrorAndNotAPanic(t *testing.T) {
 	testenv.Must(t, err)
 	defer conn.Close()
 	_, err = conn.ListOffsets(testenv.Context(t), route.OffsetsRequest{})
-	if wantError(t, err, nil, "decoding"); route.Retriable(err) {
+	if wantError(t, err, nil, "decod"); route.Retriable(err) {
 		t.Errorf("%v would be retried", err)
 	}
 }

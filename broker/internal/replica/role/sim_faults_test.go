@@ -120,7 +120,9 @@ func (n *node) restore() bool {
 
 // acceptLoss is the operator's last resort, once disks that held records are gone for good.
 func (w *world) acceptLoss() {
-	if id := w.zooKeeper.controller; id != 0 && w.ledger.wiped && w.node(id).term.serving() &&
+	// A log that was never made cannot be told from one on a missing disk, after a restore.
+	lacksLog := slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], func(id int32) bool { return w.node(id).log == nil })
+	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && lacksLog) && w.node(id).term.serving() &&
 		w.node(id).term.ElectUnclean(simPartition) == nil {
 		w.ledger.happened["accepted loss"]++
 	}

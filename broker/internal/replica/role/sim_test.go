@@ -30,7 +30,10 @@ func TestSimulation(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		w := newWorld(seed, "")
 		if err := w.run(); err != nil {
-			t.Fatalf("%v\nreplay it with -run 'TestSimulation$' -seed %d", err, seed)
+			t.Errorf("%.300v\nreplay it with -run 'TestSimulation$' -seed %d", err, seed)
+			if happened["failure"]++; happened["failure"] == 10 {
+				return
+			}
 		}
 		for name, count := range w.ledger.happened {
 			happened[name] += count

@@ -115,5 +115,8 @@ func (a *auditor) run(pace func(bytes int) bool, bytesChecked *atomic.Uint64) er
 	if scanner.err == nil && (len(a.offsets)+len(a.times) > 0 || lastKey >= scanner.nextOffset) {
 		return errBadIndex
 	}
-	return scanner.err
+	if len(a.view.damage) > 0 { // An inspection has seen to the end.
+		return scanner.err
+	}
+	return scanner.finish()
 }

@@ -65,8 +65,8 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 			return err
 		}
 	}
-	if isDamage(scanner.err) {
-		return errors.Join(scanner.err, c.log.inspectInUse(&s.segment))
+	if err := scanner.finish(); isDamage(err) {
+		return errors.Join(err, c.log.inspectInUse(&s.segment))
 	}
 	return scanner.err
 }

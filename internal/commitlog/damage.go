@@ -110,7 +110,7 @@ func (s *segment) survey() (found []damagedRange, err error) {
 		for expected := scanner.nextOffset; scanner.next(); expected = scanner.nextOffset {
 			before = surveyed{scanner.position, expected, scanner.batch.BaseOffset(), scanner.batch.LastOffset()}
 		}
-		damage, damaged := errors.AsType[*DamageError](scanner.err)
+		damage, damaged := errors.AsType[*DamageError](scanner.finish())
 		if !damaged {
 			return found, scanner.err
 		}

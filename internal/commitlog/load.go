@@ -3,6 +3,7 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	l.findSegments(files)
+	headless, err := l.standInForLostHead(files)
+	if err != nil {
+		return err
+	}
 	l.epochs = nil
 	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files)); err != nil {
 		return err
@@ -37,6 +42,7 @@ func (l *Log) load(clean bool) error {
 	end := l.active().nextOffset
 	if end < reached {
 		l.lostData.Store(true)
+		l.reached = reached
 		l.logger().Errorf("The log ends at offset %d, but once reached %d", end, reached)
 	}
 	l.end.Store(end)
@@ -50,7 +56,38 @@ func (l *Log) load(clean bool) error {
 	l.recoveryPoint.Store(min(synced, end))
 	lower(&l.compactedTo, end)
 	l.SetHighWatermark(l.HighWatermark())
+	if headless {
+		if err := l.inspect(0); err != nil {
+			return err
+		}
+	}
 	return l.loadHistory(files, clean)
+}
+
+// standInForLostHead puts an empty segment in the place of first ones that are gone, so that they count as damage.
+// A log that just started later would have its followers delete their copies. Whoever removes
+// segments by right, Kafka too, moves up either the start offset or the first leader epoch.
+func (l *Log) standInForLostHead(files listing) (bool, error) {
+	first := l.segments[0]
+	if l.StartOffset() >= first.base || l.recoveryPoint.Load() < first.base {
+		return false, nil
+	}
+	data, err := disk.ReadFile(l.store.disk, filepath.Join(l.path, format.EpochsFile))
+	if err != nil {
+		return false, err
+	}
+	stored, malformed := format.DecodeEpochs(data) // loadEpochs reports that.
+	if malformed != nil || len(stored) == 0 || stored[0].Offset >= first.base {
+		return false, nil
+	}
+	standIn := l.newSegment(max(l.StartOffset(), stored[0].Offset, first.base-math.MaxInt32), "")
+	defer standIn.retire()
+	if err := errors.Join(standIn.create(), l.store.disk.SetModTime(standIn.file.Path(), first.modTime)); err != nil {
+		return false, err
+	}
+	files[format.FileName(standIn.base, format.Log)] = disk.Entry{ModTime: first.modTime}
+	l.findSegments(files)
+	return true, nil
 }
 
 // tidy finishes or undoes what a crash interrupted, and lists the files that remain.

@@ -26,6 +26,7 @@ import (
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
@@ -44,6 +45,8 @@ type Log struct {
 	recoveryPoint atomic.Int64
 	compactedTo   atomic.Int64
 	lostData      atomic.Bool
+	// doubtedTo, unless 0, is how far the next pass of retention must get before it is trusted to delete.
+	doubtedTo atomic.Int64
 	// replicatedTo is an offset that every replica has reached, in sync or not.
 	replicatedTo     atomic.Int64
 	replacementEpoch atomic.Int32
@@ -68,6 +71,8 @@ type Log struct {
 	producersSwept time.Time
 	// epochsDisordered is set for a log whose batches' epochs fall, so that no table can describe them.
 	epochsDisordered bool
+	// reached is where a log that has lost data once ended.
+	reached int64
 	// unusable is ErrClosed, or a failure after which memory and disk may disagree until a reload.
 	unusable error
 
@@ -146,6 +151,20 @@ func (l *Log) acceptLoss() error {
 		return l.dir.writeFailed(err)
 	}
 	return nil
+}
+
+// SkipLostOffsets is for a log that has lost its end, and is to lead all the same. If new records took
+// the lost offsets, the groups that had read those would skip them.
+func (l *Log) SkipLostOffsets(leaderEpoch int32) error {
+	l.mu.Lock()
+	end, reached := l.EndOffset(), l.reached
+	l.mu.Unlock()
+	if reached <= end {
+		return nil
+	}
+	l.logger().Errorf("Offsets %d to %d are lost, and stay empty", end, reached-1)
+	_, err := l.AppendReplicated(record.EmptyBatch(end, min(reached, end+math.MaxInt32/2)-1, leaderEpoch))
+	return err
 }
 
 // Size is the total size of the .log files.

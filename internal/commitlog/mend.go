@@ -168,10 +168,13 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
 		return w.add(batch)
 	})
+	epoch, atEnd := m.log.EpochAt(next), d.to == m.view.size
+	if err == nil && atEnd && next < d.next { // The others have a gap there, which would look like damage again.
+		return w.add(record.EmptyBatch(next, d.next-1, epoch))
+	}
 	if !m.canDoWithout(d, err) {
 		return err
 	}
-	epoch := m.log.EpochAt(next)
 	if d.epochOnly && next == d.first {
 		batch := make(record.Batch, d.to-d.from)
 		if _, err := m.view.file.ReadAt(batch, d.from); err != nil {
@@ -181,7 +184,7 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 		return w.add(batch)
 	}
 	why := fmt.Sprintf("offsets %d to %d were given up: %v", next, d.next-1, d.err)
-	if err := m.log.setAsideCopy(&m.view.segment, d, why); err != nil || epoch < 0 || next == d.next {
+	if err := m.log.setAsideCopy(&m.view.segment, d, why); err != nil || epoch < 0 && !atEnd || next == d.next {
 		return err
 	}
 	// Followers cannot cross a gap at the end of a log, but they can copy an empty batch.

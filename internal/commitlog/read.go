@@ -100,6 +100,9 @@ func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (
 		if err == nil && !located && s.size > 0 { // The last batch may have had the offset, and lost it.
 			err = s.check(offset, s.size, headersOnly)
 		}
+		if err == nil && !located && s.expect.gapless {
+			err = &DamageError{Path: s.file.Path(), Position: s.size, Cause: errEndsEarly}
+		}
 		if err != nil || !located {
 			return limit >= upTo, err
 		}
@@ -210,6 +213,8 @@ func (l *Log) lookUp(offset int64, visit func(view segment, limit int64) (done b
 func (l *Log) viewOf(i int) segment {
 	view := *l.segments[i]
 	view.expect = expectations{limit: l.limitOf(i)}
+	// A follower of a compacted log starts a segment after a gap that no index can span.
+	view.expect.gapless = i < len(l.segments)-1 && view.expect.limit > l.compactedTo.Load() && view.expect.limit-view.base < math.MaxInt32/2
 	if !l.epochsDisordered {
 		view.expect.epochs = l.epochs
 	}

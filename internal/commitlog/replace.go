@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -79,6 +81,9 @@ type segmentWriter struct {
 }
 
 func (w *segmentWriter) add(batch record.Batch) error {
+	if w.segment.size+int64(len(w.pending)+len(batch)) > math.MaxInt32 {
+		return errors.New("too much is missing for one segment; stop the broker, and move the partition's directory away")
+	}
 	if w.pending = append(w.pending, batch...); len(w.pending) < batchWindow {
 		return nil
 	}

@@ -57,10 +57,20 @@ func (l *Log) olderThan(view *segment, cutoff time.Time) (bool, error) {
 	return view.newestTime() < cutoff.UnixMilli(), nil
 }
 
+// DoubtRetention has the next pass of retention set segments aside. A ZooKeeper that went back
+// in time may have brought back a shorter retention than the records were kept under.
+func (l *Log) DoubtRetention() { l.doubtedTo.Store(l.EndOffset()) }
+
 // dropExpired removes the segments that lie wholly below the start offset. Whoever is still
 // being sent their bytes keeps them until done.
 func (l *Log) dropExpired() error {
-	if !l.hasExpired() || !l.reshaping.TryLock() {
+	if !l.hasExpired() {
+		if l.HighWatermark() >= l.doubtedTo.Load() {
+			l.doubtedTo.Store(0)
+		}
+		return nil
+	}
+	if !l.reshaping.TryLock() {
 		return nil
 	}
 	defer l.reshaping.Unlock()
@@ -71,6 +81,14 @@ func (l *Log) dropExpired() error {
 	// The name of the segment that is left may be all that says where the log ends.
 	if err := l.store.disk.SyncDir(l.path); err != nil {
 		return l.dir.writeFailed(err)
+	}
+	if doubtedTo := l.doubtedTo.Load(); doubtedTo > 0 {
+		if err := l.setAsideExpired(expired); err != nil {
+			return l.dir.writeFailed(err)
+		}
+		if l.HighWatermark() >= doubtedTo {
+			l.doubtedTo.Store(0)
+		}
 	}
 	if err := l.removeFiles(expired...); err != nil {
 		return l.dir.writeFailed(err)

@@ -43,7 +43,10 @@ const (
 	wholeBatches       // and checks their CRCs
 )
 
-var errShrunk = errors.New("the file has shrunk")
+var (
+	errShrunk    = errors.New("the file has shrunk")
+	errEndsEarly = errors.New("the file ends before the next segment begins")
+)
 
 // What can be wrong with the fields that the CRC does not cover.
 var (
@@ -56,6 +59,8 @@ var (
 type expectations struct {
 	limit  int64 // where the segment's range ends
 	epochs epochs
+	// gapless is set for a sealed segment that must reach its limit. Only Kafka's compaction leaves one short.
+	gapless bool
 	// In recovery the end is not known. reached is an offset at which a batch once ended, and
 	// epochs must not fall after synced.
 	recovering      bool
@@ -205,6 +210,14 @@ func (s *scanner) bytes(size int) ([]byte, error) {
 		return nil, s.damage(errShrunk)
 	}
 	return (*s.buffer)[:size], nil
+}
+
+// finish gives the error of a scanner that has been through a whole segment.
+func (s *scanner) finish() error {
+	if s.err == nil && s.gapless && s.nextOffset < s.limit {
+		return s.damage(errEndsEarly)
+	}
+	return s.err
 }
 
 func (s *scanner) damage(cause error) error {

@@ -107,6 +107,19 @@ func (l *Log) setAsideFrom(i int, from, to int64, why string) error {
 	return l.store.disk.SyncDir(path)
 }
 
+func (l *Log) setAsideExpired(expired []*segment) error {
+	path, err := l.makeSetAsideDir("they expired just after ZooKeeper was restored, perhaps with an older retention")
+	if err != nil {
+		return err
+	}
+	for _, s := range expired {
+		if err := l.store.disk.Rename(s.file.Path(), filepath.Join(path, format.FileName(s.base, format.Log))); err != nil {
+			return err
+		}
+	}
+	return l.store.disk.SyncDir(path)
+}
+
 func (l *Log) setAsideCopy(s *segment, d damagedRange, why string) error {
 	path, err := l.makeSetAsideDir(why)
 	if err != nil {

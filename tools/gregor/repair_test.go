@@ -80,6 +80,10 @@ func TestSalvageSkipsWhatThePartitionStillHolds(t *testing.T) {
 		return path
 	}
 	o.do("set-aside --salvage "+stray("haha"), "Sent 0 records; the partition still held 5")
+	cluster.CreateTopic("anew", 1, 1, nil)
+	mustProduce(t, "first\n", "--zookeeper", cluster.ZooKeeper, "--topic", "anew")
+	o.do("set-aside --salvage "+stray("anew"), "Sent 5 records")
+	o.do("set-aside --salvage "+stray("anew"), "Sent 0 records") // Another replica's copy.
 	o.try("set-aside --salvage "+stray("table")).wantFailure(t, exitFailed, "compacted", "--topic")
 	o.try("set-aside --salvage "+stray("gone")).wantFailure(t, exitFailed, "does not exist")
 }

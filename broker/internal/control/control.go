@@ -36,6 +36,7 @@ const (
 	tagGiveUpDamage
 	tagDamaged
 	tagElsewhereBefore
+	tagKeepBefore
 	// TagLastChecksum, in a partition of a follower's Fetch, is the CRC of its last batch.
 	TagLastChecksum
 	// TagTopicMark, there too, is part of the topic's id, which Fetch has only from version 13.

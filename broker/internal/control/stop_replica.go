@@ -21,7 +21,12 @@ type Stop struct {
 	TopicID     kafka.ID
 	LeaderEpoch int32
 	Delete      bool
+	// KeepBefore is a leader epoch. A log that ends in an earlier one may have records that no other replica does.
+	KeepBefore int32
 }
+
+// Keeps reports whether a log whose last record is of that leader epoch is set aside, and not deleted.
+func (s Stop) Keeps(lastEpoch int32) bool { return max(lastEpoch, 0) < s.KeepBefore }
 
 // Request gives version 3, the first with leader epochs.
 func (m StopReplica) Request() kmsg.Request {
@@ -35,8 +40,11 @@ func (m StopReplica) Request() kmsg.Request {
 			req.Topics[len(req.Topics)-1].UnknownTags.Set(tagTopicID, stop.TopicID[:])
 		}
 		topic := &req.Topics[len(req.Topics)-1]
-		topic.PartitionStates = append(topic.PartitionStates,
-			kmsg.StopReplicaRequestTopicPartitionState{Partition: stop.Partition, LeaderEpoch: stop.LeaderEpoch, Delete: stop.Delete})
+		state := kmsg.StopReplicaRequestTopicPartitionState{Partition: stop.Partition, LeaderEpoch: stop.LeaderEpoch, Delete: stop.Delete}
+		if stop.KeepBefore > 0 {
+			SetTag(&state.UnknownTags, tagKeepBefore, int64(stop.KeepBefore))
+		}
+		topic.PartitionStates = append(topic.PartitionStates, state)
 	}
 	return req
 }
@@ -52,7 +60,8 @@ func DecodeStopReplica(req *kmsg.StopReplicaRequest) StopReplica {
 			}
 		})
 		for _, p := range topic.PartitionStates {
-			m.Partitions = append(m.Partitions, Stop{kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, id, p.LeaderEpoch, p.Delete})
+			tp, keepBefore := kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, int32(ReadTag(&p.UnknownTags, tagKeepBefore, 0))
+			m.Partitions = append(m.Partitions, Stop{tp, id, p.LeaderEpoch, p.Delete, keepBefore})
 		}
 	}
 	return m

@@ -131,7 +131,7 @@ func (m *Machine) nextStops(b *broker, header control.Header) control.Message {
 		case m.partition(p.TopicPartition) != p || !p.written() || p.unreadable:
 		case retired || stopping:
 			message.Partitions = append(message.Partitions,
-				control.Stop{TopicPartition: p.TopicPartition, TopicID: p.topic.id, LeaderEpoch: p.state.LeaderEpoch, Delete: retired})
+				control.Stop{TopicPartition: p.TopicPartition, TopicID: p.topic.id, LeaderEpoch: p.state.LeaderEpoch, Delete: retired, KeepBefore: p.keepBefore()})
 		case p.replicas.has(b.ID):
 			continue
 		}

@@ -93,7 +93,8 @@ func (p *partition) nextLosses(next zkmeta.PartitionState) (losses []zkmeta.Loss
 		loss := p.state.LossOf(id)
 		known := slices.ContainsFunc(p.state.Losses, func(l zkmeta.Loss) bool { return l.Broker == id })
 		loss.Broker = id
-		loss.Refilled = !p.lost.has(id) && (!known || loss.Refilled || p.isr().has(id)) || id == next.Leader
+		// A restored ZooKeeper has forgotten who lost records since its backup.
+		loss.Refilled = len(p.state.Ahead) == 0 && !p.lost.has(id) && (!known || loss.Refilled || p.isr().has(id)) || id == next.Leader
 		if p.elsewhere.has(id) {
 			loss.ReplacedIn = next.LeaderEpoch
 		}

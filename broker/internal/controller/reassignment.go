@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -88,6 +89,18 @@ func (m *Machine) applyAssignment(p *partition, a assignment) {
 	p.newEpoch = true
 	m.review(p)
 	m.announce(p)
+}
+
+// keepBefore gives Stop.KeepBefore for a retired replica. Its log is surely spare only while all the
+// others are in sync, and only if no unclean election has overruled it.
+func (p *partition) keepBefore() int32 {
+	switch {
+	case len(p.retired) == 0:
+		return 0
+	case p.state.Leader == zkmeta.NoLeader || !p.origin().all(p.isr().has):
+		return math.MaxInt32
+	}
+	return p.state.UncleanEpoch
 }
 
 // adoptStrangers deals with an ISR that names brokers outside the assignment, as when the topic's

@@ -138,6 +138,9 @@ func (m *Manager) stopReplica(stop control.Stop) error {
 	if !stop.Delete {
 		return nil
 	}
+	if log, exists := m.parts.Logs.Log(stop.TopicPartition); exists && stop.Keeps(role.New(role.Options{}, log).LastEpoch()) {
+		return m.setLogAside(stop.TopicPartition, "the replica was moved away, and the others may not have all its records")
+	}
 	delete(m.setAside, stop.TopicPartition)
 	return m.parts.Logs.Delete(stop.TopicPartition)
 }

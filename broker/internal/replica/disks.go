@@ -37,10 +37,13 @@ func (m *Manager) open(assigned control.Partition, configOf func(string) topicco
 	if !assigned.IsNew && (!exists || log.LostData() || log.ReplacementEpoch() < replacedIn) {
 		return nil, fmt.Errorf("the log of %s is missing or has lost records: %w", tp, kerr.LogDirNotFound)
 	}
-	config := configOf(tp.Topic)
+	config, leadsAfterLoss := configOf(tp.Topic), exists && log.LostData() && assigned.State.Leader == m.parts.BrokerID
 	log, err := m.parts.Logs.Create(tp, assigned.TopicID, config)
 	if err == nil {
 		err = log.SetReplacementEpoch(replacedIn)
+	}
+	if err == nil && leadsAfterLoss {
+		err = log.SkipLostOffsets(assigned.State.LeaderEpoch)
 	}
 	if err != nil {
 		m.parts.Log.WithError(err).Errorf("Cannot open the log of %s", tp)

@@ -65,6 +65,8 @@ func (p *partition) absorb(asked role.Position, answer *kmsg.FetchResponseTopicP
 
 func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Time) error {
 	switch err := kerr.ErrorForCode(answer.ErrorCode); {
+	case !isAboutRoles(err) && p.role.OverruledBelow(answer.LogStartOffset):
+		return p.truncate(role.Cut{Offset: p.log.StartOffset(), MayBeCommitted: true})
 	case errors.Is(err, kerr.OffsetOutOfRange) && answer.LogStartOffset > p.log.EndOffset():
 		p.logger().Infof("The leader's log starts at %d, after this one's end; starting again there", answer.LogStartOffset)
 		return p.log.ResetTo(answer.LogStartOffset)

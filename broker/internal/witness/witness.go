@@ -91,6 +91,7 @@ func (w *Witness) Reconcile(ctx context.Context, conn *zkmeta.Conn, resign func(
 	seen := w.record.Seen
 	for _, log := range w.logs.Logs() {
 		seen.Leader = max(seen.Leader, log.LatestEpoch())
+		log.DoubtRetention()
 	}
 	count, err := roles.DistrustStates(ctx, conn, w.record.Broker, seen.Leader)
 	if err == nil {

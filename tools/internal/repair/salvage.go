@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/gregor/gregor/internal/client/route"
@@ -20,12 +21,12 @@ import (
 // Salvaged counts the records of a salvage.
 type Salvaged struct {
 	Sent int64 `json:"sent"`
-	// StillThere are those that the partition holds at their old offsets, as when it was copied from another replica.
+	// StillThere are those that the partition holds at their old offsets, or from an earlier salvage.
 	StillThere int64 `json:"stillThere"`
 }
 
 // Salvage appends the sound records to their partition, or to the same partition of another topic.
-// They get new offsets, and keep their keys, values, headers and times.
+// They get new offsets, and keep their keys, values, headers and times. A last header gives the old offset.
 func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending producer.Config, otherTopic string) (done Salvaged, err error) {
 	target := kafka.TopicPartition{Topic: cmp.Or(otherTopic, s.Topic), Partition: s.Partition}
 	if s.Salvaged {
@@ -39,13 +40,21 @@ func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending pro
 		return done, err
 	}
 	defer cluster.Close()
-	held := heldRecords{offset: -1}
-	var stop func()
-	held.next, stop = iter.Pull2(marksFrom(ctx, cluster, target, s.FirstOffset))
-	defer stop()
-	done, err = s.send(ctx, sending, target, &held)
+	// Each replica may have set the same records aside.
+	held, salvaged := heldRecords{offset: -1}, heldRecords{offset: -1}
+	var stopHeld, stopSalvaged func()
+	held.next, stopHeld = iter.Pull2(marksFrom(ctx, cluster, target, s.FirstOffset, asItIs))
+	defer stopHeld()
+	salvaged.next, stopSalvaged = iter.Pull2(marksFrom(ctx, cluster, target, 0, asItWas))
+	defer stopSalvaged()
+	done, err = s.send(ctx, sending, target, func(r *record.Record) (bool, error) {
+		if there, err := held.has(r); there || err != nil {
+			return there, err
+		}
+		return salvaged.has(r)
+	})
 	if err != nil {
-		return done, fmt.Errorf("%w; up to %d records were sent, and another try would send them again", err, done.Sent)
+		return done, fmt.Errorf("%w; up to %d records were sent", err, done.Sent)
 	}
 	return done, os.WriteFile(filepath.Join(s.Path, salvagedFile), nil, 0o600)
 }
@@ -66,7 +75,7 @@ func checkTarget(ctx context.Context, config route.Config, target kafka.TopicPar
 	return nil
 }
 
-func (s *SetAside) send(ctx context.Context, config producer.Config, target kafka.TopicPartition, held *heldRecords) (done Salvaged, err error) {
+func (s *SetAside) send(ctx context.Context, config producer.Config, target kafka.TopicPartition, held func(*record.Record) (bool, error)) (done Salvaged, err error) {
 	config.MaxRequestSize = int(config.BufferMemory / 2) // The topic's own limit decides.
 	p, err := producer.New(ctx, config)
 	if err != nil {
@@ -79,7 +88,7 @@ func (s *SetAside) send(ctx context.Context, config producer.Config, target kafk
 			if err != nil {
 				return err
 			}
-			if there, err := held.has(r); err != nil {
+			if there, err := held(r); err != nil {
 				return err
 			} else if there {
 				done.StillThere++
@@ -109,16 +118,32 @@ func toProduce(r *record.Record, target kafka.TopicPartition) producer.Record {
 	for _, header := range r.Headers {
 		out.Headers = append(out.Headers, producer.Header{Key: string(header.Key), Value: bytes.Clone(header.Value)})
 	}
+	out.Headers = append(out.Headers, producer.Header{Key: salvagedHeader, Value: strconv.AppendInt(nil, r.Offset, 10)})
 	return out
 }
 
+const salvagedHeader = "gregor.salvaged.offset"
+
+func asItIs(r record.Record) mark { return mark{offset: r.Offset, content: contentOf(&r)} }
+
+// asItWas marks a salvaged record as it was when it was set aside, and any other with no offset.
+func asItWas(r record.Record) mark {
+	if last := len(r.Headers) - 1; last >= 0 && string(r.Headers[last].Key) == salvagedHeader {
+		if offset, err := strconv.ParseInt(string(r.Headers[last].Value), 10, 64); err == nil {
+			r.Offset, r.Headers = offset, r.Headers[:last]
+			return asItIs(r)
+		}
+	}
+	return mark{offset: -1}
+}
+
 // marksFrom yields a partition's records, up to the end that it has at the first step.
-func marksFrom(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPartition, from int64) iter.Seq2[mark, error] {
+func marksFrom(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPartition, from int64, markOf func(record.Record) mark) iter.Seq2[mark, error] {
 	return func(yield func(mark, error) bool) {
 		starts, err := cluster.ListOffsets(ctx, []kafka.TopicPartition{tp}, route.Earliest)
 		if err == nil {
 			err = cluster.Scan(ctx, tp, max(from, starts[tp]), func(r *record.Record) (bool, error) {
-				return yield(mark{offset: r.Offset, content: contentOf(r)}, nil), nil
+				return yield(markOf(*r), nil), nil
 			})
 		}
 		if err != nil {

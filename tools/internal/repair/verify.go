@@ -169,6 +169,9 @@ func (c *comparison) step(readers []*replicaReader) bool {
 		if !slices.Contains(holders, r) {
 			if !c.compacted && offset >= r.logStart {
 				c.note(r.broker, offset, fmt.Sprintf("it lacks records that broker %d has", most.broker))
+			} else if c.compacted && len(r.marks) > 0 && r.marks[0].content == usual.content &&
+				!slices.ContainsFunc(most.marks, func(m mark) bool { return m.offset == r.marks[0].offset }) {
+				c.note(r.broker, offset, fmt.Sprintf("broker %d's record is at another offset here", most.broker))
 			}
 			continue
 		}

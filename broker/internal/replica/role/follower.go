@@ -80,6 +80,13 @@ func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 		ErrWouldLoseCommitted, r.state.Leader, offset, watermark)
 }
 
+// OverruledBelow reports whether all of this log is from before an unclean election, and lies below
+// the leader's first offset. Nothing then shows that the leader ever had these records.
+func (r *Replica) OverruledBelow(leaderStart int64) bool {
+	end := r.log.EndOffset()
+	return !r.AgreesWithLeader() && r.log.StartOffset() < end && end <= leaderStart && r.state.UncleanEpoch > max(r.LastEpoch(), 0)
+}
+
 // AgreesWithLeader reports whether the leader's log is known to start with all of this one.
 func (r *Replica) AgreesWithLeader() bool {
 	return r.Leads() || r.Follows() && r.leaderWatermark != unknownOffset

@@ -125,6 +125,9 @@ func (w *world) acceptLoss() {
 	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && lacksLog) && w.node(id).term.serving() &&
 		w.node(id).term.ElectUnclean(simPartition) == nil {
 		w.ledger.happened["accepted loss"]++
+		// The last copy may have been moved off the replicas since the others were wiped, and set aside.
+		holds := func(id int32) bool { return w.ledger.heldBy(w.node(id).log) }
+		w.ledger.twoHistories = w.ledger.twoHistories || len(w.ledger.setAside) > 0 && !slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], holds)
 	}
 }
 

@@ -218,7 +218,9 @@ func (n *node) stop(stop control.Stop) error {
 		return kerr.FencedLeaderEpoch
 	}
 	n.note("broker %d stops: %+v", n.id, stop)
-	if stop.Delete && n.log != nil {
+	if stop.Delete && n.log != nil && stop.Keeps(role.New(role.Options{}, n.log).LastEpoch()) {
+		n.setLogAside()
+	} else if stop.Delete && n.log != nil {
 		destroyed := n.log.entries
 		n.dropLog()
 		n.ledger.destroyed(n, destroyed)

@@ -82,3 +82,40 @@ func (c *Conn) secure(ctx context.Context, path string) error {
 	}
 	return nil
 }
+
+// ACL is one entry of a znode's access list.
+type ACL struct {
+	Permissions int32  `json:"permissions"`
+	Scheme      string `json:"scheme"`
+	ID          string `json:"id"`
+}
+
+// ACLs reads a znode's access list. It is nil if anyone may do anything.
+func (c *Conn) ACLs(ctx context.Context, path string) (list []ACL, err error) {
+	stored, err := retry(ctx, c, func() ([]zk.ACL, error) {
+		acl, _, err := c.client.GetACL(c.absolute(path))
+		return acl, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the ACL of %s: %w", path, err)
+	}
+	if slices.Equal(stored, zk.WorldACL(zk.PermAll)) {
+		return nil, nil
+	}
+	for _, entry := range stored {
+		list = append(list, ACL{entry.Perms, entry.Scheme, entry.ID})
+	}
+	return list, nil
+}
+
+// SetACLs replaces a znode's access list.
+func (c *Conn) SetACLs(ctx context.Context, path string, list []ACL) error {
+	var stored []zk.ACL
+	for _, entry := range list {
+		stored = append(stored, zk.ACL{Perms: entry.Permissions, Scheme: entry.Scheme, ID: entry.ID})
+	}
+	if _, err := retry(ctx, c, func() (*zk.Stat, error) { return c.client.SetACL(c.absolute(path), stored, AnyVersion) }); err != nil {
+		return fmt.Errorf("set the ACL of %s: %w", path, err)
+	}
+	return nil
+}

@@ -43,13 +43,14 @@ func (m Member) Encode() ([]byte, error) {
 		m.Subscription = map[string]int{}
 	}
 	data := znode.Encode(memberNode{1, m.Subscription, m.Pattern, znode.Timestamp()})
-	if _, err := decodeMember(m.ID, Node{Data: data}); err != nil {
+	if _, err := DecodeMember(m.ID, Node{Data: data}); err != nil {
 		return nil, fmt.Errorf("member %s: %w", m.ID, err)
 	}
 	return data, nil
 }
 
-func decodeMember(id string, from Node) (Member, error) {
+// DecodeMember undoes Encode.
+func DecodeMember(id string, from Node) (Member, error) {
 	// Clients disagree on the types of the version and the timestamp, and neither matters.
 	node, err := znode.DecodeObject[struct {
 		Subscription map[string]int
@@ -111,7 +112,7 @@ func (r Reader) Members(ctx context.Context, group string) ([]Member, error) {
 	}
 	var members []Member
 	err = decodeEach(ctx, r, ids, under(znode.ConsumersPath+"/"+group+"/ids"), func(id string, node Node) error {
-		member, err := decodeMember(id, node)
+		member, err := DecodeMember(id, node)
 		if err == nil {
 			members = append(members, member)
 		}

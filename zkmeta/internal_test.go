@@ -96,7 +96,7 @@ func FuzzZnodes(f *testing.F) {
 		holds("broker", err, noListener == nil)
 		entity, err := decodeConfigChange(node)
 		holds("config change", err, znode.ValidatePath(entity.path()) == nil)
-		member, err := decodeMember("c", node)
+		member, err := DecodeMember("c", node)
 		holds("member", err, member.Subscription != nil)
 		offset, err := znode.ParseOffset(data)
 		holds("offset", err, offset >= znode.NoOffset)

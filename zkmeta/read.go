@@ -169,3 +169,10 @@ func (r Reader) optionalChildren(ctx context.Context, path string) ([]string, er
 
 // unwatched reads without leaving watches.
 func (r Reader) unwatched() Reader { return r.conn.Reader }
+
+// Sync waits until the server that this session reads from has all that its leader had. Without it,
+// a read may be behind by any length of time.
+func (c *Conn) Sync(ctx context.Context) error {
+	_, err := retry(ctx, c, func() (string, error) { return c.client.Sync(c.absolute("/")) })
+	return err
+}

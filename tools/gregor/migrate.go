@@ -1,13 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/tools/internal/migrate"
 )
 
@@ -25,8 +30,16 @@ func migrateCommand() *cli.Command {
 		Usage:    "move consumer offsets from ZooKeeper to Kafka, or back",
 		Subcommands: []*cli.Command{
 			{
+				Name: "inventory", Usage: "show which groups there are, who still uses them, and what would block their migration",
+				Flags: clusterPairFlags(slices.Concat(selectionFlags(), layoutFlags(), stormFlags(), policyFlags(), []cli.Flag{
+					choiceFlag("output", "table", "`FORMAT` of the results", "table", "json", "csv"),
+					choiceFlag("by", "group", "what a `ROW` of the CSV is", "group", "topic"),
+				})),
+				Action: runInventory,
+			},
+			{
 				Name: "plan", Usage: "show what apply would do, and change nothing",
-				Flags:  migrateFlags(selectionFlags(), targetFlags(), layoutFlags(), stormFlags(), policyFlags()),
+				Flags:  migrateFlags(selectionFlags(), targetFlags(), layoutFlags(), stormFlags(), policyFlags(), []cli.Flag{readJournalFlag()}),
 				Action: reporting((*migrate.Migration).Plan),
 			},
 			{
@@ -35,8 +48,8 @@ func migrateCommand() *cli.Command {
 				Action: reporting((*migrate.Migration).Apply),
 			},
 			{
-				Name: "verify", Usage: "exit 0 only if the target is at or past the source everywhere",
-				Flags:  migrateFlags(selectionFlags(), targetFlags(), layoutFlags(), stormFlags(), policyFlags()),
+				Name: "verify", Usage: "exit 0 only if new consumers would skip nothing",
+				Flags:  migrateFlags(selectionFlags(), targetFlags(), layoutFlags(), stormFlags(), policyFlags(), []cli.Flag{readJournalFlag()}),
 				Action: reporting((*migrate.Migration).Verify),
 			},
 			{
@@ -62,16 +75,23 @@ func migrateCommand() *cli.Command {
 				Name: "import", Usage: "apply, with a file as the source",
 				Flags: migrateFlags(selectionFlags(), targetFlags(), policyFlags(), writingFlags(stoppedQuietPeriod), []cli.Flag{
 					&cli.StringFlag{Name: "file", Usage: "a `FILE` in any format that export writes"},
-					&cli.BoolFlag{Name: "dry-run", Usage: "show the plan, and change nothing"},
+					&cli.BoolFlag{Name: "dry-run", Usage: "show the plan, and change nothing"}, storedFlag(),
 				}),
 				Action: requiring("file", runImport),
 			},
 			{
-				Name: "cleanup", Usage: "delete the znodes of groups that pass verify, after saving their offsets",
-				Flags: migrateFlags(groupFlags(), layoutFlags(), policyFlags(), fileFlags("save the offsets in `FILE`, which must be new"), []cli.Flag{
-					targetGroupFlag(), quietPeriodFlag(stoppedQuietPeriod),
+				Name: "cleanup", Usage: "delete the znodes of groups that pass verify, after saving them",
+				Flags: migrateFlags(groupFlags(), layoutFlags(), stormFlags(), policyFlags(), fileFlags("save the offsets in `FILE`, and the znodes in FILE.znodes; both must be new"), []cli.Flag{
+					targetGroupFlag(), quietPeriodFlag(stoppedQuietPeriod), readJournalFlag(),
+					&cli.BoolFlag{Name: "litter", Usage: "delete only the groups that have nothing to go on from, and need no migration"},
+					&cli.BoolFlag{Name: "unmigrated", Usage: "delete the groups whether or not they pass verify"},
 				}),
 				Action: requiring("file", runCleanup),
+			},
+			{
+				Name: "restore", Usage: "make the znodes again that cleanup deleted",
+				Flags:  migrateFlags(groupFlags(), []cli.Flag{&cli.StringFlag{Name: "file", Usage: "the `FILE` that was given to cleanup"}}),
+				Action: requiring("file", runRestore),
 			},
 		},
 	}
@@ -91,34 +111,65 @@ func reporting(operation func(*migrate.Migration, context.Context) (migrate.Repo
 	return func(c *cli.Context) error {
 		return withMigration(c, func(m *migrate.Migration) error {
 			report, err := operation(m, c.Context)
-			if err != nil {
+			if err != nil && !wantsJSON(c) {
 				return err
 			}
-			return errors.Join(printMigration(c, report), report.Err())
+			return errors.Join(printMigration(c, report), cmp.Or(err, report.Err()))
 		})
 	}
+}
+
+// failedEarly prints a failure as JSON too, if that is the output.
+func failedEarly(c *cli.Context, err error) error {
+	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !wantsJSON(c) {
+		return err
+	}
+	return errors.Join(err, printMigration(c, migrate.FailedReport(err)))
 }
 
 func withMigration(c *cli.Context, use func(*migrate.Migration) error) error {
 	options, err := migrateOptions(c)
 	if err != nil {
-		return err
+		return failedEarly(c, err)
 	}
 	config, err := clusterConfig(c, settingSources{bothAddresses: true})
+	if err == nil && c.IsSet("source-command-config") {
+		options.OldCluster, err = oldClusterConfig(c, config)
+	}
 	if err != nil {
-		return err
+		return failedEarly(c, err)
 	}
 	if config.ZooKeeper == "" && needsZooKeeper(c) {
 		return usagef(c, "--zookeeper is required")
 	}
 	options.Progress = terminalProgress(c.App.ErrWriter)
-	options.Announce = func(message string) { fmt.Fprintln(c.App.ErrWriter, message) }
+	var announcing sync.Mutex
+	options.Announce = func(message string) {
+		announcing.Lock()
+		defer announcing.Unlock()
+		fmt.Fprintln(c.App.ErrWriter, message)
+	}
 	migration, err := migrate.Open(c.Context, config, options)
 	if err != nil {
-		return err
+		return failedEarly(c, err)
 	}
 	defer migration.Close()
 	return use(migration)
+}
+
+// oldClusterConfig is for the brokers that the ZooKeeper lists, when those are not the target.
+func oldClusterConfig(c *cli.Context, target route.Config) (*route.Config, error) {
+	path, config := c.String("source-command-config"), route.DefaultConfig()
+	values, err := settings.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	unknown, err := config.Settings().Apply(values)
+	for _, setting := range unknown {
+		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s\n", path, setting)
+	}
+	config.ZooKeeper, config.Logger = target.ZooKeeper, target.Logger
+	return &config, err
 }
 
 func needsZooKeeper(c *cli.Context) bool {
@@ -155,35 +206,54 @@ func runImport(c *cli.Context) error {
 }
 
 func runCleanup(c *cli.Context) error {
+	which := migrate.Verified
+	switch {
+	case c.Bool("litter") && c.Bool("unmigrated"):
+		return usagef(c, "give --litter or --unmigrated, not both")
+	case c.Bool("litter"):
+		which = migrate.OnlyLitter
+	case c.Bool("unmigrated"):
+		which = migrate.Unmigrated
+	}
 	return reporting(func(m *migrate.Migration, ctx context.Context) (migrate.Report, error) {
-		return m.Cleanup(ctx, c.String("file"), fileFormat(c))
+		return m.Cleanup(ctx, c.String("file"), fileFormat(c), which)
 	})(c)
+}
+
+func runRestore(c *cli.Context) error {
+	return reporting(func(m *migrate.Migration, ctx context.Context) (migrate.Report, error) {
+		return m.Restore(ctx, c.String("file"))
+	})(c)
+}
+
+func runInventory(c *cli.Context) error {
+	return withMigration(c, func(m *migrate.Migration) error {
+		inventory, err := m.Inventory(c.Context)
+		if err != nil {
+			return failedEarly(c, err)
+		}
+		return errors.Join(printInventory(c, inventory), inventory.Err())
+	})
 }
 
 func runExport(c *cli.Context) error {
 	return withMigration(c, func(m *migrate.Migration) error {
-		rows, report, err := m.Export(c.Context)
-		// As in Kafka, the CSV of a group that was asked for by name does not repeat the name.
-		if fileFormat(c) == migrate.FormatCSV && len(c.StringSlice("group")) == 1 && !c.IsSet("group-pattern") {
-			for i := range rows {
-				rows[i].Group = ""
-			}
+		path := c.String("file")
+		if path == "-" {
+			path = ""
 		}
-		switch path := c.String("file"); {
-		case err != nil:
-			return err
-		case len(rows) == 0 && report.Err() != nil: // An earlier export is worth more than an empty one.
-		case path == "" || path == "-":
-			err = fileFormat(c).Write(c.App.Writer, rows)
-		default:
-			err = migrate.Save(path, fileFormat(c), rows)
-		}
+		report, err := m.Export(c.Context, path, c.App.Writer, fileFormat(c))
 		if err != nil {
-			return err
+			return failedEarly(c, err)
 		}
-		printMigrationProblems(c.App.ErrWriter, report)
+		if path != "" && wantsJSON(c) {
+			return errors.Join(printMigration(c, report), report.Err())
+		}
+		if !c.Bool("summary") {
+			err = printMigrationProblems(c.App.ErrWriter, report)
+		}
 		fmt.Fprintf(c.App.ErrWriter, "From %s: %s.\n", report.Source, report.Summary)
-		return report.Err()
+		return errors.Join(err, report.Err())
 	})
 }
 

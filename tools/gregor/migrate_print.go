@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,15 +18,30 @@ import (
 )
 
 func printMigration(c *cli.Context, report migrate.Report) error {
-	if wantsJSON(c) {
-		return printResult(c, report, nil)
+	switch {
+	case wantsJSON(c):
+		return report.WriteJSON(c.App.Writer, c.Bool("summary"))
+	case c.Bool("summary"):
+		return report.PrintSummary(c.App.Writer)
 	}
 	return report.Print(c.App.Writer)
 }
 
+func printInventory(c *cli.Context, inventory *migrate.Inventory) error {
+	switch {
+	case wantsJSON(c):
+		return inventory.WriteJSON(c.App.Writer, c.Bool("summary"))
+	case c.Bool("summary"):
+		return inventory.PrintSummary(c.App.Writer)
+	case c.String("output") == "csv":
+		return errors.Join(inventory.PrintSummary(c.App.ErrWriter), inventory.WriteCSV(c.App.Writer, c.String("by") == "topic"))
+	}
+	return inventory.Print(c.App.Writer)
+}
+
 // printMigrationProblems is for a command whose results are not the report.
-func printMigrationProblems(w io.Writer, report migrate.Report) {
-	for _, group := range report.Groups {
+func printMigrationProblems(w io.Writer, report migrate.Report) error {
+	return report.EachGroup(func(group *migrate.Group) error {
 		if group.Error != "" {
 			fmt.Fprintln(w, "Failed:", group.Error)
 		}
@@ -34,7 +50,8 @@ func printMigrationProblems(w io.Writer, report migrate.Report) {
 				fmt.Fprintln(w, "Skipped:", row.Reason)
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // showPasses prints a line for each pass of follow that differs from the one before.
@@ -44,6 +61,9 @@ func showPasses(w io.Writer, quietPeriod time.Duration) func(migrate.Pass) {
 		parts := []string{fmt.Sprintf("was behind by %s in %s", narrate.Count(int(pass.Records), "record"), narrate.Count(pass.Partitions, "partition"))}
 		if pass.Skipped > 0 {
 			parts = append(parts, narrate.Count(pass.Skipped, "partition")+" cannot be copied (see `migrate plan`)")
+		}
+		if pass.Finished > 0 {
+			parts = append(parts, narrate.Count(pass.Finished, "group")+" finished")
 		}
 		if pass.LiveGroups > 0 {
 			parts = append(parts, "old consumers run in "+narrate.Count(pass.LiveGroups, "group"))

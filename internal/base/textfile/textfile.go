@@ -3,6 +3,7 @@ package textfile
 
 import (
 	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -15,9 +16,14 @@ func Read(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	text, _, err := transform.Bytes(decoder(), raw)
 	if err != nil {
 		return "", fmt.Errorf("decode %s: %w", path, err)
 	}
 	return string(text), nil
 }
+
+// Decode is Read for a file too large to hold.
+func Decode(file io.Reader) io.Reader { return transform.NewReader(file, decoder()) }
+
+func decoder() transform.Transformer { return unicode.BOMOverride(unicode.UTF8.NewDecoder()) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/Shopify/sarama"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +30,8 @@ type Member struct {
 	ID         string
 	Generation int32
 	InstanceID string
+	// Retention, unless 0, is how long the commit is to last, whatever the brokers' own rule. Kafka 0.8 has no field for it.
+	Retention time.Duration
 }
 
 // NoMember commits from outside the group, which a coordinator accepts only while the group is empty.
@@ -182,7 +185,12 @@ func commitRequest(conn *Conn, group string, member Member) (*sarama.OffsetCommi
 	if member.InstanceID != "" {
 		least, request.GroupInstanceId = firstWithInstanceID, &member.InstanceID
 	}
+	newest := int16(firstWithInstanceID)
+	if member.Retention > 0 {
+		const lastWithRetention = 4
+		newest, request.RetentionTime = lastWithRetention, member.Retention.Milliseconds()
+	}
 	var err error
-	request.Version, err = conn.Version(kmsg.OffsetCommit, least, firstWithInstanceID)
+	request.Version, err = conn.Version(kmsg.OffsetCommit, least, newest)
 	return request, err
 }

@@ -76,7 +76,7 @@ func (a *api) plan(r *http.Request) (migrate.Report, error) {
 	if _, err := a.link.zooKeeper(); err != nil {
 		return migrate.Report{}, err
 	}
-	migration, err := migrate.Open(r.Context(), a.link.config, migrate.Options{To: groups.InKafka, Groups: []string{r.FormValue("group")}})
+	migration, err := migrate.Open(r.Context(), a.link.config, migrate.Options{To: groups.InKafka, Selection: migrate.Selection{Groups: []string{r.FormValue("group")}}})
 	if err != nil {
 		return migrate.Report{}, err
 	}

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -128,14 +129,16 @@ func (p *csvParser) take(line int, fields []string) error {
 		return nil
 	}
 	if p.columns == nil {
-		if p.columns = headerColumns(fields); p.columns != nil {
-			return nil
+		var err error
+		if p.columns, err = headerColumns(fields); p.columns != nil || err != nil {
+			return err
 		}
 		if p.columns = csvColumns; len(fields) < len(csvColumns) {
 			p.columns = csvColumns[1:]
 		}
 	}
-	if len(fields) != len(p.columns) {
+	// The columns that are passed over may be empty, and so missing from the end of the line.
+	if len(fields) > len(p.columns) || slices.ContainsFunc(p.columns[len(fields):], func(name string) bool { return name != "" }) {
 		return fmt.Errorf("it has %d fields; want %s", len(fields), strings.Join(p.columns, ","))
 	}
 	row := Row{Line: line}
@@ -154,25 +157,41 @@ func (p *csvParser) take(line int, fields []string) error {
 	return nil
 }
 
-// headerColumns returns the columns that a header names, as in "Topic;Partition ID;NEW-OFFSET",
-// or nil if the line is not such a header.
-func headerColumns(fields []string) []string {
-	var columns []string
-	for _, field := range fields {
-		i := slices.IndexFunc(csvColumns, func(name string) bool { return strings.Contains(strings.ToLower(field), name) })
-		if i < 0 || slices.Contains(columns, csvColumns[i]) {
-			return nil
+// headerColumns returns the columns that a header names, as in "Topic;Partition ID;NEW-OFFSET;Notes",
+// with "" for those to pass over. It returns nil if the line is not such a header.
+func headerColumns(fields []string) ([]string, error) {
+	columns := make([]string, len(fields))
+	if slices.ContainsFunc(fields, func(field string) bool { _, err := strconv.ParseInt(field, 10, 64); return err == nil }) {
+		return nil, nil
+	}
+	for _, name := range slices.Backward(csvColumns) {
+		var mentions, plain []int
+		for i, field := range fields {
+			if field = strings.ToLower(field); columns[i] == "" && strings.Contains(field, name) {
+				mentions = append(mentions, i)
+				if slices.Contains([]string{"", "new", "current"}, strings.Trim(strings.TrimSuffix(field, name), " -_")) {
+					plain = append(plain, i)
+				}
+			}
 		}
-		columns = append(columns, csvColumns[i])
+		if len(plain) == 1 {
+			mentions = plain
+		}
+		switch {
+		case len(mentions) > 1:
+			return nil, fmt.Errorf("both %q and %q may be the %s; rename one", fields[mentions[0]], fields[mentions[1]], name)
+		case len(mentions) == 1:
+			columns[mentions[0]] = name
+		case name != "group":
+			return nil, nil
+		}
 	}
-	if slices.ContainsFunc(csvColumns[1:], func(name string) bool { return !slices.Contains(columns, name) }) {
-		return nil
-	}
-	return columns
+	return columns, nil
 }
 
 func (r *Row) set(column, field string) error {
 	switch column {
+	case "":
 	case "group":
 		if r.Group = field; field == "" {
 			return errors.New("its group is empty")
@@ -192,4 +211,11 @@ func (r *Row) set(column, field string) error {
 		}
 	}
 	return nil
+}
+
+// NewRow checks the parts of a row that was read from some other kind of file.
+func NewRow(group, topic, partition, offset string) (Row, error) {
+	row := Row{Group: group}
+	err := cmp.Or(row.set("topic", topic), row.set("partition", partition), row.set("offset", offset))
+	return row, err
 }

@@ -76,8 +76,10 @@ type Group struct {
 	// Coordinator and Strategy are known for groups in Kafka only.
 	Coordinator *Coordinator `json:"coordinator,omitempty"`
 	Strategy    string       `json:"strategy,omitempty"`
-	Members     []Member     `json:"members"`
-	Offsets     Offsets      `json:"-"`
+	// HadMembers is set for a group in Kafka that has ever been joined.
+	HadMembers bool     `json:"-"`
+	Members    []Member `json:"members"`
+	Offsets    Offsets  `json:"-"`
 	// Unreadable names the znodes and assignments that make no sense. The rest is still right.
 	Unreadable []error `json:"-"`
 }

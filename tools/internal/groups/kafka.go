@@ -128,8 +128,8 @@ func (s KafkaStore) checkAllLed(ctx context.Context) error {
 	return err
 }
 
-// membership is Describe without the offsets.
-func (s KafkaStore) membership(ctx context.Context, name string) (Group, error) {
+// Membership is Describe without the offsets.
+func (s KafkaStore) Membership(ctx context.Context, name string) (Group, error) {
 	if exists, err := s.Exists(ctx); err != nil {
 		return Group{}, err
 	} else if !exists {
@@ -148,7 +148,7 @@ func (s KafkaStore) membership(ctx context.Context, name string) (Group, error) 
 
 // CheckInactive implements Store.
 func (s KafkaStore) CheckInactive(ctx context.Context, name string) error {
-	group, err := s.membership(ctx, name)
+	group, err := s.Membership(ctx, name)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
@@ -157,7 +157,7 @@ func (s KafkaStore) CheckInactive(ctx context.Context, name string) error {
 
 // Describe implements Store.
 func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
-	group, err := s.membership(ctx, name)
+	group, err := s.Membership(ctx, name)
 	if err != nil {
 		return group, err
 	}

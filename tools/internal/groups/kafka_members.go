@@ -41,7 +41,7 @@ func (g *Group) describeClassic(ctx context.Context, conn *route.Conn) error {
 	if err := cmp.Or(err, kerr.ErrorForCode(described.ErrorCode)); err != nil {
 		return err
 	}
-	g.State, g.Strategy = described.State, described.Protocol
+	g.State, g.Strategy, g.HadMembers = described.State, described.Protocol, described.ProtocolType != ""
 	for _, member := range described.Members {
 		var partitions []kafka.TopicPartition
 		if described.ProtocolType == offsetlog.ConsumerProtocol {
@@ -61,7 +61,7 @@ func (g *Group) describeServerAssigned(ctx context.Context, conn *route.Conn) er
 	if err := cmp.Or(err, kerr.ErrorForCode(described.ErrorCode)); err != nil {
 		return err
 	}
-	g.State, g.Strategy = described.State, described.AssignorName
+	g.State, g.Strategy, g.HadMembers = described.State, described.AssignorName, true
 	for _, member := range described.Members {
 		var partitions []kafka.TopicPartition
 		for _, topic := range member.Assignment.TopicPartitions {

@@ -1,91 +1,138 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
-// Export reads the source's offsets. The report names those that could not be read.
-func (m *Migration) Export(ctx context.Context) ([]groups.Row, Report, error) {
-	all, err := m.readGroups(ctx, func(group *Group) error {
-		for tp := range group.source.offsets {
-			if m.options.selectsTopic(tp) {
-				group.Rows = append(group.Rows, Row{tp, group.source.offset(tp), None, None, None, Exported, None, ""})
-			}
-		}
-		m.addFaults(group)
-		return nil
-	})
-	report := m.report(all)
+// Export writes the source's offsets to a file, or with no path to w. The report names those that could not be read.
+func (m *Migration) Export(ctx context.Context, path string, w io.Writer, format Format) (Report, error) {
+	jobs := newShelf[job]()
+	names, err := m.selectGroups(ctx, m.source.groups)
+	if err == nil {
+		err = m.forEach(ctx, "reading", jobs, names, func(j *job) error { return m.readForExport(ctx, j) })
+	}
+	report, err := m.report(jobs, cmp.Or(err, m.checkTopicsMatch(jobs)))
 	report.Target = "file"
-	return fileRows(all), report, err
+	if err != nil || report.Summary.Partitions[Exported] == 0 && report.Err() != nil { // An earlier export is worth more than an empty one.
+		return report, err
+	}
+	// As in Kafka, the CSV of a group that was asked for by name does not repeat the name.
+	nameless := format == FormatCSV && len(m.options.Groups) == 1 && m.options.GroupPattern == nil
+	write := func(w io.Writer) error {
+		return m.writeOffsets(ctx, w, format, rowsOf(jobs, names, func(row *groups.Row) {
+			if nameless {
+				row.Group = ""
+			}
+		}))
+	}
+	if path == "" {
+		return report, write(w)
+	}
+	return report, save(path, write)
 }
 
-func fileRows(all []*Group) (rows []groups.Row) {
-	for _, group := range all {
-		for _, row := range group.Rows {
-			if row.Source != None {
-				rows = append(rows, groups.Row{Group: group.Name, TopicPartition: row.TopicPartition, Offset: int64(row.Source)})
+func (m *Migration) readForExport(ctx context.Context, j *job) error {
+	if err := m.readSource(ctx, j); err != nil {
+		return err
+	}
+	for tp := range j.Source.Offsets {
+		if m.options.selectsTopic(tp.Topic) {
+			j.Rows = append(j.Rows, Row{tp, j.Source.offset(tp), None, None, None, Exported, None, "", ""})
+		}
+	}
+	m.addFaults(j)
+	return nil
+}
+
+// rowsOf gives the source's offsets in the rows of some groups, each after an edit.
+func rowsOf(jobs *shelf[job], names []string, edit func(*groups.Row)) rowSource {
+	return func(add func([]groups.Row) error) error {
+		for _, name := range names {
+			j, err := jobs.get(name)
+			if err != nil {
+				return err
+			}
+			var rows []groups.Row
+			for _, row := range j.Rows {
+				if row.Source >= 0 {
+					rows = append(rows, groups.Row{Group: name, TopicPartition: row.TopicPartition, Offset: int64(row.Source)})
+					edit(&rows[len(rows)-1])
+				}
+			}
+			if err := add(rows); err != nil {
+				return err
 			}
 		}
+		return nil
 	}
-	return rows
 }
 
-// Cleanup deletes the znodes of each group that has no old consumers and passes Verify. First it
-// saves their offsets in a file, which must be new: an old one may be the only copy of others.
-func (m *Migration) Cleanup(ctx context.Context, path string, format Format) (Report, error) {
-	if _, err := os.Lstat(path); err == nil {
-		return Report{}, fmt.Errorf("%s exists, and may be the only copy of what an earlier cleanup deleted; name a new file", path)
+func (m *Migration) writeOffsets(ctx context.Context, w io.Writer, format Format, rows rowSource) (err error) {
+	own := m.oldKafka.Cluster
+	if m.options.To == groups.InZooKeeper {
+		own = m.cluster
 	}
-	all, err := m.survey(ctx, compare, nil)
-	if err != nil {
-		return Report{}, err
-	}
-	for _, group := range all {
-		if group.source.members != "" && group.Error == "" {
-			group.refuse(group.source.members)
-		}
-	}
-	verified := slices.DeleteFunc(slices.Clone(all), func(group *Group) bool { return !group.complete() })
-	if len(verified) == 0 {
-		return m.report(all), nil
-	}
-	if err := m.awaitQuietPeriod(ctx); err != nil {
-		return Report{}, err
-	}
-	if err := Save(path, format, fileRows(verified)); err != nil {
-		return Report{}, err
-	}
-	err = m.forEach(ctx, "deleting", verified, func(group *Group) error {
-		if err := checkStill(ctx, m.source, group.Name, group.source); err != nil {
+	header := exportHeader{Cluster: own.ClusterID()}
+	if format == FormatJSON {
+		if header.Records, err = fingerprintPartitions(ctx, own, rows); err != nil {
 			return err
 		}
-		if err := m.conn.DeleteGroup(ctx, group.Name); err != nil {
-			return err
+	}
+	return format.write(w, header, rows)
+}
+
+// fingerprintPartitions takes each partition's at its highest offset, which any repeat or gap in a copy
+// has shifted. It leaves out those that it cannot read, which an import into another cluster then refuses.
+func fingerprintPartitions(ctx context.Context, cluster *route.Cluster, each rowSource) ([]fingerprint, error) {
+	highest := map[kafka.TopicPartition]int64{}
+	err := each(func(rows []groups.Row) error {
+		for _, row := range rows {
+			highest[row.TopicPartition] = max(highest[row.TopicPartition], row.Offset)
 		}
-		group.Note = "Its znodes were deleted. Its offsets are saved in " + path + "."
 		return nil
 	})
-	return m.report(all), err
+	if err != nil {
+		return nil, err
+	}
+	logs, err := openLogs(ctx, cluster, len(highest))
+	if err != nil {
+		return nil, err
+	}
+	partitions := kafka.Sorted(highest)
+	found := make([]fingerprint, len(partitions))
+	err = wait.Pipeline(ctx, len(partitions), groupsAtOnce, func(ctx context.Context, i int) error {
+		tp := partitions[i]
+		log := logs.ranges(ctx, tp.Topic).of(tp)
+		if f, err := takeFingerprint(ctx, cluster, tp, min(highest[tp], int64(log.end)), log); err == nil {
+			found[i] = f
+		}
+		return ctx.Err()
+	})
+	return slices.DeleteFunc(found, func(f fingerprint) bool { return f.Topic == "" }), err
 }
 
-// Save writes offsets to a file: all of them, durably, or none.
-func Save(path string, format Format, rows []groups.Row) error {
+// save writes a file: all of it, durably, or none.
+func save(path string, write func(io.Writer) error) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // The rename would replace a link or a device.
-		return fmt.Errorf("%s is not a regular file", path)
+		return CodeBadFile.errorf("%s is not a regular file", path)
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
-		return err
+		return CodeBadFile.wrap(err)
 	}
-	err = errors.Join(format.Write(draft, rows), draft.Sync(), draft.Close())
+	err = errors.Join(write(draft), draft.Sync(), draft.Close())
 	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}

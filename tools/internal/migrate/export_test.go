@@ -1,7 +1,7 @@
 package migrate
 
 import (
-	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +17,10 @@ func sameOffsets(a, b []groups.Row) bool {
 	return slices.EqualFunc(a, b, func(x, y groups.Row) bool { x.Line = y.Line; return x == y })
 }
 
+func all(rows []groups.Row) rowSource {
+	return func(add func([]groups.Row) error) error { return add(rows) }
+}
+
 var exported = []groups.Row{
 	{Group: "a:b, c", TopicPartition: kafka.TopicPartition{Topic: "t", Partition: 0}, Offset: 0},
 	{Group: "订单", TopicPartition: kafka.TopicPartition{Topic: "t.u", Partition: 12}, Offset: 1 << 60},
@@ -25,7 +29,7 @@ var exported = []groups.Row{
 func TestFormatsReadTheSameHoweverSaved(t *testing.T) {
 	for _, format := range []Format{FormatZnodes, FormatCSV, FormatJSON} {
 		var written strings.Builder
-		testenv.Must(t, format.Write(&written, exported))
+		testenv.Must(t, format.write(&written, exportHeader{}, all(exported)))
 		plain := written.String()
 		for name, content := range map[string]string{
 			"plain":           plain,
@@ -71,66 +75,73 @@ func FuzzImport(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		rows, err := parseOffsets(strings.ToValidUTF8(text, "?"))
+		rows, _, err := parseOffsets(strings.ToValidUTF8(text, "?"))
 		if err != nil {
 			return
 		}
 		var written strings.Builder
-		testenv.Must(t, FormatJSON.Write(&written, rows))
-		if again, err := parseOffsets(written.String()); err != nil || !sameOffsets(rows, again) {
+		testenv.Must(t, FormatJSON.write(&written, exportHeader{}, all(rows)))
+		if again, _, err := parseOffsets(written.String()); err != nil || !sameOffsets(rows, again) {
 			t.Errorf("%v came back as %v, %v", rows, again, err)
 		}
 	})
 }
 
 func TestImportWritesAllOfAFileOrNothing(t *testing.T) {
-	s := newSite(t)
-	_, err := s.try(apply, Options{File: testenv.WriteFile(t, "bad.csv", "t,0,40\nt,1,x\n"), Groups: []string{"g"}})
+	s := newSite(t).committedOnly()
+	_, err := s.try(apply, Options{File: testenv.WriteFile(t, "bad.csv", "t,0,40\nt,1,x\n"), Selection: Selection{Groups: []string{"g"}}})
 	testenv.WantError(t, err, "bad.csv", "line 2")
 	s.wantKafka("g", nil)
 
-	good := Options{File: testenv.WriteFile(t, "good.csv", "Topic;Partition;Offset\r\nt;0;40\r\n"), Groups: []string{"g"}}
+	good := Options{File: testenv.WriteFile(t, "good.csv", "Topic;Partition;Offset\r\nt;0;40\r\n"), Selection: Selection{Groups: []string{"g"}}}
 	leave := s.joinInZooKeeper("g", "g_c1")
 	wantIncomplete(t, s.run(apply, good, "g t-0 refused"), "g_c1")
 	leave()
 	s.run(apply, good, "g t-0 copy")
-	s.wantKafka("g", offsets{"t-0": "40"})
+	s.wantKafka("g", held{"t-0": "40"})
 }
 
 func TestSaveReplacesOnlyRegularFiles(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "link")
 	testenv.Must(t, os.Symlink(testenv.WriteFile(t, "offsets", ""), link))
-	testenv.WantError(t, Save(link, FormatCSV, exported), "not a regular file")
-}
-
-func cleanup(path string) operation {
-	return func(m *Migration, ctx context.Context) (Report, error) { return m.Cleanup(ctx, path, FormatZnodes) }
+	testenv.WantError(t, save(link, func(io.Writer) error { return nil }), "not a regular file")
 }
 
 func TestCleanupDeletesOnlyWhatIsVerifiedAndSaved(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t).committedOnly()
 	s.put("done/offsets/t/0", "40", "live/offsets/t/0", "40")
 	s.run(apply, Options{}, "done t-0 copy", "live t-0 copy")
 	s.put("behind/offsets/t/0", "40")
 	s.joinInZooKeeper("live", "live_c1")
 
 	saved := filepath.Join(t.TempDir(), "saved.txt")
-	_, err := s.try(cleanup(filepath.Join(saved, "in-no-directory")), Options{})
+	_, err := s.try(cleanup(filepath.Join(saved, "in-no-directory"), Verified), Options{})
 	testenv.WantError(t, err, "saved.txt")
 	s.wantZooKeeper("done", map[string]int64{"t-0": 40})
 
-	wantIncomplete(t, s.run(cleanup(saved), Options{}, "behind t-0 missing", "done t-0 equal", "live t-0 equal"), "live_c1", "were deleted")
+	wantIncomplete(t, s.run(cleanup(saved, Verified), Options{}, "behind t-0 missing", "done t-0 equal", "live t-0 equal"), "live_c1", "were deleted")
 	if names, err := s.conn.Groups(s.ctx); err != nil || !slices.Equal(names, []string{"behind", "live"}) {
 		t.Errorf("the groups left are %v, %v", names, err)
 	}
 	if content, err := os.ReadFile(saved); err != nil || string(content) != "/consumers/done/offsets/t/0:40\n" {
 		t.Errorf("saved %q, %v", content, err)
 	}
-	_, err = s.try(cleanup(saved), Options{})
+	_, err = s.try(cleanup(saved, Verified), Options{})
 	testenv.WantError(t, err, "exists")
 
 	s.run(apply, Options{To: groups.InZooKeeper, File: saved, Journal: saved + ".journal"}, "done t-0 copy")
 	s.wantZooKeeper("done", map[string]int64{"t-0": 40})
 	_, err = s.conn.Stat(s.ctx, "/consumers/live/ids/live_c1")
 	testenv.Must(t, err)
+}
+
+func TestImportOfFilesAsOtherProgramsWriteThem(t *testing.T) {
+	for _, content := range []string{
+		"group,topic,partition,offset,lag\ng,t,1,40,60\n",
+		`{"version":"1","offsets":[{"group":"g","topic":"t","partition":"1","offset":"40"}]}`,
+	} {
+		file, err := readFileSource(testenv.WriteFile(t, "offsets", content), nil)
+		testenv.Must(t, err)
+		testenv.WantEqual(t, content, file.offsets, map[string]positions{"g": {{Topic: "t", Partition: 1}: {Offset: 40}}})
+	}
 }

@@ -16,8 +16,11 @@ import (
 type fileSource struct {
 	path    string
 	offsets map[string]positions
+	// cluster and records are known of a JSON export.
+	cluster string
+	records exportedOrigin
 	// zooKeeper, if known, is asked for members: old consumers that run make the file stale.
-	zooKeeper groups.Store
+	zooKeeper *zooKeeperSource
 }
 
 // readFileSource reads a whole file or fails. Rows that name no group go to the one group selected.
@@ -26,11 +29,17 @@ func readFileSource(path string, selected []string) (*fileSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := parseOffsets(text)
+	rows, header, err := parseOffsets(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	file := &fileSource{path: path, offsets: map[string]positions{}}
+	file := &fileSource{path: path, offsets: map[string]positions{}, cluster: header.Cluster}
+	if header.Cluster != "" || header.Records != nil {
+		file.records = exportedOrigin{}
+		for _, f := range header.Records {
+			file.records[f.TopicPartition] = f
+		}
+	}
 	for _, row := range rows {
 		if row.Group == "" {
 			if len(selected) != 1 {
@@ -57,12 +66,31 @@ func (f *fileSource) groups(context.Context) ([]string, error) {
 }
 
 func (f *fileSource) read(ctx context.Context, group string) (r reading, err error) {
-	if r.offsets = f.offsets[group]; r.offsets == nil {
-		r.absent = fmt.Errorf("%w in %s: %q", groups.ErrNotFound, f.path, group)
+	if r.Offsets = f.offsets[group]; r.Offsets == nil {
+		r.Absent = fmt.Sprintf("%v in %s: %q", groups.ErrNotFound, f.path, group)
 	} else if f.zooKeeper != nil && znode.ValidateName("group", group) == nil {
-		r.members, err = membersOf(ctx, f.zooKeeper, group)
+		var inZooKeeper reading
+		inZooKeeper, err = f.zooKeeper.read(ctx, group)
+		r.Members = inZooKeeper.Members
 	}
 	return r, err
+}
+
+// useFile makes the file the source.
+func (m *Migration) useFile() {
+	if m.source = m.file; m.conn != nil {
+		m.file.zooKeeper = &m.zooKeeper
+	}
+	if m.options.To != groups.InZooKeeper { // --stored then speaks of the file.
+		for _, offsets := range m.file.offsets {
+			for tp, position := range offsets {
+				offsets[tp] = route.Committed{Offset: m.options.next(position.Offset)}
+			}
+		}
+	}
+	if m.file.records == nil && m.oldKafka == m.kafka {
+		m.notices = append(m.notices, "The file does not say which cluster its offsets are from, so their records were not compared. A JSON export does.")
+	}
 }
 
 func (f *fileSource) reread(ctx context.Context, group string, _ reading) (reading, error) {

@@ -43,49 +43,62 @@ type exportedOffset struct {
 	Offset int64 `json:"offset"`
 }
 
-// Write writes rows. In CSV, those without a group have three columns.
-func (f Format) Write(w io.Writer, rows []groups.Row) error {
+// exportHeader is what a JSON export has beside its offsets.
+type exportHeader struct {
+	Version int    `json:"version"`
+	Cluster string `json:"cluster,omitempty"`
+	// Records has one for each partition, by which an import into another cluster finds offsets that are shifted.
+	Records []fingerprint `json:"records,omitempty"`
+}
+
+// rowSource hands out rows, some at a time.
+type rowSource func(add func([]groups.Row) error) error
+
+// write leaves out the header unless the format has room. In CSV, rows without a group have three columns.
+func (f Format) write(w io.Writer, header exportHeader, each rowSource) error {
 	switch f {
 	case FormatCSV:
-		return groups.WriteCSV(w, rows)
+		return each(func(rows []groups.Row) error { return groups.WriteCSV(w, rows) })
 	case FormatJSON:
-		file := struct {
-			Version int              `json:"version"`
-			Offsets []exportedOffset `json:"offsets"`
-		}{exportVersion, make([]exportedOffset, len(rows))}
-		for i, row := range rows {
-			file.Offsets[i] = exportedOffset{row.Group, row.TopicPartition, row.Offset}
-		}
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(file)
+		header.Version = exportVersion
+		return writeJSONWithList(w, header, "offsets", func(add func(exportedOffset) error) error {
+			return each(func(rows []groups.Row) (err error) {
+				for _, row := range rows {
+					err = errors.Join(err, add(exportedOffset{row.Group, row.TopicPartition, row.Offset}))
+				}
+				return err
+			})
+		})
 	default:
 		lines := bufio.NewWriter(w)
-		for _, row := range rows {
-			if strings.ContainsAny(row.Group, "/\r\n") {
-				return fmt.Errorf("group %q cannot be part of a znode's path; export it as csv or json", row.Group)
+		err := each(func(rows []groups.Row) error {
+			for _, row := range rows {
+				if strings.ContainsAny(row.Group, "/\r\n") {
+					return fmt.Errorf("group %q cannot be part of a znode's path; export it as csv or json", row.Group)
+				}
+				fmt.Fprintf(lines, "/consumers/%s/offsets/%s/%d:%d\n", row.Group, row.Topic, row.Partition, row.Offset)
 			}
-			fmt.Fprintf(lines, "/consumers/%s/offsets/%s/%d:%d\n", row.Group, row.Topic, row.Partition, row.Offset)
-		}
-		return lines.Flush()
+			return nil
+		})
+		return errors.Join(err, lines.Flush())
 	}
 }
 
 // parseOffsets reads any of the formats. If one line is bad, the error names it.
-func parseOffsets(text string) (rows []groups.Row, err error) {
+func parseOffsets(text string) (rows []groups.Row, header exportHeader, err error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	switch {
 	case strings.HasPrefix(strings.TrimSpace(text), "{"):
-		rows, err = parseJSON(text)
+		rows, header, err = parseJSON(text)
 	case startsWithZnode.MatchString(text):
 		rows, err = parseZnodes(text)
 	default:
-		return groups.ParseCSV(text)
+		rows, err = groups.ParseCSV(text)
 	}
 	if err == nil && len(rows) == 0 {
 		err = errors.New("it holds no offsets")
 	}
-	return rows, err
+	return rows, header, err
 }
 
 var (
@@ -120,33 +133,44 @@ func parseZnodeLine(line string) (groups.Row, error) {
 	return groups.Row{}, fmt.Errorf("%.120q is not /consumers/<group>/offsets/<topic>/<partition>:<offset>", line)
 }
 
-func parseJSON(text string) (rows []groups.Row, err error) {
+func parseJSON(text string) (rows []groups.Row, header exportHeader, err error) {
 	var file struct {
-		Version int               `json:"version"`
+		exportHeader
+		Version json.Number       `json:"version"`
 		Offsets []json.RawMessage `json:"offsets"`
 	}
 	if err := json.Unmarshal([]byte(text), &file); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(text[:syntax.Offset], "\n"), err)
+			return nil, header, fmt.Errorf("line %d: %w", 1+strings.Count(text[:syntax.Offset], "\n"), err)
 		}
-		return nil, errors.New(`want {"version": 1, "offsets": [...]}`)
+		return nil, header, fmt.Errorf(`want {"version": 1, "offsets": [...]}: %w`, err)
 	}
-	if file.Version > exportVersion {
-		return nil, fmt.Errorf("it has version %d, and this gregor reads version %d", file.Version, exportVersion)
+	if version, err := file.Version.Float64(); err == nil && version > exportVersion {
+		return nil, header, fmt.Errorf("it has version %s, and this gregor reads version %d", file.Version, exportVersion)
 	}
 	line, rest := 1, text
 	for _, raw := range file.Offsets {
 		before, after, _ := strings.Cut(rest, string(raw))
 		line += strings.Count(before, "\n")
-		entry := exportedOffset{TopicPartition: kafka.TopicPartition{Partition: -1}, Offset: -1}
-		if json.Unmarshal(raw, &entry) != nil || entry.Partition < 0 || entry.Offset < 0 {
-			return nil, fmt.Errorf("line %d: want a group, a topic, and a partition and an offset that are whole numbers, 0 or more", line)
+		row, err := parseJSONEntry(raw)
+		if err != nil {
+			return nil, header, fmt.Errorf("line %d: %w", line, err)
 		}
-		if err := kafka.ValidateTopic(entry.Topic); err != nil {
-			return nil, fmt.Errorf("line %d: %w", line, err)
-		}
-		rows = append(rows, groups.Row{Group: entry.Group, TopicPartition: entry.TopicPartition, Offset: entry.Offset, Line: line})
+		row.Line = line
+		rows = append(rows, row)
 		line, rest = line+strings.Count(string(raw), "\n"), after
 	}
-	return rows, nil
+	return rows, file.exportHeader, nil
+}
+
+// parseJSONEntry takes numbers in quotes too.
+func parseJSONEntry(raw json.RawMessage) (groups.Row, error) {
+	var entry struct {
+		Group, Topic      string
+		Partition, Offset json.Number
+	}
+	if err := json.Unmarshal(raw, &entry); err != nil {
+		return groups.Row{}, fmt.Errorf("want a group, a topic, a partition and an offset: %w", err)
+	}
+	return groups.NewRow(entry.Group, entry.Topic, entry.Partition.String(), entry.Offset.String())
 }

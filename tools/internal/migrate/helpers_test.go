@@ -31,6 +31,8 @@ type site struct {
 	client    *kgo.Client
 	admin     *kadm.Client
 	journal   string
+	// uncommitted is every operation's Policy.Uncommitted, unless that is given.
+	uncommitted Uncommitted
 }
 
 func siteAt(t testing.TB, zooKeeper string, bootstrap []string, options ...kgo.Opt) *site {
@@ -162,6 +164,9 @@ func (s *site) try(do operation, options Options) (Report, error) {
 	if options.Journal == "" {
 		options.Journal = s.journal
 	}
+	if options.Uncommitted == "" {
+		options.Uncommitted = s.uncommitted
+	}
 	m, err := Open(s.ctx, s.config, options)
 	if err != nil {
 		return Report{}, err
@@ -182,10 +187,32 @@ func (s *site) run(do operation, options Options, want ...string) Report {
 	return report
 }
 
+func only(names ...string) Options { return Options{Selection: Selection{Groups: names}} }
+
+// committedOnly keeps the partitions without a znode out of a test that is about something else.
+func (s *site) committedOnly() *site {
+	s.uncommitted = IgnoreUncommitted
+	return s
+}
+
+func groupsOf(report Report) (all []Group) {
+	err := report.EachGroup(func(group *Group) error {
+		all = append(all, *group)
+		return nil
+	})
+	if err != nil {
+		panic(err)
+	}
+	return all
+}
+
 func actions(report Report) (lines []string) {
-	for _, group := range report.Groups {
+	for _, group := range groupsOf(report) {
 		for _, row := range group.Rows {
-			lines = append(lines, fmt.Sprintf("%s %s %s", group.Name, row.TopicPartition, row.Action))
+			if row.Action == Ignore && row.Source == None {
+				continue
+			}
+			lines = append(lines, fmt.Sprintf("%s %s %s", group.Name, row.place(), row.Action))
 		}
 	}
 	return lines
@@ -202,6 +229,15 @@ func wantComplete(t testing.TB, report Report, phrases ...string) {
 	t.Helper()
 	testenv.Must(t, report.Err())
 	testenv.WantPhrases(t, text(t, report), phrases...)
+}
+
+// wantCode requires that the run is incomplete, and that a code is among the causes.
+func wantCode(t testing.TB, report Report, code Code, phrases ...string) {
+	t.Helper()
+	wantIncomplete(t, report, phrases...)
+	if report.Summary.Codes[code] == 0 {
+		t.Errorf("the codes are %v, without %s", report.Summary.Codes, code)
+	}
 }
 
 func wantIncomplete(t testing.TB, report Report, phrases ...string) {
@@ -222,4 +258,4 @@ func before(wanted string, act func()) func(string, int) func() {
 	}
 }
 
-type offsets = map[string]string
+type held = map[string]string

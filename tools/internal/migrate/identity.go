@@ -7,17 +7,67 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// checkSameCluster refuses brokers of another cluster, where the offsets would look plausible and be wrong.
-func (m *Migration) checkSameCluster(ctx context.Context) error {
+// findOldCluster refuses brokers of another cluster than the ZooKeeper's, where the offsets would look
+// plausible and be wrong. If that is meant, it reaches the ZooKeeper's own brokers too.
+func (m *Migration) findOldCluster(ctx context.Context, config route.Config) error {
 	difference, err := m.clusterDifference(ctx)
 	if err != nil || difference == "" {
 		return err
 	}
-	return fmt.Errorf("the brokers are not this ZooKeeper's: %s; check the addresses and the chroot, "+
-		"or pass --different-cluster if both clusters hold the same records at the same offsets", difference)
+	if !m.options.DifferentCluster {
+		return CodeOtherCluster.errorf("the brokers are not this ZooKeeper's: %s; check the addresses and the chroot, "+
+			"or pass --different-cluster if both clusters hold the same records at the same offsets", difference)
+	}
+	if m.options.OldCluster != nil {
+		config = *m.options.OldCluster
+	}
+	config.Bootstrap = nil
+	old, err := route.Open(ctx, config)
+	if err == nil && len(old.Brokers()) == 0 {
+		old.Close()
+		err = errors.New("none is registered")
+	}
+	switch {
+	case err == nil:
+		m.oldKafka = newKafkaStore(old, config.RequestTimeout)
+	case m.options.TrustOffsets:
+		m.notices = append(m.notices, "The old cluster's brokers cannot be reached, so offsets that it kept in Kafka were not looked for.")
+	default:
+		return CodeRecordsUnknown.errorf("the old cluster's brokers are needed to compare records, and cannot be reached: %w; "+
+			"--source-command-config gives their settings, and --trust-offsets does without them", err)
+	}
+	return nil
+}
+
+// origin gives what the target's records must be compared with, or nil if they are the source's own.
+// to is the cluster that the offsets are meant for.
+func (m *Migration) origin(ctx context.Context, groupCount int) (from origin, to *route.Cluster, err error) {
+	own, to := m.oldKafka.Cluster, m.cluster
+	if m.options.To == groups.InZooKeeper {
+		own, to = to, own
+	}
+	switch {
+	case m.options.TrustOffsets:
+		return nil, to, nil
+	case m.file != nil && m.file.records != nil && (m.file.cluster == "" || m.file.cluster != to.ClusterID()):
+		return m.file.records, to, nil
+	case own == to:
+		return nil, to, nil
+	}
+	ownLogs, err := openLogs(ctx, own, groupCount)
+	return liveOrigin{ownLogs}, to, err
+}
+
+// brokerAddrs tells clusters apart that have no id.
+func brokerAddrs(cluster *route.Cluster) (addrs []string) {
+	for _, broker := range cluster.Brokers() {
+		addrs = append(addrs, broker.Addr)
+	}
+	return addrs
 }
 
 func (m *Migration) clusterDifference(ctx context.Context) (string, error) {

@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
@@ -22,14 +25,19 @@ import (
 const (
 	journalFormat  = "gregor-migration-journal"
 	journalVersion = 1
+	// lastReadVersion is that of a journal with StoredLastRead, which a reader of version 1 would roll back wrongly.
+	lastReadVersion = 2
 )
 
 type journalHeader struct {
 	Format  string           `json:"format"`
 	Version int              `json:"version"`
 	Target  groups.StoreName `json:"target"`
-	// Cluster is empty for Kafka before 0.10.1.
-	Cluster string `json:"cluster"`
+	// Cluster is empty for Kafka before 0.10.1. Brokers, their addresses, then stand in for it.
+	Cluster string   `json:"cluster"`
+	Brokers []string `json:"brokers,omitempty"`
+	// StoredLastRead means that each znode holds one less than the entries say.
+	StoredLastRead bool `json:"storedLastRead,omitempty"`
 }
 
 type journalEntry struct {
@@ -45,57 +53,80 @@ type change struct {
 	New         int64  `json:"new"`
 }
 
-// history is what a journal's entries add up to, for one partition of one group.
-type history struct {
-	// original is the last thing that the target held which was not of our writing.
-	original         Offset
-	originalMetadata string
-	// latest is the last offset that was to be written. If that write was lost, the target
-	// still holds the one of ours before it: earlier, which is None if there was none.
-	latest, earlier Offset
-}
-
-func (h history) wrote(offset Offset) bool {
-	return offset != None && (offset == h.latest || offset == h.earlier)
-}
-
 type journal struct {
-	path   string
-	file   *os.File
-	header journalHeader
+	path      string
+	file      *os.File
+	header    journalHeader
+	histories *shelf[histories]
 
-	mu        sync.Mutex
-	histories map[string]map[kafka.TopicPartition]history
+	mu sync.Mutex
+	// started is false while the file has no header. That is written with the first entry.
+	started bool
 	// broken is set by a failed append, which may have left half a line that nothing must follow.
 	broken error
 }
 
+// wantedHeader is that of a journal of writes to a target.
+func (m *Migration) wantedHeader(to target) journalHeader {
+	header, cluster := journalHeader{Format: journalFormat, Version: journalVersion, Target: groups.StoreName(to.name())}, m.cluster
+	if znodes, is := to.(zooKeeperTarget); is {
+		if cluster = m.oldKafka.Cluster; znodes.storedLastRead {
+			header.Version, header.StoredLastRead = lastReadVersion, true
+		}
+	}
+	if header.Cluster = cluster.ClusterID(); header.Cluster == "" {
+		header.Brokers = brokerAddrs(cluster)
+	}
+	return header
+}
+
+func (m *Migration) journalPath() string {
+	header := m.wantedHeader(m.target)
+	return cmp.Or(m.options.Journal, fmt.Sprintf("migrate-to-%s-%s.journal", header.Target, filepath.Base(cmp.Or(header.Cluster, "cluster"))))
+}
+
 // openJournal opens or starts the journal for writes to this migration's target.
 func (m *Migration) openJournal() (*journal, error) {
-	header := journalHeader{journalFormat, journalVersion, groups.StoreName(m.target.name()), m.cluster.ClusterID()}
-	defaultPath := fmt.Sprintf("migrate-to-%s-%s.journal", header.Target, filepath.Base(cmp.Or(header.Cluster, "cluster")))
-	j, err := loadJournal(cmp.Or(m.options.Journal, defaultPath), os.O_CREATE)
+	j, err := loadJournal(m.journalPath(), os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	switch {
-	case j.header == journalHeader{}:
-		j.header = header
-		err = errors.Join(appendLine(j, header), j.file.Sync(), syncDirectory(j.path))
-	case j.header.Target != header.Target:
-		err = fmt.Errorf("%s is the journal of a migration to %s; name a new file with --journal", j.path, j.header.Target)
-	default:
-		err = j.checkCluster(header.Cluster)
-	}
-	if err != nil {
+	if wanted := m.wantedHeader(m.target); !j.started {
+		j.header = wanted
+	} else if err := j.checkFor(wanted, m.options.DifferentCluster); err != nil {
 		return nil, errors.Join(err, j.close())
 	}
 	return j, nil
 }
 
-func (j *journal) checkCluster(id string) error {
-	if j.header.Cluster != "" && j.header.Cluster != id {
-		return fmt.Errorf("%s is the journal of cluster %s, and this is cluster %q", j.path, j.header.Cluster, id)
+// readJournal reads the journal that a writing run would use, if there is one. That run may be under way.
+func (m *Migration) readJournal() (*journal, error) {
+	j := &journal{path: m.journalPath(), histories: newShelf[histories]()}
+	file, err := os.Open(j.path)
+	if err != nil {
+		return nil, CodeJournal.wrap(errs.Unless(err, fs.ErrNotExist))
+	}
+	if _, err := j.replay(file); errors.Join(err, file.Close()) != nil {
+		return nil, CodeJournal.errorf("journal %s: %w", j.path, err)
+	}
+	if !j.started {
+		return j, nil
+	}
+	return j, j.checkFor(m.wantedHeader(m.target), m.options.DifferentCluster)
+}
+
+// checkFor refuses the journal of another target. One that does not say which passes if the cluster has no id, or the user vouches.
+func (j *journal) checkFor(wanted journalHeader, vouched bool) error {
+	own := j.header
+	switch {
+	case own.Target != wanted.Target || own.StoredLastRead != wanted.StoredLastRead:
+		return CodeJournal.errorf("%s is the journal of a migration to %s, or with another --stored; name a new file with --journal", j.path, own.Target)
+	case own.Cluster != "" && own.Cluster != wanted.Cluster:
+		return CodeOtherCluster.errorf("%s is the journal of cluster %s, and this is cluster %q", j.path, own.Cluster, wanted.Cluster)
+	case own.Cluster != "" || vouched || len(own.Brokers) == 0 && wanted.Cluster == "":
+		return nil
+	case !slices.ContainsFunc(own.Brokers, func(addr string) bool { return slices.Contains(wanted.Brokers, addr) }):
+		return CodeOtherCluster.errorf("%s is the journal of a cluster with no id, and brokers %v; if this is that cluster, moved or upgraded, pass --different-cluster", j.path, own.Brokers)
 	}
 	return nil
 }
@@ -104,18 +135,18 @@ func (j *journal) checkCluster(id string) error {
 func loadJournal(path string, flags int) (*journal, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flags, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("open the journal: %w", err)
+		return nil, CodeJournal.errorf("open the journal: %w", err)
 	}
-	j := &journal{path: path, file: file, histories: map[string]map[kafka.TopicPartition]history{}}
+	j := &journal{path: path, file: file, histories: newShelf[histories]()}
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w; is another migration using it?", path, err), j.close())
+		return nil, errors.Join(CodeJournal.errorf("lock %s: %w; is another migration using it?", path, err), file.Close())
 	}
 	whole, err := j.replay(file)
 	if err == nil {
 		err = file.Truncate(whole)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("journal %s: %w", path, err), j.close())
+		return nil, errors.Join(CodeJournal.errorf("journal %s: %w", path, err), file.Close())
 	}
 	return j, nil
 }
@@ -157,11 +188,12 @@ func (j *journal) takeHeader(line []byte) error {
 	switch err := json.Unmarshal(line, &j.header); {
 	case err != nil || j.header.Format != journalFormat:
 		return errNotJournal
-	case j.header.Version != journalVersion:
-		return fmt.Errorf("it has version %d, and this gregor reads version %d", j.header.Version, journalVersion)
+	case j.header.Version != journalVersion && j.header.Version != lastReadVersion:
+		return fmt.Errorf("it has version %d, and this gregor reads up to version %d", j.header.Version, lastReadVersion)
 	case j.header.Target != groups.InKafka && j.header.Target != groups.InZooKeeper:
 		return fmt.Errorf("its target %q is not kafka or zookeeper", j.header.Target)
 	}
+	j.started = true
 	return nil
 }
 
@@ -178,68 +210,50 @@ func (j *journal) takeEntry(line []byte) error {
 			return fmt.Errorf("%s from %d to %d is no change of an offset", c.TopicPartition, c.Old, c.New)
 		}
 	}
-	j.remember(entry)
-	return nil
-}
-
-func (j *journal) remember(entry journalEntry) {
-	partitions := j.histories[entry.Group]
-	if partitions == nil {
-		partitions = make(map[kafka.TopicPartition]history, len(entry.Changes))
-		j.histories[entry.Group] = partitions
-	}
-	for _, c := range entry.Changes {
-		h, known := partitions[c.TopicPartition]
-		if known && h.wrote(Offset(c.Old)) {
-			h.earlier = Offset(c.Old)
-		} else { // Also when a consumer has committed between two runs that share a journal.
-			h = history{original: Offset(c.Old), originalMetadata: c.OldMetadata, earlier: None}
-		}
-		h.latest = Offset(c.New)
-		partitions[c.TopicPartition] = h
-	}
+	return j.remember(entry)
 }
 
 // record returns once the changes are on disk.
 func (j *journal) record(group string, changes []change) error {
 	entry := journalEntry{group, changes}
-	if err := appendLine(j, entry); err != nil {
+	if err := j.append(entry); err != nil {
 		return err
 	}
-	err := j.file.Sync() // Outside the lock, so that the syncs of several groups merge.
+	err := errors.Join(j.file.Sync(), j.remember(entry)) // Outside the lock, so that the syncs of several groups merge.
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.remember(entry)
 	return j.noteFailure(err)
 }
 
-func appendLine[Line journalHeader | journalEntry](j *journal, line Line) error {
-	text, err := json.Marshal(line)
-	if err != nil {
-		return err
-	}
+func (j *journal) append(entry journalEntry) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.broken == nil {
-		_, err = j.file.Write(append(text, '\n'))
+	if j.broken != nil {
+		return j.broken
 	}
-	return j.noteFailure(err)
+	lines := json.NewEncoder(j.file)
+	if !j.started {
+		if j.started = true; j.noteFailure(errors.Join(lines.Encode(j.header), syncDirectory(j.path))) != nil {
+			return j.broken
+		}
+	}
+	return j.noteFailure(lines.Encode(entry))
+}
+
+// pathIfUsed is empty for a journal that holds nothing.
+func (j *journal) pathIfUsed() string {
+	if !j.started {
+		return ""
+	}
+	return j.path
 }
 
 // noteFailure makes the first failure that of every later append too. The caller holds mu.
 func (j *journal) noteFailure(err error) error {
 	if err != nil && j.broken == nil {
-		j.broken = fmt.Errorf("write the journal: %w", err)
+		j.broken = CodeJournal.errorf("write the journal: %w", err)
 	}
 	return j.broken
-}
-
-// wrote reports whether an offset in the target is one that was written under this journal.
-func (j *journal) wrote(group string, tp kafka.TopicPartition, offset Offset) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	h, known := j.histories[group][tp]
-	return known && h.wrote(offset)
 }
 
 func (j *journal) close() error { return j.file.Close() }

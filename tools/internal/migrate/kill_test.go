@@ -41,8 +41,8 @@ func crowdedSite(t *testing.T) (*site, *localcluster.Cluster) {
 func (s *site) finishAndRollBack() {
 	for _, step := range []struct {
 		do   operation
-		want offsets
-	}{{apply, offsets{"t-0": "40", "t-1": "40"}}, {rollback, offsets{"t-0": "10 first"}}} {
+		want held
+	}{{apply, held{"t-0": "40", "t-1": "40"}}, {rollback, held{"t-0": "10 first"}}} {
 		report, err := s.try(step.do, Options{})
 		testenv.Must(s.t, err)
 		wantComplete(s.t, report)

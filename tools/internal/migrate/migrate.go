@@ -3,20 +3,18 @@
 // Every operation starts with a survey: what the source and the target hold, who is live in
 // each, and where the logs start and end. A pure rule (decide.go) turns that into a plan.
 // A write is journalled before it is made and read back after, and a group that fails does
-// not stop the others.
+// not stop the others. Only the groups being worked on are in memory; the rest are on a shelf.
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"regexp"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gregor/gregor/internal/client/route"
-	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -29,15 +27,10 @@ type Options struct {
 	// To is the target. The source is the other store, unless File is given.
 	To   groups.StoreName
 	File string
-
-	// Groups and those that GroupPattern matches are selected; with neither, all are.
-	Groups       []string
-	GroupPattern *regexp.Regexp
-	// Topics, unless empty, narrows the selection.
-	Topics []string
 	// TargetGroup renames the one selected group.
 	TargetGroup string
 
+	Selection
 	Layout
 	Policy
 
@@ -47,23 +40,32 @@ type Options struct {
 	QuietPeriod time.Duration
 	// DifferentCluster allows brokers that do not belong to the ZooKeeper.
 	DifferentCluster bool
+	// OldCluster, if set, says how to reach the ZooKeeper's own brokers then.
+	OldCluster *route.Config
+	// TrustOffsets spares comparing the records of two clusters, and so reaching the old one's brokers.
+	TrustOffsets bool
 	// ReadsPerSecond limits the load on ZooKeeper. 0 is no limit.
 	ReadsPerSecond int
 	// Progress, if set, is told of each phase. Its step is called, concurrently, as each group finishes.
 	Progress func(phase string, total int) (step func())
-	// Announce, if set, is told why nothing seems to happen.
+	// Announce, if set, is told what happens before there is a report. It may be called concurrently.
 	Announce func(message string)
 }
 
 // Migration holds the connections that its operations share. It runs one at a time.
 type Migration struct {
-	options   Options
-	conn      *zkmeta.Conn // Nil when only brokers are named.
-	cluster   *route.Cluster
-	kafka     *kafkaStore
-	zooKeeper zooKeeperStore
-	source    source
-	target    store
+	options  Options
+	selector selector
+	conn     *zkmeta.Conn // Nil when only brokers are named.
+	cluster  *route.Cluster
+	kafka    *kafkaStore
+	// oldKafka is that of the ZooKeeper's own brokers. It is kafka, unless those are others and can be reached.
+	oldKafka  *kafkaStore
+	zooKeeper zooKeeperSource
+	file      *fileSource
+
+	source source
+	target target
 	// notices hold for the whole run, and go into each report.
 	notices []string
 }
@@ -71,7 +73,7 @@ type Migration struct {
 // Open connects, and checks that the ZooKeeper and the brokers belong together. The config must
 // name a ZooKeeper if that is the source or the target.
 func Open(ctx context.Context, config route.Config, options Options) (*Migration, error) {
-	m := &Migration{options: options}
+	m := &Migration{options: options, selector: newSelector(options.Selection)}
 	if err := m.open(ctx, config); err != nil {
 		m.Close()
 		return nil, err
@@ -80,48 +82,63 @@ func Open(ctx context.Context, config route.Config, options Options) (*Migration
 }
 
 func (m *Migration) open(ctx context.Context, config route.Config) (err error) {
-	var file *fileSource
 	if m.options.File != "" { // A bad file is refused before anything is reached.
-		if file, err = readFileSource(m.options.File, m.options.Groups); err != nil {
-			return err
+		if m.file, err = readFileSource(m.options.File, m.options.Groups); err != nil {
+			return CodeBadFile.wrap(err)
 		}
 	}
-	if config.ZooKeeper != "" {
-		zooKeeperConfig := config.ZooKeeperConfig()
-		zooKeeperConfig.ReadsPerSecond = m.options.ReadsPerSecond
-		if m.conn, err = zkmeta.Dial(ctx, zooKeeperConfig); err != nil {
-			return err
-		}
-	}
-	if m.cluster, err = route.Open(ctx, config); err != nil {
+	if err := m.connect(ctx, config); err != nil {
 		return err
 	}
-	if m.conn != nil && len(config.Bootstrap) > 0 && !m.options.DifferentCluster {
-		if err := m.checkSameCluster(ctx); err != nil {
-			return err
-		}
-	}
-
-	m.kafka = &kafkaStore{KafkaStore: groups.NewKafkaStore(m.cluster, config.RequestTimeout)}
-	m.zooKeeper = zooKeeperStore{ZooKeeperStore: groups.ZooKeeperStore{Conn: m.conn, Timeout: config.RequestTimeout}, layout: m.options.Layout}
+	m.zooKeeper = zooKeeperSource{m.conn, m.options.Layout}
 	m.source, m.target = m.zooKeeper, m.kafka
 	switch {
 	case m.options.To == groups.InZooKeeper:
-		m.source, m.target = m.kafka, m.zooKeeper.asTarget()
-	case m.options.StormRoot != "":
-		m.source = stormSource{m.conn, m.options.StormRoot}
+		m.source, m.target = m.kafka, m.zooKeeperTarget(m.options.StoredLastRead)
+	case m.oldKafka != m.kafka && m.options.StormRoot == "":
+		m.source = bothStores{m.zooKeeper, m.oldKafka}
 	}
-	if file != nil {
-		m.source = file
-		if m.conn != nil {
-			file.zooKeeper = m.zooKeeper
-		}
+	if m.file != nil {
+		m.useFile()
 	}
 	return nil
 }
 
+func (m *Migration) connect(ctx context.Context, config route.Config) (err error) {
+	if config.ZooKeeper != "" {
+		zooKeeperConfig := config.ZooKeeperConfig()
+		zooKeeperConfig.ReadsPerSecond = m.options.ReadsPerSecond
+		if m.conn, err = zkmeta.Dial(ctx, zooKeeperConfig); err != nil {
+			return unreachable(ctx, err)
+		}
+	}
+	if m.cluster, err = route.Open(ctx, config); err != nil {
+		return unreachable(ctx, err)
+	}
+	m.kafka = newKafkaStore(m.cluster, config.RequestTimeout)
+	m.oldKafka = m.kafka
+	if m.conn == nil || len(config.Bootstrap) == 0 {
+		return nil
+	}
+	return m.findOldCluster(ctx, config)
+}
+
+func unreachable(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	return CodeUnavailable.wrap(err)
+}
+
+func (m *Migration) zooKeeperTarget(storedLastRead bool) target {
+	return zooKeeperTarget{groups.ZooKeeperStore{Conn: m.conn, Timeout: m.kafka.Timeout}, storedLastRead}
+}
+
 // Close ends the connections.
 func (m *Migration) Close() {
+	if m.oldKafka != m.kafka {
+		m.oldKafka.Cluster.Close()
+	}
 	if m.cluster != nil {
 		m.cluster.Close()
 	}
@@ -130,55 +147,45 @@ func (m *Migration) Close() {
 	}
 }
 
-// selectGroups returns the names of the selected groups, sorted.
-func (m *Migration) selectGroups(ctx context.Context) ([]string, error) {
-	o := m.options
-	names := slices.Clone(o.Groups)
-	if len(names) == 0 || o.GroupPattern != nil {
-		all, err := m.source.groups(ctx)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, slices.DeleteFunc(all, func(name string) bool { return !o.selectsGroup(name) })...)
-		if len(names) == 0 && o.GroupPattern != nil {
-			return nil, fmt.Errorf("no group in %s matches the pattern", m.source.name())
-		}
+func (m *Migration) announce(format string, args ...any) {
+	if m.options.Announce != nil {
+		m.options.Announce(fmt.Sprintf(format, args...))
 	}
-	slices.Sort(names)
-	if names = slices.Compact(names); o.TargetGroup != "" && len(names) != 1 {
-		return nil, fmt.Errorf("--target-group needs exactly one group, and %d are selected", len(names))
-	}
-	return names, nil
 }
 
-func (o Options) selectsGroup(name string) bool {
-	if o.GroupPattern != nil && o.GroupPattern.MatchString(name) {
-		return true
+// prepareToWrite comes first in each operation that changes something.
+func (m *Migration) prepareToWrite(ctx context.Context) error {
+	if m.conn == nil {
+		return nil
 	}
-	return slices.Contains(o.Groups, name) || o.GroupPattern == nil && len(o.Groups) == 0
+	return checkMulti(ctx, m.conn)
 }
 
-func (o Options) selectsTopic(tp kafka.TopicPartition) bool {
-	return len(o.Topics) == 0 || slices.Contains(o.Topics, tp.Topic)
-}
-
-// forEach works on the groups that have not failed yet, several at once. An error fails its
-// own group alone, so forEach returns one only when ctx has ended.
-func (m *Migration) forEach(ctx context.Context, phase string, all []*Group, work func(*Group) error) error {
-	var working errgroup.Group
+// forEach works on the groups that have not failed yet, several at once, and shelves each again. An error
+// fails its own group alone, so forEach returns one only when ctx has ended, or the shelf fails.
+func (m *Migration) forEach(ctx context.Context, phase string, jobs *shelf[job], names []string, work func(*job) error) error {
 	step := func() {}
 	if m.options.Progress != nil {
-		step = m.options.Progress(phase, len(all))
+		step = m.options.Progress(phase, len(names))
 	}
+	var working errgroup.Group
 	working.SetLimit(groupsAtOnce)
-	for _, group := range all {
+	for _, name := range names {
 		working.Go(func() error {
-			if ctx.Err() == nil && group.Error == "" {
-				group.fail(work(group))
+			defer step()
+			j, err := jobs.get(name)
+			if j == nil {
+				j = &job{Group: Group{Name: name, TargetName: cmp.Or(m.options.TargetGroup, name)}}
 			}
-			step()
-			return ctx.Err()
+			if err != nil || j.Error != "" {
+				return err
+			}
+			if err = ctx.Err(); err == nil {
+				err = work(j)
+			}
+			j.fail(err)
+			return jobs.put(name, j)
 		})
 	}
-	return working.Wait()
+	return cmp.Or(working.Wait(), ctx.Err())
 }

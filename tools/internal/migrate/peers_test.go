@@ -66,12 +66,12 @@ func (s *site) thereAndBack(version ...string) {
 	wantComplete(s.t, s.run(verify, Options{}, "g t-0 equal", "g t-1 equal"))
 	resumesAt("0/40 1/99")
 
-	back := Options{To: groups.InZooKeeper, Groups: []string{"g"}, TargetGroup: "returned", Journal: s.journal + "-back"}
+	back := Options{To: groups.InZooKeeper, Selection: Selection{Groups: []string{"g"}}, TargetGroup: "returned", Journal: s.journal + "-back"}
 	wantComplete(s.t, s.run(apply, back, "g t-0 copy", "g t-1 copy"))
 	s.wantZooKeeper("returned", map[string]int64{"t-0": 40, "t-1": 99})
 
 	wantComplete(s.t, s.run(rollback, Options{}, "g t-0 remove", "g t-1 remove"))
-	s.run(verify, Options{Groups: []string{"g"}}, "g t-0 missing", "g t-1 missing")
+	s.run(verify, only("g"), "g t-0 missing", "g t-1 missing")
 }
 
 // Kafka 0.8 has no ApiVersions, no cluster id and no OffsetDelete.
@@ -84,7 +84,7 @@ func TestInteropMigrateOnKafka08(t *testing.T) {
 func TestInteropImportOfExportZkOffsets(t *testing.T) {
 	file, err := readFileSource(testenv.Reference(t, "kafka-0.8.2.2/offsets-export.txt"), nil)
 	testenv.Must(t, err)
-	if r, _ := file.read(t.Context(), "jd-group"); len(r.offsets) != 6 || r.offset(kafka.TopicPartition{Topic: "haha"}) != 122 {
+	if r, _ := file.read(t.Context(), "jd-group"); len(r.Offsets) != 6 || r.offset(kafka.TopicPartition{Topic: "haha"}) != 122 {
 		t.Errorf("it reads as %v", file.offsets)
 	}
 }

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,29 +13,62 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
+// rowsPerTable bounds how many rows are held to line up their columns.
+const rowsPerTable = 5000
+
 // Print writes the report as a table, followed by what concerns whole groups and a summary.
 func (r Report) Print(to io.Writer) error {
 	w := bufio.NewWriter(to)
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	var tableErr error
 	if len(r.Summary.Partitions) > 0 {
 		fmt.Fprintf(columns, "GROUP\tTOPIC\tPARTITION\t%s\t%s\tLOG-START\tLOG-END\tACTION\tREASON\n", strings.ToUpper(r.Source), strings.ToUpper(r.Target))
-		for _, group := range r.Groups {
+		held := 0
+		tableErr = r.EachGroup(func(group *Group) error {
 			group.printRows(columns)
-		}
+			if held += len(group.Rows); held < rowsPerTable {
+				return nil
+			}
+			held = 0
+			return columns.Flush()
+		})
 		fmt.Fprintln(columns)
 	}
-	err := columns.Flush()
-	for _, group := range r.Groups {
-		group.printRemarks(w)
+	return errors.Join(tableErr, columns.Flush(), r.EachGroup(func(group *Group) error { group.printRemarks(w); return nil }), r.PrintSummary(w), w.Flush())
+}
+
+// PrintSummary is the end of Print.
+func (r Report) PrintSummary(w io.Writer) error {
+	lines := []string{fmt.Sprintf("From %s to %s: %s.", r.Source, r.Target, r.Summary)}
+	if len(r.Summary.Codes) > 0 {
+		lines = append(lines, fmt.Sprintf("Groups by what is undone: %s.", listCounts(r.Summary.Codes)))
 	}
-	fmt.Fprintf(w, "From %s to %s: %s.\n", r.Source, r.Target, r.Summary)
 	if r.Journal != "" && r.Source != journalSource {
-		fmt.Fprintf(w, "The old values are in %s, for `gregor migrate rollback`.\n", r.Journal)
+		lines = append(lines, fmt.Sprintf("The old values are in %s, for `gregor migrate rollback`.", r.Journal))
 	}
-	for _, notice := range r.Notices {
-		fmt.Fprintln(w, notice)
+	_, err := fmt.Fprintln(w, strings.Join(append(lines, r.Notices...), "\n"))
+	return err
+}
+
+// WriteJSON writes one object, whose "groups" are left out of a summary.
+func (r Report) WriteJSON(w io.Writer, summary bool) error {
+	type fields Report // without MarshalJSON
+	if summary {
+		return writeJSON(w, fields(r))
 	}
-	return errors.Join(err, w.Flush())
+	return writeJSONWithList(w, fields(r), "groups", func(add func(*Group) error) error {
+		return r.EachGroup(func(group *Group) error {
+			group.Rows = append([]Row{}, group.Rows...)
+			return add(group)
+		})
+	})
+}
+
+// MarshalJSON implements json.Marshaler.
+func (r Report) MarshalJSON() ([]byte, error) {
+	var text bytes.Buffer
+	err := r.WriteJSON(&text, false)
+	return text.Bytes(), err
 }
 
 func (g *Group) label() string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/internal/client/route"
@@ -17,106 +16,114 @@ const journalSource = "journal"
 
 // Rollback puts back what the journal's migrations overwrote in the target, and leaves alone
 // any offset that a consumer has moved since. The journal says which store the target is.
-func (m *Migration) Rollback(ctx context.Context) (report Report, err error) {
+func (m *Migration) Rollback(ctx context.Context) (Report, error) {
 	written, err := loadJournal(m.options.Journal, 0)
 	if err != nil {
-		return Report{}, err
+		return m.report(nil, err)
 	}
-	defer func() { err = errors.Join(err, written.close()) }()
-	if err := m.aimAt(written); err != nil {
-		return Report{}, err
-	}
-	all, err := m.selectJournalled(written)
-	if err != nil {
-		return Report{}, err
-	}
-	err = m.forEach(ctx, "restoring", all, func(group *Group) error {
-		return m.rollBackGroup(ctx, group, written.histories[group.Name])
-	})
-	report = m.report(all)
+	jobs := newShelf[job]()
+	report, err := m.report(jobs, errors.Join(m.rollBack(ctx, written, jobs), written.close()))
 	report.Source, report.Journal = journalSource, written.path
 	return report, err
 }
 
-// selectJournalled returns the selected groups. A mistyped selection must not pass for a rollback.
-func (m *Migration) selectJournalled(written *journal) ([]*Group, error) {
-	all, topics := []*Group{}, map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(written.histories)) {
-		if m.options.selectsGroup(name) {
-			all = append(all, &Group{Name: name, TargetName: name, Rows: []Row{}})
-			for tp := range written.histories[name] {
-				topics[tp.Topic] = true
-			}
+func (m *Migration) rollBack(ctx context.Context, written *journal, jobs *shelf[job]) error {
+	if err := m.aimAt(ctx, written); err != nil {
+		return err
+	}
+	names, err := m.selectJournalled(ctx, written)
+	if err != nil {
+		return err
+	}
+	return m.forEach(ctx, "restoring", jobs, names, func(j *job) error {
+		all, err := written.of(j.Name)
+		if err != nil {
+			return err
 		}
-	}
-	for _, name := range m.options.Groups {
-		if written.histories[name] == nil {
-			return nil, fmt.Errorf("%s has no writes for group %q", written.path, name)
-		}
-	}
-	if len(all) == 0 && m.options.GroupPattern != nil {
-		return nil, fmt.Errorf("no group in %s matches the pattern", written.path)
-	}
-	for _, topic := range m.options.Topics {
-		if !topics[topic] {
-			return nil, fmt.Errorf("%s has no writes of the selected groups for topic %s", written.path, topic)
-		}
-	}
-	return all, nil
+		return m.rollBackGroup(ctx, j, all)
+	})
 }
 
-func (m *Migration) aimAt(written *journal) error {
-	m.target = m.kafka
+// selectJournalled returns the selected groups. A mistyped selection must not pass for a rollback.
+func (m *Migration) selectJournalled(ctx context.Context, written *journal) ([]string, error) {
+	journalled := written.histories.names()
+	names, err := m.selectGroups(ctx, func(context.Context) ([]string, error) { return journalled, nil })
+	if err != nil {
+		return nil, err
+	}
+	unmatched := slices.Clone(m.options.Topics)
+	for _, name := range names {
+		all, err := written.of(name)
+		if err != nil {
+			return nil, err
+		}
+		if len(all) == 0 {
+			return nil, CodeNotFound.errorf("%s has no writes for group %q", written.path, name)
+		}
+		for tp := range all {
+			unmatched = slices.DeleteFunc(unmatched, func(topic string) bool { return topic == tp.Topic })
+		}
+	}
+	if len(unmatched) > 0 {
+		return nil, CodeNotFound.errorf("%s has no writes of the selected groups for topic %s", written.path, unmatched[0])
+	}
+	return names, nil
+}
+
+func (m *Migration) aimAt(ctx context.Context, written *journal) error {
+	if !written.started {
+		return nil
+	}
 	if written.header.Target == groups.InZooKeeper {
 		if m.conn == nil {
-			return fmt.Errorf("%s is of a migration to ZooKeeper; give --zookeeper", written.path)
+			return CodeJournal.errorf("%s is of a migration to ZooKeeper; give --zookeeper", written.path)
 		}
-		m.target = m.zooKeeper.asTarget()
+		m.target = m.zooKeeperTarget(written.header.StoredLastRead)
+		if err := m.prepareToWrite(ctx); err != nil {
+			return err
+		}
 	}
-	return written.checkCluster(m.cluster.ClusterID())
+	return written.checkFor(m.wantedHeader(m.target), m.options.DifferentCluster)
 }
 
-func (m *Migration) rollBackGroup(ctx context.Context, group *Group, histories map[kafka.TopicPartition]history) error {
-	now, err := m.target.read(ctx, group.Name)
-	if err != nil {
+func (m *Migration) rollBackGroup(ctx context.Context, j *job, all histories) (err error) {
+	j.Asked = slices.DeleteFunc(kafka.Sorted(all), func(tp kafka.TopicPartition) bool { return !m.options.selectsTopic(tp.Topic) })
+	if j.Target, err = m.target.readSome(ctx, j.Name, j.Asked); err != nil {
 		return err
 	}
 	restored := positions{}
 	var removed []kafka.TopicPartition
-	for _, tp := range kafka.Sorted(histories) {
-		if !m.options.selectsTopic(tp) {
-			continue
-		}
-		h := histories[tp]
-		found := undo(h, now.offset(tp))
-		group.Rows = append(group.Rows, Row{tp, h.original, now.offset(tp), None, None, found.action, found.offset, found.reason})
+	for _, tp := range j.Asked {
+		h := all[tp]
+		f := facts{source: h.Original, target: j.Target.offset(tp), log: logRange{start: None, end: None}}
+		f.doubt, _ = j.Target.faultAt(tp)
+		found := undo(h, f)
+		j.Rows = append(j.Rows, newRow(tp, f, found))
 		switch found.action {
 		case Restore:
-			restored[tp] = route.Committed{Offset: int64(h.original), Metadata: h.originalMetadata}
+			restored[tp] = route.Committed{Offset: int64(h.Original), Metadata: h.OriginalMetadata}
 		case Remove:
 			removed = append(removed, tp)
 		}
 	}
-	switch {
-	case !group.hasWrites():
-		return nil
-	case now.members != "":
-		group.refuse(now.members)
-		return nil
+	if j.hasWrites() && j.Target.Members != "" {
+		return groups.ActiveError(j.Target.Members)
 	}
-	return m.writeAndReadBack(ctx, group, restored, removed)
+	return m.writeAndReadBack(ctx, j, restored, removed)
 }
 
-// undo is the rule for rolling back.
-func undo(h history, now Offset) verdict {
+// undo is the rule for rolling back. An offset of ours that has expired is put back like any other.
+func undo(h history, f facts) verdict {
 	switch {
-	case now == h.original:
-		return verdict{Equal, None, "already as it was"}
-	case !h.wrote(now):
-		return verdict{Moved, None, fmt.Sprintf("it has moved since %s was written, and is left alone", h.latest)}
-	case h.original == None:
-		return verdict{Remove, None, "there was no offset before"}
+	case f.target == Unknown:
+		return verdict{Skip, None, f.doubt}
+	case f.target == h.Original:
+		return because(Equal, "already as it was")
+	case !h.wrote(f.target) && f.target != None:
+		return refusal(Moved, CodeTargetMoved, fmt.Sprintf("it has moved since %s was written, and is left alone", h.Latest))
+	case h.Original == None:
+		return because(Remove, "there was no offset before")
 	default:
-		return verdict{Restore, h.original, "back to the offset before"}
+		return verdict{Restore, h.Original, Problem{Message: "back to the offset before"}}
 	}
 }

@@ -12,44 +12,44 @@ import (
 )
 
 func TestRollbackRestoresTheFirstValues(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t).committedOnly()
 	s.commit("g", 0, 10, "note")
 	s.put("g/offsets/t/0", "40", "g/offsets/t/1", "40", "busy/offsets/t/0", "40", "busy/offsets/t/1", "40")
 	s.run(apply, Options{}, "busy t-0 copy", "busy t-1 copy", "g t-0 copy", "g t-1 copy")
 	s.put("g/offsets/t/0", "50")
-	s.run(apply, Options{Groups: []string{"g"}}, "g t-0 copy", "g t-1 equal")
+	s.run(apply, only("g"), "g t-0 copy", "g t-1 equal")
 	s.commit("busy", 0, 77, "")
 
 	wantIncomplete(t, s.run(rollback, Options{}, "busy t-0 moved", "busy t-1 remove", "g t-0 restore", "g t-1 remove"), "left alone")
-	s.wantKafka("g", offsets{"t-0": "10 note"})
-	s.wantKafka("busy", offsets{"t-0": "77"})
-	wantComplete(t, s.run(rollback, Options{Groups: []string{"g"}}, "g t-0 equal", "g t-1 equal"))
+	s.wantKafka("g", held{"t-0": "10 note"})
+	s.wantKafka("busy", held{"t-0": "77"})
+	wantComplete(t, s.run(rollback, only("g"), "g t-0 equal", "g t-1 equal"))
 }
 
 func TestRollbackKeepsACommitMadeBetweenTwoRuns(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t).committedOnly()
 	s.put("g/offsets/t/0", "40")
 	s.run(apply, Options{}, "g t-0 copy")
 	s.commit("g", 0, 60, "mine")
 	s.put("g/offsets/t/0", "90")
 	s.run(apply, Options{}, "g t-0 copy")
 	wantComplete(t, s.run(rollback, Options{}, "g t-0 restore"))
-	s.wantKafka("g", offsets{"t-0": "60 mine"})
+	s.wantKafka("g", held{"t-0": "60 mine"})
 }
 
 func TestRollbackRefusals(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t).committedOnly()
 	_, err := s.try(rollback, Options{})
 	testenv.WantError(t, err, "no such file")
 
 	s.put("g/offsets/t/0", "40")
 	s.run(apply, Options{}, "g t-0 copy")
-	_, err = s.try(rollback, Options{Groups: []string{"typo"}})
+	_, err = s.try(rollback, only("typo"))
 	testenv.WantError(t, err, `no writes for group "typo"`)
 
-	_, err = s.try(rollback, Options{GroupPattern: regexp.MustCompile("typo")})
+	_, err = s.try(rollback, Options{Selection: Selection{GroupPattern: regexp.MustCompile("typo")}})
 	testenv.WantError(t, err, "matches the pattern")
-	_, err = s.try(rollback, Options{Topics: []string{"t", "typo"}})
+	_, err = s.try(rollback, Options{Selection: Selection{Topics: []string{"t", "typo"}}})
 	testenv.WantError(t, err, "topic typo")
 
 	content, err := os.ReadFile(s.journal)
@@ -58,12 +58,16 @@ func TestRollbackRefusals(t *testing.T) {
 	_, err = s.try(rollback, Options{Journal: foreign})
 	testenv.WantError(t, err, "journal of cluster other-")
 
+	old := testenv.WriteFile(t, "journal", regexp.MustCompile(`"cluster":"[^"]*"`).ReplaceAllString(string(content), `"cluster":""`))
+	_, err = s.try(rollback, Options{Journal: old})
+	testenv.WantError(t, err, "a cluster with no id")
+
 	s.joinInKafka("g")
 	wantIncomplete(t, s.run(rollback, Options{}, "g t-0 refused"), "newcomer")
 }
 
 func TestNothingIsWrittenWithoutAJournal(t *testing.T) {
-	s := newSite(t)
+	s := newSite(t).committedOnly()
 	s.put("g/offsets/t/0", "40")
 	notes := testenv.WriteFile(t, "notes.txt", "my notes")
 	for _, journal := range []string{notes, notes + "/below-a-file"} {
@@ -95,7 +99,9 @@ func TestJournalCutAtAnyByteKeepsItsWholeLines(t *testing.T) {
 		j, err := loadJournal(path, 0)
 		testenv.Must(t, err)
 		testenv.Must(t, j.close())
-		if got := j.histories["g"][kafka.TopicPartition{Topic: "t"}]; got != want[strings.Count(journalV1[:length], "\n")] {
+		histories, err := j.of("g")
+		testenv.Must(t, err)
+		if got := histories[kafka.TopicPartition{Topic: "t"}]; got != want[strings.Count(journalV1[:length], "\n")] {
 			t.Fatalf("cut to %d bytes, the history is %+v", length, got)
 		}
 		if content, err := os.ReadFile(path); err != nil || len(content) != strings.LastIndex(journalV1[:length], "\n")+1 {
@@ -108,7 +114,7 @@ func TestDamagedJournalIsRefused(t *testing.T) {
 	for phrase, content := range map[string]string{
 		"line 2":    strings.Replace(journalV1, `"old":10`, `"old":`, 1),
 		"line 3":    strings.Replace(journalV1, `"new":50`, `"new":-5`, 1),
-		"version 2": strings.Replace(journalV1, `"version":1`, `"version":2`, 1),
+		"version 3": strings.Replace(journalV1, `"version":1`, `"version":3`, 1),
 	} {
 		_, err := loadJournal(testenv.WriteFile(t, "journal", content), 0)
 		testenv.WantError(t, err, phrase)
@@ -119,7 +125,7 @@ func FuzzJournal(f *testing.F) {
 	f.Add([]byte(journalV1))
 	f.Add([]byte(journalV1[:100]))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		j := &journal{histories: map[string]map[kafka.TopicPartition]history{}}
+		j := &journal{histories: newShelf[histories]()}
 		whole, err := j.replay(bytes.NewReader(content))
 		if err == nil && whole != int64(bytes.LastIndexByte(content, '\n')+1) {
 			t.Errorf("it would keep %d bytes", whole)

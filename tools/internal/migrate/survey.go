@@ -3,189 +3,215 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/tools/internal/groups"
 )
 
 // Plan says what Apply would do, and changes nothing.
 func (m *Migration) Plan(ctx context.Context) (Report, error) {
-	all, err := m.survey(ctx, decide, nil)
-	if err != nil {
-		return Report{}, err
-	}
-	return m.copyReport(ctx, all), nil
+	began := time.Now()
+	jobs, err := m.surveyByJournal(ctx, decide, refuseLive)
+	return m.copyReport(ctx, jobs, began, err)
 }
 
-// Verify checks that the target is at or past the source in every selected partition.
+// Verify checks that new consumers would skip nothing that the source has left to read.
 func (m *Migration) Verify(ctx context.Context) (Report, error) {
-	all, err := m.survey(ctx, compare, nil)
-	return m.report(all), err
+	return m.report(m.surveyByJournal(ctx, compare, nil))
 }
 
-// copyReport is a report that also tells when Kafka will expire what is copied.
-func (m *Migration) copyReport(ctx context.Context, all []*Group) Report {
-	report := m.report(all)
-	if m.target == store(m.kafka) && slices.ContainsFunc(all, (*Group).hasWrites) {
-		report.Notices = append(report.Notices, m.kafka.expiryNotice(ctx, time.Now()))
-	}
-	return report
-}
-
-// survey reads both sides of the selected groups, and judges each partition by a rule. The
-// journal, if there is one, says which of the target's offsets the rule may take for ours.
-func (m *Migration) survey(ctx context.Context, judge rule, written *journal) ([]*Group, error) {
-	if err := m.cluster.Refresh(ctx); err != nil {
-		return nil, err
-	}
-	all, err := m.readGroups(ctx, func(group *Group) (err error) {
-		group.target, err = m.target.read(ctx, group.TargetName)
-		group.Live = cmp.Or(group.source.members, group.target.members)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	// Read after the offsets, a log's end cannot be behind a consumer that is still running.
-	logs, err := m.readLogs(ctx, all)
-	if err != nil {
-		return nil, err
-	}
-	for _, group := range all {
-		if group.Error == "" {
-			m.judgeGroup(group, judge, logs, written)
-		}
-	}
-	return all, nil
-}
-
-// readGroups reads the source of each selected group, and then does more with the group.
-func (m *Migration) readGroups(ctx context.Context, more func(*Group) error) ([]*Group, error) {
-	names, err := m.selectGroups(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all := make([]*Group, len(names))
-	for i, name := range names {
-		all[i] = &Group{Name: name, TargetName: cmp.Or(m.options.TargetGroup, name), Rows: []Row{}}
-	}
-	err = m.forEach(ctx, "reading", all, func(group *Group) (err error) {
-		if group.source, err = m.source.read(ctx, group.Name); err != nil {
-			return err
-		}
-		if slices.Contains(m.options.Groups, group.Name) && group.source.absent != nil {
-			return group.source.absent
-		}
-		return more(group)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return all, m.checkTopicsMatch(all)
-}
-
-// checkTopicsMatch keeps a mistyped topic from passing for a job well done.
-func (m *Migration) checkTopicsMatch(all []*Group) error {
-	unmatched := slices.Clone(m.options.Topics)
-	for _, group := range all {
-		if group.Error != "" || group.source.members != "" || len(unmatched) == 0 {
-			return nil // It may have offsets of those topics that were not seen, or have them soon.
-		}
-		for tp := range group.source.offsets {
-			unmatched = slices.DeleteFunc(unmatched, func(topic string) bool { return topic == tp.Topic })
-		}
-		for _, faulty := range group.source.faults {
-			unmatched = slices.DeleteFunc(unmatched, func(topic string) bool { return topic == faulty.Topic })
-		}
-	}
-	if len(unmatched) > 0 {
-		return fmt.Errorf("no selected group has offsets in %s for topic %s", m.source.name(), strings.Join(unmatched, ", "))
+func refuseLive(j *job) error {
+	if j.Live != "" {
+		return groups.ActiveError(j.Live)
 	}
 	return nil
 }
 
-// readLogs finds the range of every log that a group has an offset in. It creates no topic.
-func (m *Migration) readLogs(ctx context.Context, all []*Group) (map[kafka.TopicPartition]logRange, error) {
-	logs, topics := map[kafka.TopicPartition]logRange{}, map[string]bool{}
-	for _, group := range all {
-		for tp := range group.source.offsets {
-			if m.options.selectsTopic(tp) {
-				logs[tp], topics[tp.Topic] = logRange{}, true
-			}
-		}
+// copyReport is a report that also tells when Kafka will expire what has been committed since a time.
+func (m *Migration) copyReport(ctx context.Context, jobs *shelf[job], since time.Time, failure error) (Report, error) {
+	report, err := m.report(jobs, failure)
+	counts := report.Summary.Partitions
+	if err == nil && m.target.name() == m.kafka.name() && counts[Copy]+counts[Lower]+counts[Equal]+counts[Keep] > 0 {
+		report.Notices = append(report.Notices, m.kafka.expiryNotice(ctx, since))
 	}
-	if err := m.cluster.Track(ctx, slices.Collect(maps.Keys(topics))); err != nil {
-		return nil, err
-	}
-	var existing []kafka.TopicPartition
-	for tp := range logs {
-		if _, err := m.cluster.Leader(ctx, tp); errors.Is(err, kerr.UnknownTopicOrPartition) {
-			logs[tp] = logRange{start: None, end: None, gone: true, problem: err.Error()}
-		} else {
-			existing = append(existing, tp)
-		}
-	}
-	starts, startsErr := m.cluster.ListOffsets(ctx, existing, route.Earliest)
-	ends, endsErr := m.cluster.ListOffsets(ctx, slices.Collect(maps.Keys(starts)), route.Latest)
-	for _, tp := range existing {
-		if end, known := ends[tp]; known {
-			logs[tp] = logRange{start: Offset(starts[tp]), end: Offset(end)}
-			continue
-		}
-		cause := endsErr
-		if _, known := starts[tp]; !known {
-			cause = startsErr
-		}
-		if each, ok := errors.AsType[route.PartitionErrors](cause); ok {
-			cause = each[tp]
-		}
-		logs[tp] = logRange{start: None, end: None, problem: fmt.Sprintf("the log's range is unknown: %v", cause)}
-	}
-	return logs, ctx.Err()
+	return report, err
 }
 
-func (m *Migration) judgeGroup(group *Group, judge rule, logs map[kafka.TopicPartition]logRange, written *journal) {
-	group.Rows = make([]Row, 0, len(group.source.offsets))
-	for tp, position := range group.source.offsets {
-		if !m.options.selectsTopic(tp) {
-			continue
+// surveyByJournal is survey for an operation that writes nothing. It reads the journal, if there is one.
+func (m *Migration) surveyByJournal(ctx context.Context, judge rule, more func(*job) error) (*shelf[job], error) {
+	written, err := m.readJournal()
+	if err != nil {
+		return nil, err
+	}
+	return m.survey(ctx, judge, written, more)
+}
+
+// survey reads both sides of the selected groups, judges each partition by a rule, and then may do more with the group.
+func (m *Migration) survey(ctx context.Context, judge rule, written *journal, more func(*job) error) (*shelf[job], error) {
+	names, err := m.selectGroups(ctx, m.source.groups)
+	if err != nil {
+		return nil, err
+	}
+	s, err := m.newSurveyor(ctx, written, len(names))
+	if err != nil {
+		return nil, err
+	}
+	jobs := newShelf[job]()
+	err = m.forEach(ctx, "reading", jobs, names, func(j *job) error {
+		if err := s.look(ctx, j, judge); err != nil || more == nil {
+			return err
 		}
-		f := facts{source: Offset(position.Offset), target: group.target.offset(tp), log: logs[tp]}
-		f.ours = written != nil && written.wrote(group.TargetName, tp, f.target)
-		found := judge(m.options.Policy, f)
-		// A znode in the target that cannot be read could not be journalled, and so not be put back.
-		if i := slices.IndexFunc(group.target.faults, func(faulty fault) bool { return faulty.TopicPartition == tp }); i >= 0 {
-			found = verdict{Skip, None, group.target.faults[i].reason}
+		return more(j)
+	})
+	return jobs, cmp.Or(err, m.checkTopicsMatch(jobs))
+}
+
+// checkTopicsMatch keeps a mistyped topic from passing for a job well done.
+func (m *Migration) checkTopicsMatch(jobs *shelf[job]) error {
+	unmatched := slices.Clone(m.options.Topics)
+	if len(unmatched) == 0 {
+		return nil
+	}
+	err := jobs.each(func(j *job) error {
+		// It may have offsets of those topics that were not seen, or have them soon.
+		unsure, topics := j.Error != "" || j.Source.Members != "", j.Source.topics()
+		unmatched = slices.DeleteFunc(unmatched, func(topic string) bool { return unsure || slices.Contains(topics, topic) })
+		return nil
+	})
+	if err == nil && len(unmatched) > 0 {
+		err = CodeNotFound.errorf("no selected group has offsets in %s for topic %s", m.source.name(), strings.Join(unmatched, ", "))
+	}
+	return err
+}
+
+// surveyor judges groups during one pass.
+type surveyor struct {
+	*Migration
+	// logs are those of the cluster that the offsets are meant for.
+	logs *logs
+	// from is nil if that is the cluster they come from.
+	from origin
+	// written, unless nil, says which of the target's offsets are ours.
+	written *journal
+}
+
+func (m *Migration) newSurveyor(ctx context.Context, written *journal, groupCount int) (s surveyor, err error) {
+	from, to, err := m.origin(ctx, groupCount)
+	if err != nil {
+		return s, err
+	}
+	s = surveyor{Migration: m, from: from, written: written}
+	s.logs, err = openLogs(ctx, to, groupCount)
+	return s, err
+}
+
+func (m *Migration) readSource(ctx context.Context, j *job) (err error) {
+	if j.Source, err = m.source.read(ctx, j.Name); err == nil && j.Source.Absent != "" && m.selector.named[j.Name] {
+		return CodeNotFound.errorf("%s", j.Source.Absent)
+	}
+	return err
+}
+
+// look reads both sides of a group, and judges it.
+func (s surveyor) look(ctx context.Context, j *job, judge rule) error {
+	if err := s.readSource(ctx, j); err != nil {
+		return err
+	}
+	return s.judgeAgainstTarget(ctx, j, judge)
+}
+
+func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (err error) {
+	topics := slices.DeleteFunc(j.Source.topics(), func(topic string) bool { return !s.options.selectsTopic(topic) })
+	ranges := map[string]topicRanges{}
+	for _, topic := range topics {
+		ranges[topic] = s.logs.ranges(ctx, topic, j.Source)
+	}
+	j.Asked, j.Rows, j.Note = partitionsRead(j.Source, ranges), nil, ""
+	if j.Target, err = s.target.readSome(ctx, j.TargetName, j.Asked); err != nil {
+		return err
+	}
+	for _, topic := range topics { // The target, too, may have moved since the ends were read.
+		ranges[topic] = s.logs.ranges(ctx, topic, j.Target)
+	}
+	j.Live = cmp.Or(j.Source.Members, j.Target.Members)
+	histories, err := s.written.of(j.TargetName)
+	if err != nil {
+		return err
+	}
+	for _, tp := range j.Asked {
+		f := facts{source: j.Source.offset(tp), target: j.Target.offset(tp), log: ranges[tp.Topic].of(tp)}
+		f.doubt, f.ours = s.doubt(ctx, j, tp, f), histories.wrote(tp, f.target)
+		j.Rows = append(j.Rows, newRow(tp, f, judge(s.options.Policy, f)))
+	}
+	s.addUnseenTopics(j, ranges)
+	s.addFaults(j)
+	s.addNote(j)
+	return ctx.Err()
+}
+
+// partitionsRead lists every partition of the topics that a group reads, and any other that it has an offset in.
+func partitionsRead(source reading, ranges map[string]topicRanges) []kafka.TopicPartition {
+	partitions := map[kafka.TopicPartition]bool{}
+	for tp := range source.Offsets {
+		if _, selected := ranges[tp.Topic]; selected {
+			partitions[tp] = true
 		}
-		group.Rows = append(group.Rows, Row{tp, f.source, f.target, f.log.start, f.log.end, found.action, found.offset, found.reason})
 	}
-	if m.source.name() == "zookeeper" && !m.options.StoredLastRead && allLagByOne(group.Rows) {
-		group.Note = "Every partition lags by exactly 1. If this client stored the last offset that it read, pass --stored last-read."
+	for topic, known := range ranges {
+		for i := range known.partitions {
+			partitions[kafka.TopicPartition{Topic: topic, Partition: int32(i)}] = true
+		}
 	}
-	m.addFaults(group)
-	if len(group.Rows) == 0 {
-		group.Note = "It has no offsets to copy."
+	// A fault has a row of its own, which stands for the partitions that it leaves in doubt.
+	maps.DeleteFunc(partitions, func(tp kafka.TopicPartition, _ bool) bool { return source.offset(tp) == Unknown })
+	return kafka.Sorted(partitions)
+}
+
+func (s surveyor) doubt(ctx context.Context, j *job, tp kafka.TopicPartition, f facts) Problem {
+	if problem, faulty := j.Target.faultAt(tp); faulty {
+		return problem
 	}
+	if s.from == nil || f.source == None || !f.log.known() || f.belowStart() {
+		return Problem{}
+	}
+	return compareRecords(ctx, s.from, s.logs.cluster, tp, f.source, f.log)
+}
+
+// addUnseenTopics gives a row to each topic whose partitions are not known, and that has no row to say so.
+func (s surveyor) addUnseenTopics(j *job, ranges map[string]topicRanges) {
+	for topic, known := range ranges {
+		code := known.problem.Code
+		if code != "" && code != CodeTopicMissing && !slices.ContainsFunc(j.Rows, func(row Row) bool { return row.Topic == topic && row.Action.undone() }) {
+			j.Rows = append(j.Rows, faultRow(fault{kafka.TopicPartition{Topic: topic, Partition: -1}, known.problem}))
+		}
+	}
+}
+
+func faultRow(f fault) Row {
+	return newRow(f.TopicPartition, facts{source: Unknown, target: None, log: unknownRange(f.Problem)}, verdict{Skip, None, f.Problem})
 }
 
 // addFaults gives each unreadable place in the source a row, and sorts the rows.
-func (m *Migration) addFaults(group *Group) {
-	for _, faulty := range group.source.faults {
-		if tp := faulty.TopicPartition; m.options.selectsTopic(tp) || tp.Topic == "" {
-			group.Rows = append(group.Rows, Row{tp, None, group.target.offset(tp), None, None, Skip, None, faulty.reason})
+func (m *Migration) addFaults(j *job) {
+	for _, faulty := range j.Source.Faults {
+		if m.options.selectsTopic(faulty.Topic) || faulty.Topic == "" {
+			j.Rows = append(j.Rows, faultRow(faulty))
 		}
 	}
-	slices.SortStableFunc(group.Rows, func(a, b Row) int { return a.Compare(b.TopicPartition) })
+	slices.SortStableFunc(j.Rows, func(a, b Row) int { return a.Compare(b.TopicPartition) })
 }
 
-func allLagByOne(rows []Row) bool {
-	return len(rows) > 0 && !slices.ContainsFunc(rows, func(row Row) bool { return row.LogEnd-row.Source != 1 })
+func (m *Migration) addNote(j *job) {
+	committed := slices.DeleteFunc(slices.Clone(j.Rows), func(row Row) bool { return row.Source < 0 })
+	switch {
+	case len(j.Rows) == 0:
+		j.Note = "It has no offsets to copy."
+	case m.source.name() == string(groups.InZooKeeper) && !m.options.StoredLastRead && len(committed) > 0 &&
+		!slices.ContainsFunc(committed, func(row Row) bool { return row.LogEnd-row.Source != 1 }):
+		j.Note = "Every partition lags by exactly 1. If this client stored the last offset that it read, pass --stored last-read."
+	}
 }

@@ -2,8 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
-	"path"
 	"slices"
 
 	"github.com/gregor/gregor/zkmeta"
@@ -12,53 +10,39 @@ import (
 // checksPerMulti keeps a request of the longest paths under ZooKeeper's limit of 1 MB.
 const checksPerMulti = 500
 
-// znodeVersion is enough to tell whether an offset's znode has been written since it was read.
+// znodeVersion is enough to tell whether a znode has been written since it was read.
 type znodeVersion struct {
-	path    string
-	version int32
-	czxid   int64
+	Path    string
+	Version int32
+	// Pzxid is the last change of its children. It is 0 for a znode that holds one partition's offset.
+	Pzxid int64
 }
 
-func versionsOf(nodes []zkmeta.Offset) []znodeVersion {
-	versions := make([]znodeVersion, len(nodes))
-	for i, node := range nodes {
-		versions[i] = znodeVersion{node.Path, node.Stat.Version, node.Stat.Czxid}
+func versionOf(node treeNode, holdsOffsets bool) znodeVersion {
+	if holdsOffsets && len(node.steps) > 2 {
+		return znodeVersion{Path: node.Path, Version: node.Stat.Version}
 	}
-	return versions
+	return znodeVersion{node.Path, node.Stat.Version, node.Stat.Pzxid}
 }
 
-// surelyUnchanged confirms a group's offsets in a few requests, where reading them takes one
-// each: a multi of checks covers their data, and each directory's last change of children
-// covers znodes that came or were recreated. False means only that they must be read again,
-// which will also report whatever error made it false.
+// surelyUnchanged confirms a group's znodes in a few requests, where reading them takes one
+// each. A multi of checks covers their data, and brings the server up to date as a sync would.
+// Each directory's last change of children covers znodes that came or were recreated. False means
+// only that they must be read again, which will also report whatever error made it false.
 func surelyUnchanged(ctx context.Context, conn *zkmeta.Conn, versions []znodeVersion) bool {
-	if len(versions) == 0 {
-		return false
-	}
-	newestChild := map[string]int64{}
+	var directories []string
+	var changes []int64
 	for batch := range slices.Chunk(versions, checksPerMulti) {
 		checks := make([]zkmeta.Op, len(batch))
 		for i, node := range batch {
-			checks[i] = zkmeta.CheckOp(node.path, node.version)
-			topic, _ := path.Split(node.path)
-			newestChild[topic] = max(newestChild[topic], node.czxid)
+			if checks[i] = zkmeta.CheckOp(node.Path, node.Version); node.Pzxid != 0 {
+				directories, changes = append(directories, node.Path), append(changes, node.Pzxid)
+			}
 		}
 		if conn.Multi(ctx, checks...) != nil {
 			return false
 		}
 	}
-	var newestTopic int64
-	for topic, czxid := range newestChild {
-		stat, err := conn.Stat(ctx, path.Clean(topic))
-		if err != nil || stat.Pzxid != czxid {
-			return false
-		}
-		newestTopic = max(newestTopic, stat.Czxid)
-	}
-	offsets := path.Dir(path.Dir(versions[0].path))
-	if stat, err := conn.Stat(ctx, offsets); err != nil || stat.Pzxid != newestTopic {
-		return false
-	}
-	_, err := conn.Stat(ctx, path.Join(path.Dir(offsets), "offset"))
-	return errors.Is(err, zkmeta.ErrNoNode)
+	nodes, err := conn.GetAll(ctx, directories)
+	return err == nil && len(nodes) > 0 && slices.EqualFunc(nodes, changes, func(node zkmeta.Node, pzxid int64) bool { return node.Stat.Pzxid == pzxid })
 }

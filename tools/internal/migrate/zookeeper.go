@@ -1,12 +1,14 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"path"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
@@ -14,145 +16,136 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
-// Preference picks between /consumers/<group>/offsets and the /offset that Kafka 1.1.0 wrote by mistake.
-type Preference string
-
-// The values of Preference. Without one, a partition whose two znodes differ is skipped.
-const (
-	PreferPlural   Preference = "offsets"
-	PreferSingular Preference = "offset"
-	PreferNewer    Preference = "newer"
-)
-
-// Layout says how a client kept its offsets in ZooKeeper. Its zero value is Kafka's own way.
-type Layout struct {
-	// StoredLastRead is for clients that stored the last offset read, and not the next.
-	StoredLastRead bool
-	Prefer         Preference
-	// StormRoot is where Storm's spouts keep theirs. A spout's id stands for a group.
-	StormRoot string
+// zooKeeperSource is the groups under one znode: /consumers, or Storm's root.
+type zooKeeperSource struct {
+	conn *zkmeta.Conn
+	Layout
 }
 
-// zooKeeperStore is /consumers.
-type zooKeeperStore struct {
-	groups.ZooKeeperStore
-	layout     Layout
-	pluralOnly bool
+func (s zooKeeperSource) name() string {
+	if s.StormRoot != "" {
+		return "storm"
+	}
+	return string(groups.InZooKeeper)
 }
 
-// asTarget sees only the znodes that are written, and that consumers read.
-func (s zooKeeperStore) asTarget() zooKeeperStore {
-	s.pluralOnly = true
-	return s
-}
+func (s zooKeeperSource) root() string { return path.Clean(cmp.Or(s.StormRoot, znode.ConsumersPath)) }
 
-func (zooKeeperStore) name() string { return string(groups.InZooKeeper) }
+var errNoConsumers = CodeNotFound.errorf("ZooKeeper has no /consumers; if the cluster lives under a chroot, name it, as in --zookeeper host:2181/kafka")
 
-var errNoConsumers = errors.New("ZooKeeper has no /consumers; if the cluster lives under a chroot, name it, as in --zookeeper host:2181/kafka")
-
-func (s zooKeeperStore) groups(ctx context.Context) ([]string, error) {
-	names, err := s.Conn.Groups(ctx)
-	if errors.Is(err, zkmeta.ErrNoNode) {
+func (s zooKeeperSource) groups(ctx context.Context) ([]string, error) {
+	names, err := s.conn.Children(ctx, s.root())
+	if errors.Is(err, zkmeta.ErrNoNode) && s.StormRoot == "" {
 		return nil, errNoConsumers
 	}
 	return names, err
 }
 
-func (s zooKeeperStore) read(ctx context.Context, group string) (r reading, err error) {
-	root, err := znode.GroupPath(group)
-	if err != nil {
-		return r, err
+// tree gives nil for a group that has no znode.
+func (s zooKeeperSource) tree(ctx context.Context, group string) (tree, error) {
+	if err := znode.ValidateName("group", group); err != nil {
+		return nil, CodeNotFound.wrap(err)
 	}
-	if r.members, err = membersOf(ctx, s.ZooKeeperStore, group); err != nil {
-		return r, err
-	}
-	plural, err := s.Conn.OffsetsUnder(ctx, root+"/offsets")
-	if err != nil {
-		return r, err
-	}
-	singular, err := s.Conn.OffsetsUnder(ctx, root+"/offset")
-	if err != nil {
-		return r, err
-	}
-	if s.pluralOnly {
-		singular = nil
-	}
-	if len(plural)+len(singular) == 0 {
-		r.absent, err = s.absence(ctx, group, root)
-		return r, err
-	}
-	if len(singular) == 0 {
-		r.versions = versionsOf(plural)
-	}
-	r.offsets, r.faults = s.layout.interpret(plural, singular)
-	return r, nil
+	t, err := readTree(ctx, s.conn, path.Join(s.root(), group))
+	return t, errs.Unless(err, zkmeta.ErrNoNode)
 }
 
-func (s zooKeeperStore) absence(ctx context.Context, group, root string) (absent, err error) {
-	if _, err := s.Conn.Stat(ctx, root); !errors.Is(err, zkmeta.ErrNoNode) {
-		return nil, err
+func (s zooKeeperSource) read(ctx context.Context, group string) (reading, error) {
+	t, err := s.tree(ctx, group)
+	if err != nil || t != nil {
+		return s.readingOf(group, t), err
 	}
-	if _, err := s.Conn.Stat(ctx, "/consumers"); errors.Is(err, zkmeta.ErrNoNode) {
-		return errNoConsumers, nil
+	if _, err := s.conn.Stat(ctx, s.root()); errors.Is(err, zkmeta.ErrNoNode) && s.StormRoot == "" {
+		return reading{Absent: errNoConsumers.Error()}, nil
 	}
-	return fmt.Errorf("%w in zookeeper: %q; check the name and the chroot", groups.ErrNotFound, group), nil
+	return reading{Absent: fmt.Sprintf("%v in %s: %q; check the name and the chroot", groups.ErrNotFound, s.name(), group)}, nil
 }
 
-// interpret turns znodes into offsets and faults.
-func (l Layout) interpret(plural, singular []zkmeta.Offset) (positions, []fault) {
-	var faults []fault
-	chosen := make(map[kafka.TopicPartition]*zkmeta.Offset, len(plural))
-	for _, nodes := range [][]zkmeta.Offset{plural, singular} {
-		for i := range nodes {
-			node := &nodes[i]
-			rival := chosen[node.TopicPartition]
+func (s zooKeeperSource) readingOf(group string, t tree) reading {
+	if s.StormRoot != "" {
+		return s.interpret(t, stormLayouts)
+	}
+	r, members := s.interpret(t, consumerLayouts), t.members(group)
+	described := groups.Group{Summary: groups.Summary{Name: group, Store: groups.InZooKeeper}}
+	for _, m := range members {
+		described.Members = append(described.Members, groups.Member{ID: m.ID})
+	}
+	r.Members, r.Topics = describeMembers(described), t.topics(members)
+	return r
+}
+
+func (s zooKeeperSource) reread(ctx context.Context, group string, earlier reading) (reading, error) {
+	if surelyUnchanged(ctx, s.conn, earlier.Versions) {
+		return earlier, nil
+	}
+	if err := s.conn.Sync(ctx); err != nil {
+		return reading{}, err
+	}
+	return s.read(ctx, group)
+}
+
+// zooKeeperTarget is the znodes that Kafka's old consumers read.
+type zooKeeperTarget struct {
+	groups.ZooKeeperStore
+	storedLastRead bool
+}
+
+func (zooKeeperTarget) name() string { return string(groups.InZooKeeper) }
+
+func (z zooKeeperTarget) readSome(ctx context.Context, group string, partitions []kafka.TopicPartition) (reading, error) {
+	if err := z.Conn.Sync(ctx); err != nil {
+		return reading{}, err
+	}
+	from := zooKeeperSource{conn: z.Conn}
+	t, err := from.tree(ctx, group)
+	r := reading{Members: from.readingOf(group, t).Members, Offsets: positions{}}
+	asked := map[kafka.TopicPartition]bool{}
+	for _, tp := range partitions {
+		asked[tp] = true
+	}
+	for _, node := range t {
+		held, kind := readByAny(consumerLayouts, node, t)
+		for _, h := range held {
 			switch {
-			case node.Err != nil:
-				faults = append(faults, fault{node.TopicPartition, node.Err.Error()})
-			case node.Offset == znode.NoOffset:
-			case rival == nil, l.Prefer == PreferSingular, l.Prefer == PreferNewer && node.Stat.Mzxid > rival.Stat.Mzxid:
-				chosen[node.TopicPartition] = node
-			case l.Prefer == "" && rival.Offset != node.Offset:
-				faults = append(faults, fault{node.TopicPartition, fmt.Sprintf(
-					"%s, but %s; choose --prefer offsets, offset or newer", describeZnode(rival), describeZnode(node))})
+			case !node.under("offsets") || !asked[h.TopicPartition]:
+			case h.err != nil: // What cannot be read could not be journalled, and so not be put back.
+				r.Faults = append(r.Faults, fault{h.TopicPartition, problemOf(h.err)})
+			case kind != (kafkaLayout{}).name():
+				r.Faults = append(r.Faults, fault{h.TopicPartition, Problem{CodeConflict, node.Path + " is in Spark's layout, which is only read"}})
+			case z.storedLastRead: // There, -1 is also how offset 0 is written.
+				r.Offsets[h.TopicPartition] = route.Committed{Offset: Layout{StoredLastRead: true}.next(h.offset)}
+			case h.offset != znode.NoOffset:
+				r.Offsets[h.TopicPartition] = route.Committed{Offset: h.offset}
 			}
 		}
 	}
-	offsets := make(positions, len(chosen))
-	for tp, node := range chosen {
-		offset := node.Offset
-		if l.StoredLastRead && offset < math.MaxInt64 {
-			offset++
-		}
-		offsets[tp] = route.Committed{Offset: offset}
+	for _, faulty := range r.Faults {
+		delete(r.Offsets, faulty.TopicPartition)
 	}
-	for _, faulty := range faults { // With one of its two znodes in doubt, so is the other.
-		delete(offsets, faulty.TopicPartition)
-	}
-	return offsets, faults
+	return r, err
 }
 
-func describeZnode(node *zkmeta.Offset) string {
-	return fmt.Sprintf("%s holds %d since %s", node.Path, node.Offset, node.Stat.Modified.UTC().Format(time.RFC3339))
-}
-
-func (s zooKeeperStore) reread(ctx context.Context, group string, earlier reading) (reading, error) {
-	if !surelyUnchanged(ctx, s.Conn, earlier.versions) {
-		return s.read(ctx, group)
-	}
-	var err error
-	earlier.members, err = membersOf(ctx, s.ZooKeeperStore, group)
-	return earlier, err
-}
-
-func (s zooKeeperStore) write(ctx context.Context, group string, offsets positions) error {
-	plain := make(groups.Offsets, len(offsets))
+func (z zooKeeperTarget) write(ctx context.Context, group string, _ reading, offsets positions) error {
+	stored := make(groups.Offsets, len(offsets))
 	for tp, position := range offsets {
-		plain[tp] = position.Offset
+		if stored[tp] = position.Offset; z.storedLastRead {
+			stored[tp]--
+		}
 	}
-	return s.Commit(ctx, group, plain)
+	return z.Commit(ctx, group, stored)
 }
 
-func (s zooKeeperStore) remove(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
-	return s.DeleteOffsets(ctx, group, partitions)
+func (z zooKeeperTarget) remove(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
+	return z.DeleteOffsets(ctx, group, partitions)
+}
+
+// checkMulti refuses ZooKeeper 3.3, which drops a multi without a word. Any answer will do.
+func checkMulti(ctx context.Context, conn *zkmeta.Conn) error {
+	const patience = 5 * time.Second
+	probe, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := conn.Multi(probe, zkmeta.CheckOp("/", zkmeta.AnyVersion)); ctx.Err() == nil && errs.IsAny(err, context.DeadlineExceeded, zkmeta.ErrUnknownOutcome) {
+		return CodeZooKeeperTooOld.errorf("ZooKeeper did not answer a multi within %v, as none before 3.4 does; upgrade it, or use `migrate export`, and `migrate import` with --bootstrap-server alone", patience)
+	}
+	return ctx.Err()
 }

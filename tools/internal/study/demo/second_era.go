@@ -19,7 +19,7 @@ func (s *story) migrate(ctx context.Context) error {
 	config := route.DefaultConfig()
 	config.ZooKeeper = s.cluster.ZooKeeper
 	// There is no quiet period, since the only consumer was ours.
-	options := migrate.Options{Groups: []string{group}, Journal: filepath.Join(s.cluster.Dir, "journal")}
+	options := migrate.Options{Selection: migrate.Selection{Groups: []string{group}}, Journal: filepath.Join(s.cluster.Dir, "journal")}
 	migration, err := migrate.Open(ctx, config, options)
 	if err != nil {
 		return err

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The Kafka releases that Gregor is tested against. Each profile is one class path. -->
+<!-- The releases that Gregor is tested against. Each profile is one class path. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>gregor</groupId>
@@ -63,6 +63,16 @@
         <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.1.1</version></dependency>
         <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-tools</artifactId><version>4.1.1</version></dependency>
         <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>zookeeper-3.3</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.zookeeper</groupId><artifactId>zookeeper</artifactId><version>3.3.6</version>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+        <dependency><groupId>log4j</groupId><artifactId>log4j</artifactId><version>1.2.17</version></dependency>
       </dependencies>
     </profile>
   </profiles>

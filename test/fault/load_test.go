@@ -138,20 +138,25 @@ func (l *load) awaitProgress() {
 
 func (l *load) awaitFlows(beyondSent int64, chosen func(*flow) bool) {
 	l.t.Helper()
+	testenv.Eventually(l.t, "acknowledgements", l.progress(beyondSent, chosen))
+}
+
+// progress returns a check that passes once the chosen flows have been answered beyond what they have sent by now.
+func (l *load) progress(beyondSent int64, chosen func(*flow) bool) func() error {
 	targets := map[*flow]int64{}
 	for _, f := range l.flows {
 		if chosen(f) {
 			targets[f] = f.sent.Load() + beyondSent
 		}
 	}
-	testenv.Eventually(l.t, "acknowledgements", func() error {
+	return func() error {
 		for f, target := range targets {
 			if answered := f.answered.Load(); answered < target {
 				return fmt.Errorf("%s has %d of %d for partition %d", f.producer, answered, target, f.partition)
 			}
 		}
 		return nil
-	})
+	}
 }
 
 // checkOffsets reads each group's committed offsets into the history, once they reach these.

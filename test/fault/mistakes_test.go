@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -113,7 +114,17 @@ func (t *trial) fillDisk() {
 		}
 	}
 	limit("0")
-	t.load.awaitProgress()
+	progress := t.load.progress(1, func(*flow) bool { return true })
+	t.withZooKeeper("acknowledgements", func(ctx context.Context, zk *zkmeta.Conn) error {
+		// The others' sessions may just have expired. A partition then waits for room on its one replica in sync.
+		for partition := range int32(partitions) {
+			state, err := zk.PartitionState(ctx, kafka.TopicPartition{Topic: topic, Partition: partition})
+			if err != nil || state.Leader == zkmeta.NoLeader && slices.Equal(state.ISR, []int32{victim.ID}) {
+				return err
+			}
+		}
+		return progress()
+	})
 	t.linger(t.maxLag)
 	limit("unlimited")
 }

@@ -25,8 +25,11 @@ const zooKeeperClassPath = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-
 type ZooKeeper struct {
 	Addr string
 
-	dir         string
-	jvmFlags    []string
+	dir string
+	// java is the command line, up to the main class. id and peers are set for a member of an ensemble.
+	java        []string
+	id          int
+	peers       string
 	releaseAddr func() error
 	server      *process.Process
 }
@@ -34,39 +37,73 @@ type ZooKeeper struct {
 // StartZooKeeper runs a ZooKeeper for the length of the test.
 func StartZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()
-	return startZooKeeper(t, quickJVM)
+	return startZooKeeper(t, &ZooKeeper{java: debians(quickJVM...)})
 }
 
 // StartFastZooKeeper is StartZooKeeper on a JVM with its stock compilers, for benchmarks.
 func StartFastZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()
-	return startZooKeeper(t, []string{"-Xmx3g"})
+	return startZooKeeper(t, &ZooKeeper{java: debians("-Xmx3g")})
 }
 
-func startZooKeeper(t testing.TB, jvmFlags []string) *ZooKeeper {
+// StartZooKeeper33 runs 3.3.6, which has no multi.
+func StartZooKeeper33(t testing.TB) *ZooKeeper {
 	t.Helper()
-	zooKeeper, err := newZooKeeper(jvmFlags)
-	testenv.Must(t, err)
-	testenv.Cleanup(t, zooKeeper.Close)
-	return zooKeeper
+	return startOldZooKeeper(t, filepath.Join(installed(t, "zookeeper-3.3"), "*"))
+}
+
+// StartZooKeeper34 runs 3.4.6, which comes with Kafka 0.8.
+func StartZooKeeper34(t testing.TB) *ZooKeeper {
+	t.Helper()
+	return startOldZooKeeper(t, Kafka08.jars(t))
+}
+
+func startOldZooKeeper(t testing.TB, classPath string) *ZooKeeper {
+	t.Helper()
+	return startZooKeeper(t, &ZooKeeper{java: slices.Concat([]string{Kafka08.jdkTool(t, "java")}, quickJVM, []string{"-cp", classPath})})
+}
+
+// StartObservedZooKeeper runs a leader and an observer, which hears from it through a proxy.
+func StartObservedZooKeeper(t testing.TB) (leader, observer *ZooKeeper, between *loopback.Proxy) {
+	t.Helper()
+	quorum, election := testenv.FreeAddr(t), port(testenv.FreeAddr(t))
+	between = testenv.NewProxy(t, quorum)
+	rest := fmt.Sprintf(":%s\nserver.2=%s:%s:observer\nstandaloneEnabled=false\ninitLimit=600\nsyncLimit=600\n", election, testenv.FreeAddr(t), port(testenv.FreeAddr(t)))
+	leader = startZooKeeper(t, &ZooKeeper{java: debians(quickJVM...), id: 1, peers: "server.1=" + quorum + rest})
+	observer = startZooKeeper(t, &ZooKeeper{java: debians(quickJVM...), id: 2, peers: "peerType=observer\nserver.1=" + between.Addr() + rest})
+	return leader, observer, between
+}
+
+func debians(jvmFlags ...string) []string {
+	return slices.Concat([]string{"java"}, jvmFlags, []string{
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dzookeeper.jmx.log4j.disable=true", "-cp", zooKeeperClassPath,
+	})
+}
+
+func startZooKeeper(t testing.TB, z *ZooKeeper) *ZooKeeper {
+	t.Helper()
+	testenv.Must(t, z.create())
+	testenv.Cleanup(t, z.Close)
+	return z
 }
 
 // NewZooKeeper runs a ZooKeeper until Close, for tests that share one.
-func NewZooKeeper() (*ZooKeeper, error) { return newZooKeeper(quickJVM) }
+func NewZooKeeper() (*ZooKeeper, error) {
+	z := &ZooKeeper{java: debians(quickJVM...)}
+	return z, z.create()
+}
 
-func newZooKeeper(jvmFlags []string) (*ZooKeeper, error) {
-	dir, err := os.MkdirTemp("", "gregor-zookeeper-")
-	if err != nil {
-		return nil, err
+func (z *ZooKeeper) create() (err error) {
+	if z.dir, err = os.MkdirTemp("", "gregor-zookeeper-"); err != nil {
+		return err
 	}
-	z := &ZooKeeper{dir: dir, jvmFlags: jvmFlags}
 	if z.Addr, z.releaseAddr, err = loopback.FreeAddr(); err != nil {
-		return nil, errors.Join(err, os.RemoveAll(dir))
+		return errors.Join(err, os.RemoveAll(z.dir))
 	}
 	if err := z.Start(); err != nil {
-		return nil, errors.Join(err, z.Close())
+		return errors.Join(err, z.Close())
 	}
-	return z, nil
+	return nil
 }
 
 // Start runs the server again after Kill, on the same address and data.
@@ -82,15 +119,16 @@ maxClientCnxns=0
 preAllocSize=4096
 admin.enableServer=false
 4lw.commands.whitelist=*
-`, port(z.Addr), z.DataDir()), 0o600)
+%s`, port(z.Addr), z.DataDir(), z.peers), 0o600)
+	class := "org.apache.zookeeper.server.ZooKeeperServerMain"
+	if z.id > 0 {
+		class = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
+		err = errors.Join(err, os.MkdirAll(z.DataDir(), 0o700), os.WriteFile(filepath.Join(z.DataDir(), "myid"), fmt.Append(nil, z.id), 0o600))
+	}
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(z.jvmFlags, []string{
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Dzookeeper.jmx.log4j.disable=true",
-		"-cp", zooKeeperClassPath, "org.apache.zookeeper.server.ZooKeeperServerMain", config,
-	})
-	server, err := launch(exec.Command("java", args...), filepath.Join(z.dir, "output"), z.serving)
+	server, err := launch(exec.Command(z.java[0], slices.Concat(z.java[1:], []string{class, config})...), filepath.Join(z.dir, "output"), z.serving)
 	if err == nil {
 		z.server = server
 	}
@@ -114,7 +152,7 @@ func (z *ZooKeeper) serving() error {
 		return err
 	}
 	status, err := io.ReadAll(conn)
-	if err == nil && !bytes.Contains(status, []byte("Mode: standalone")) {
+	if err == nil && !bytes.Contains(status, []byte("Mode: ")) {
 		return fmt.Errorf("it says %q", status)
 	}
 	return err

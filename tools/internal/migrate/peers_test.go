@@ -3,8 +3,11 @@
 package migrate
 
 import (
+	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
@@ -15,6 +18,7 @@ import (
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // gregorSite and kafkaSite run on Debian's ZooKeeper, and have an empty topic "t" of two partitions.
@@ -25,16 +29,27 @@ func gregorSite(t testing.TB) *site {
 }
 
 func kafkaSite(t *testing.T, release peers.Release) *site {
-	zooKeeper := peers.StartZooKeeper(t).Addr
+	return kafkaSiteWith(t, release, peers.StartZooKeeper(t).Addr, nil)
+}
+
+func kafkaSiteWith(t *testing.T, release peers.Release, zooKeeper string, overrides map[string]string) *site {
 	settings := map[string]string{"offsets.topic.num.partitions": "2", "zookeeper.connect": zooKeeper}
+	maps.Copy(settings, overrides)
 	var options []kgo.Opt
 	switch release {
 	case peers.Kafka08:
 		options = append(options, kgo.MaxVersions(kversion.V0_8_2()), kgo.DisableIdempotentWrite())
+	case peers.Kafka010:
+		options = append(options, kgo.MaxVersions(kversion.V0_10_0()), kgo.DisableIdempotentWrite())
 	case peers.Kafka4:
 		delete(settings, "zookeeper.connect")
 	}
-	s := siteAt(t, zooKeeper, []string{peers.StartKafka(t, release, settings).Addr}, options...)
+	broker := peers.NewKafka(t, release, settings)
+	if listeners, given := overrides["listeners"]; given {
+		broker.Addr, _, _ = strings.Cut(strings.TrimPrefix(listeners, "PLAINTEXT://"), ",")
+	}
+	broker.Start()
+	s := siteAt(t, zooKeeper, []string{broker.Addr}, options...)
 	if release == peers.Kafka4 {
 		s.config.Bootstrap = s.bootstrap
 		_, err := s.admin.CreateTopic(s.ctx, 2, 1, nil, "t")
@@ -74,11 +89,53 @@ func (s *site) thereAndBack(version ...string) {
 	s.run(verify, only("g"), "g t-0 missing", "g t-1 missing")
 }
 
-// Kafka 0.8 has no ApiVersions, no cluster id and no OffsetDelete.
+// Kafka 0.8 has no ApiVersions, no cluster id and no OffsetDelete. Its ZooKeeper is the oldest that works.
 func TestInteropMigrateOnKafka08(t *testing.T) {
-	s := kafkaSite(t, peers.Kafka08)
+	s := kafkaSiteWith(t, peers.Kafka08, peers.StartZooKeeper34(t).Addr, nil)
 	s.config.Bootstrap = s.bootstrap
 	s.thereAndBack("0.8.2")
+	s.findsStoppedGroups()
+}
+
+// findsStoppedGroups is for brokers whose ListGroups leaves them out, or that have none.
+func (s *site) findsStoppedGroups() {
+	s.put("stopped/offsets/t/0", "7", "stopped/offsets/t/1", "8")
+	s.run(apply, only("stopped"), "stopped t-0 copy", "stopped t-1 copy")
+	wantComplete(s.t, s.run(export(filepath.Join(s.t.TempDir(), "all.csv")), Options{To: groups.InZooKeeper}, "stopped t-0 export", "stopped t-1 export"))
+}
+
+func TestInteropZooKeeper33IsRefusedAndCanBeExported(t *testing.T) {
+	s, old := gregorSite(t), peers.StartZooKeeper33(t)
+	s.produce("t", 2, 100)
+	conn, err := zkmeta.Dial(s.ctx, zkmeta.Config{Connect: old.Addr})
+	testenv.Must(t, err)
+	defer conn.Close()
+	testenv.Must(t, conn.Put(s.ctx, "/consumers/g/offsets/t/0", []byte("40")))
+	s.config.ZooKeeper, s.config.Bootstrap = old.Addr, s.bootstrap
+	_, err = s.try(apply, Options{})
+	testenv.WantError(t, err, "before 3.4", "migrate export")
+
+	file := filepath.Join(t.TempDir(), "offsets.txt")
+	s.run(export(file), Options{}, "g t-0 export")
+	s.config.ZooKeeper = ""
+	wantComplete(t, s.run(apply, Options{File: file}, "g t-0 copy", "g t-1 copy"))
+}
+
+func TestInteropAZooKeeperServerThatLagsDecidesNothing(t *testing.T) {
+	leader, observer, between := peers.StartObservedZooKeeper(t)
+	cluster := testcluster.Start(t, 1, map[string]string{"zookeeper.connect": leader.Addr})
+	cluster.CreateTopic("t", 1, 1, nil)
+	s := siteAt(t, leader.Addr, cluster.Bootstrap())
+	s.produce("t", 1, 100)
+	s.put("g/offsets/t/0", "40")
+	s.config.ZooKeeper = observer.Addr
+	fallBehind := func(Pass) {
+		between.Stall()
+		s.put("g/offsets/t/0", "60")
+		time.AfterFunc(2*time.Second, between.Heal) // A follow that does not wait has ended long before.
+	}
+	wantComplete(t, s.run(follow(fallBehind), Options{}, "g t-0 equal"))
+	s.wantKafka("g", held{"t-0": "60"})
 }
 
 func TestInteropImportOfExportZkOffsets(t *testing.T) {

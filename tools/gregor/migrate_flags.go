@@ -203,6 +203,8 @@ func checkMigrateOptions(c *cli.Context, options migrate.Options) error {
 		return usagef(c, "--quiet-period and --max-reads-per-second cannot be negative")
 	case options.To == groups.InZooKeeper && (options.StormRoot != "" || options.StoredLastRead && c.Command.Name == "export"):
 		return usagef(c, "--storm-root is for reading from ZooKeeper, and so is --stored in an export")
+	case options.File != "" && options.StoredLastRead && options.To != groups.InZooKeeper:
+		return usagef(c, "an import takes --stored only with --to zookeeper; an export has added the 1 already")
 	case options.StormRoot != "" && (options.StoredLastRead || !strings.HasPrefix(options.StormRoot, "/")):
 		return usagef(c, "--storm-root takes a path that starts with /, and its offsets are copied unchanged")
 	}

@@ -25,10 +25,14 @@ func (m *Machine) revive(p *partition, next *zkmeta.PartitionState) {
 			candidates = nil
 		}
 	}
-	if len(candidates) == 0 && present.all(p.reported) && len(p.elsewhere) > 0 && !p.awaitsDisks {
+	missing := p.elsewhere
+	if len(present) == len(p.replicas) {
+		missing = missing.with(p.unrefilled()...)
+	}
+	if len(candidates) == 0 && present.all(p.reported) && len(missing) > 0 && !p.awaitsDisks {
 		p.awaitsDisks = true
 		m.Log.Errorf("%s is offline: brokers %v do not have the log that they had. Start them on their former disks, or give that up with `gregor accept-loss`",
-			p, p.elsewhere)
+			p, missing)
 	}
 	if len(candidates) == 0 || !candidates.all(p.reported) {
 		return

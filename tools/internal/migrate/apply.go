@@ -96,7 +96,7 @@ func (m *Migration) commitsOf(j *job, renew bool) positions {
 		held, holds := j.Target.Offsets[row.TopicPartition]
 		switch {
 		case row.Action.writes():
-			commits[row.TopicPartition] = route.Committed{Offset: int64(row.New)}
+			commits[row.TopicPartition] = route.Committed{Offset: int64(row.New), Metadata: m.mark()}
 		case renew && holds && !row.Action.undone() && row.Action != Ignore && m.target.name() == m.kafka.name():
 			commits[row.TopicPartition] = held
 		}
@@ -104,12 +104,20 @@ func (m *Migration) commitsOf(j *job, renew bool) positions {
 	return commits
 }
 
+// mark is the metadata of a copy. A znode has no room for any.
+func (m *Migration) mark() string {
+	if m.target.name() == m.kafka.name() {
+		return copyMark
+	}
+	return ""
+}
+
 // copyGroup journals the group's planned writes, and then makes them.
 func (m *Migration) copyGroup(ctx context.Context, j *job, written *journal, renew bool) error {
 	var changes []change
 	for _, row := range j.Rows {
 		if row.Action.writes() {
-			changes = append(changes, change{row.TopicPartition, int64(row.Target), j.Target.Offsets[row.TopicPartition].Metadata, int64(row.New)})
+			changes = append(changes, change{row.TopicPartition, int64(row.Target), j.Target.Offsets[row.TopicPartition].Metadata, int64(row.New), m.mark()})
 		}
 	}
 	if len(changes) > 0 {

@@ -281,6 +281,19 @@ func TestApplyLowersWhatItsJournalShowsToBeItsOwn(t *testing.T) {
 	wantCode(t, s.run(verify, Options{}, "g t-0 ahead"), CodeTargetAhead)
 	wantComplete(t, s.run(apply, Options{}, "g t-0 lower"))
 	s.wantKafka("g", held{"t-0": "10"})
+
+	s.put("g/offsets/t/0", "5")
+	wantComplete(t, s.run(apply, Options{Journal: s.journal + "-of-another-directory"}, "g t-0 lower"))
+}
+
+func TestApplyDoesNotUndoALaterReset(t *testing.T) {
+	s := newSite(t).committedOnly()
+	s.put("g/offsets/t/0", "40")
+	s.run(apply, Options{}, "g t-0 copy")
+	s.commit("g", 0, 10, "")
+	wantComplete(t, s.run(apply, Options{}, "g t-0 keep"))
+	wantComplete(t, s.run(verify, Options{}, "g t-0 past"))
+	s.wantKafka("g", held{"t-0": "10"})
 }
 
 // countCommits reads group g's part of __consumer_offsets.
@@ -314,7 +327,10 @@ func TestSelectingByExclusionFileAndIdleness(t *testing.T) {
 		testenv.Must(t, err)
 		s.run(plan, only(names...), "=c t-0 copy", "a t-0 copy")
 	}
-	_, err := ReadGroupNames(testenv.WriteFile(t, "groups", "\n"))
+	names, err := ReadGroupNames(testenv.WriteFile(t, "groups", "sep=,\nstatus,group\nidle,'sp \nidle,'007\n"))
+	testenv.Must(t, err)
+	testenv.WantEqual(t, "names", names, []string{"sp ", "007"})
+	_, err = ReadGroupNames(testenv.WriteFile(t, "groups", "\n"))
 	testenv.WantError(t, err, "names no group")
 
 	s.joinInZooKeeper("a", "a_c1")

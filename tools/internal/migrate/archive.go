@@ -36,6 +36,7 @@ type archiveHeader struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 	Cluster string `json:"cluster"`
+	Groups  int    `json:"groups"`
 }
 
 type savedTree struct {
@@ -52,7 +53,7 @@ type savedZnode struct {
 	Null   bool   `json:"null,omitempty"`
 	// ACL is left out if anyone may do anything.
 	ACL      []zkmeta.ACL `json:"acl,omitempty"`
-	Modified time.Time    `json:"modified"`
+	Modified string       `json:"modified"`
 }
 
 func (z savedZnode) data() []byte {
@@ -66,7 +67,7 @@ func saveTree(ctx context.Context, conn *zkmeta.Conn, group string, t tree) (sav
 	saved := savedTree{group, make([]savedZnode, len(t))}
 	return saved, wait.Pipeline(ctx, len(t), znode.PipelineDepth, func(ctx context.Context, i int) (err error) {
 		node := t[i]
-		z := savedZnode{Path: node.Path, Null: node.Data == nil, Modified: node.Stat.Modified.UTC()}
+		z := savedZnode{Path: node.Path, Null: node.Data == nil, Modified: node.Stat.Modified.UTC().Format(time.RFC3339Nano)}
 		if utf8.Valid(node.Data) {
 			z.Text = string(node.Data)
 		} else {
@@ -82,7 +83,7 @@ func writeArchive(to io.Writer, cluster string, trees *shelf[savedTree]) error {
 	w := bufio.NewWriter(to)
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
-	return errors.Join(lines.Encode(archiveHeader{archiveFormat, archiveVersion, cluster}), trees.each(func(t *savedTree) error { return lines.Encode(t) }), w.Flush())
+	return errors.Join(lines.Encode(archiveHeader{archiveFormat, archiveVersion, cluster, len(trees.names())}), trees.each(func(t *savedTree) error { return lines.Encode(t) }), w.Flush())
 }
 
 // readArchive reads all of an archive, or fails. It may be named by the file of offsets that it lies beside.
@@ -105,7 +106,9 @@ func readArchive(path string) (header archiveHeader, trees *shelf[savedTree], er
 	for number := 1; ; number++ {
 		var t savedTree
 		err := values.Decode(&t)
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && number <= header.Groups {
+			return header, nil, fmt.Errorf("%s is cut short: it has %d of its %d groups", path, number-1, header.Groups)
+		} else if errors.Is(err, io.EOF) {
 			return header, trees, nil
 		}
 		if err = cmp.Or(err, t.check(), trees.put(t.Group, &t)); err != nil {
@@ -183,7 +186,7 @@ func restoreTree(ctx context.Context, conn *zkmeta.Conn, saved savedTree) (made 
 		}
 	}
 	for _, z := range slices.Backward(saved.Znodes) { // Last, since one may bar what is done here.
-		if z.ACL != nil {
+		if _, existed := held[z.Path]; z.ACL != nil && !existed {
 			if err := conn.SetACLs(ctx, z.Path, z.ACL); err != nil {
 				return made, err
 			}

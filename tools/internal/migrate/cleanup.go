@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
@@ -106,7 +107,11 @@ func (c cleaner) look(ctx context.Context, s surveyor, j *job) error {
 		return cmp.Or(err, c.readSource(ctx, j))
 	}
 	j.Source = c.zooKeeper.readingOf(j.Name, t)
-	if c.which == OnlyLitter && !isLitter(j.Name, j.Source, c.own.problemOf(ctx)) {
+	if c.options.StormRoot != "" && len(j.Source.Layouts) == 0 { // Any application's znodes may lie under that root.
+		j.Note = "It is no spout's, and stays."
+		return nil
+	}
+	if c.which == OnlyLitter && (time.Since(j.Source.Changed) < c.liveWithin || !isLitter(j.Name, j.Source, c.own.problemOf(ctx))) {
 		j.Note = "It is not litter, and stays."
 		return nil
 	}

@@ -78,14 +78,20 @@ func TestOnlyLitterIsRemovedAsLitter(t *testing.T) {
 	s := newSite(t)
 	s.put("console-consumer-7/offsets/t/0", "1", "hollow/ids", "", "orphan/offsets/gone/0", "1", "real/offsets/t/0", "1", "strange/state", "1")
 	s.joinInZooKeeper("console-consumer-8", "c")
-	wantComplete(t, s.run(cleanup(filepath.Join(t.TempDir(), "saved"), OnlyLitter), Options{}, "console-consumer-7 t-0 export", "orphan gone-0 export"))
+	litter := cleanup(filepath.Join(t.TempDir(), "saved"), OnlyLitter)
+	wantComplete(t, s.run(litter, Options{})) // All were written just now.
+	muchLater := func(m *Migration, ctx context.Context) (Report, error) {
+		m.liveWithin = 0
+		return litter(m, ctx)
+	}
+	wantComplete(t, s.run(muchLater, Options{}, "console-consumer-7 t-0 export", "orphan gone-0 export"))
 	left, err := s.conn.Groups(s.ctx)
 	testenv.Must(t, err)
 	testenv.WantEqual(t, "groups left", left, []string{"console-consumer-8", "real", "strange"})
 }
 
 // archiveV1 is the format as first written. It must open for ever.
-const archiveV1 = `{"format":"gregor-znode-archive","version":1,"cluster":""}
+const archiveV1 = `{"format":"gregor-znode-archive","version":1,"cluster":"","groups":1}
 {"group":"g","znodes":[{"path":"/consumers/g","null":true,"modified":"2026-12-29T12:00:00Z"},{"path":"/consumers/g/a","base64":"/w==","modified":"2026-12-29T12:00:00Z"}]}
 `
 
@@ -93,6 +99,7 @@ func TestArchives(t *testing.T) {
 	s := newSite(t)
 	for phrase, content := range map[string]string{
 		"group 1":        archiveV1[:len(archiveV1)-20],
+		"cut short":      archiveV1[:strings.Index(archiveV1, "\n")+1],
 		"version 2":      strings.Replace(archiveV1, `"version":1`, `"version":2`, 1),
 		"is not a znode": strings.Replace(archiveV1, "/consumers/g/a", "/brokers/ids/9", 1),
 		"migrate import": "/consumers/g/offsets/t/0:1\n",
@@ -102,4 +109,14 @@ func TestArchives(t *testing.T) {
 	}
 	wantComplete(t, s.run(restore(testenv.WriteFile(t, "saved.znodes", archiveV1)), Options{}))
 	testenv.WantEqual(t, "the znode", zktest.Get(t, s.conn, "/consumers/g/a"), "\xff")
+}
+
+func TestCleanupUnderStormsRootLeavesOtherApplicationsAlone(t *testing.T) {
+	s := newSite(t).committedOnly()
+	s.put("held/partition_0", `{"offset":1,"partition":0,"topic":"t"}`, "other/queue", "")
+	s.joinInZooKeeper("held", "lock")
+	before := s.znodes()
+	options := Options{Layout: Layout{StormRoot: "/consumers", IgnoreUnknownZnodes: true}}
+	wantCode(t, s.run(cleanup(filepath.Join(t.TempDir(), "saved"), Unmigrated), options, "held t-0 export"), CodeLive, "no spout's")
+	testenv.WantEqual(t, "znodes", s.znodes(), before)
 }

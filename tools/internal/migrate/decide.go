@@ -38,6 +38,8 @@ type facts struct {
 	doubt Problem
 	// ours means that the target's offset was written by this migration, so lowering it harms nobody.
 	ours bool
+	// superseded means that somebody has committed since the source's offset was copied.
+	superseded bool
 }
 
 func (f facts) pastEnd() bool    { return f.log.known() && f.source > f.log.end }
@@ -92,6 +94,8 @@ func decide(p Policy, f facts) verdict {
 	switch keep := p.OutOfRange == KeepOutOfRange; {
 	case f.source == None:
 		return p.uncommitted(f)
+	case f.superseded && f.target < f.source && !p.AllowRewind && !f.targetOutside():
+		return because(Keep, "the target has gone back since this was copied, and is the newer")
 	case f.target > f.source && !mayLower && (keep || !f.targetOutside()):
 		return because(Keep, "the target is further on; --allow-rewind would lower it")
 	case keep && (!f.log.known() || f.pastEnd() || f.belowStart()):
@@ -118,7 +122,7 @@ func (p Policy) uncommitted(f facts) verdict {
 	switch {
 	case f.target > f.log.end && !p.AllowRewind && !f.ours:
 		return refusal(Skip, CodePastEnd, "the source has no offset, and the target is past the end of the log; --allow-rewind would lower it")
-	case f.target != None && !f.targetOutside() && (!f.ours || p.Uncommitted == LatestUncommitted):
+	case f.target != None && !f.targetOutside() && (!f.ours && !p.AllowRewind || p.Uncommitted == LatestUncommitted):
 		return because(Keep, "only the target has an offset")
 	case p.Uncommitted == LatestUncommitted:
 		return write(f, f.log.end, "the source has no offset; it gets the end of the log")
@@ -177,6 +181,8 @@ func compare(p Policy, f facts) verdict {
 		return refusal(Behind, CodeTargetBehind, "the target is behind"+unlessCopied(found))
 	case f.target == f.source, f.source == None && found.action == Equal:
 		return because(Equal, "")
+	case f.target < f.source && f.superseded && !f.pastEnd():
+		return because(Past, found.Message)
 	case f.target < f.source:
 		return because(Clamped, "the source is past the end of the log, and the target inside it")
 	case found.action == Equal:
@@ -196,7 +202,7 @@ func unlessCopied(found verdict) string {
 // where the old ones stopped.
 func compareExactly(p Policy, f facts) verdict {
 	found := compare(p, f)
-	if found.action == Past && f.source != None {
+	if found.action == Past && f.target > max(f.source, f.log.start) && (f.source != None || p.Uncommitted != LatestUncommitted) {
 		return refusal(Skip, CodeTargetAhead, "the target is further on, so new consumers would skip records; --allow-rewind lowers it")
 	}
 	return found

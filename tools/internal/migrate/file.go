@@ -81,13 +81,6 @@ func (m *Migration) useFile() {
 	if m.source = m.file; m.conn != nil {
 		m.file.zooKeeper = &m.zooKeeper
 	}
-	if m.options.To != groups.InZooKeeper { // --stored then speaks of the file.
-		for _, offsets := range m.file.offsets {
-			for tp, position := range offsets {
-				offsets[tp] = route.Committed{Offset: m.options.next(position.Offset)}
-			}
-		}
-	}
 	if m.file.records == nil && m.oldKafka == m.kafka {
 		m.notices = append(m.notices, "The file does not say which cluster its offsets are from, so their records were not compared. A JSON export does.")
 	}

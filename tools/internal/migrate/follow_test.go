@@ -139,3 +139,12 @@ func (s *site) expire(group string, tp kafka.TopicPartition) {
 	_, err := s.admin.DeleteOffsets(s.ctx, group, kadm.TopicsSet{tp.Topic: {tp.Partition: {}}})
 	testenv.Must(s.t, errs.Unless(err, kerr.GroupIDNotFound))
 }
+
+func TestFollowRefusesATrialRunsOffsetWhereTheSourceHasNone(t *testing.T) {
+	s := newSite(t)
+	s.put("g/offsets/t/0", "40")
+	s.commit("g", 1, 100, "")
+	wantCode(t, s.run(follow(), Options{}, "g t-0 equal", "g t-1 skip"), CodeTargetAhead)
+	wantComplete(t, s.run(follow(), Options{Policy: Policy{AllowRewind: true}}, "g t-0 equal", "g t-1 equal"))
+	s.wantKafka("g", held{"t-0": "40", "t-1": "0"})
+}

@@ -138,6 +138,10 @@ func parseJSON(text string) (rows []groups.Row, header exportHeader, err error) 
 		exportHeader
 		Version json.Number       `json:"version"`
 		Offsets []json.RawMessage `json:"offsets"`
+		Records []struct {
+			Topic, Before, After string
+			Partition, Offset    json.Number
+		} `json:"records"`
 	}
 	if err := json.Unmarshal([]byte(text), &file); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -147,6 +151,13 @@ func parseJSON(text string) (rows []groups.Row, header exportHeader, err error) 
 	}
 	if version, err := file.Version.Float64(); err == nil && version > exportVersion {
 		return nil, header, fmt.Errorf("it has version %s, and this gregor reads version %d", file.Version, exportVersion)
+	}
+	for _, r := range file.Records {
+		at, err := groups.NewRow("", r.Topic, r.Partition.String(), r.Offset.String())
+		if err != nil {
+			return nil, header, fmt.Errorf("records: %w", err)
+		}
+		file.exportHeader.Records = append(file.exportHeader.Records, fingerprint{at.TopicPartition, at.Offset, r.Before, r.After})
 	}
 	line, rest := 1, text
 	for _, raw := range file.Offsets {

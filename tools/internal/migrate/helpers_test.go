@@ -105,7 +105,7 @@ func (s *site) inKafka(group string) map[string]string {
 	offsets := map[string]string{}
 	fetched.Each(func(o kadm.OffsetResponse) {
 		if o.At >= 0 {
-			offsets[fmt.Sprintf("%s-%d", o.Topic, o.Partition)] = strings.TrimSpace(fmt.Sprint(o.At, " ", o.Metadata))
+			offsets[fmt.Sprintf("%s-%d", o.Topic, o.Partition)] = strings.TrimSpace(fmt.Sprint(o.At, " ", strings.TrimPrefix(o.Metadata, copyMark)))
 		}
 	})
 	return offsets

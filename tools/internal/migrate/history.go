@@ -10,31 +10,35 @@ type history struct {
 	// Latest is the last offset that was to be written. If that write was lost, the target
 	// still holds the one of ours before it: Earlier, which is None if there was none.
 	Latest, Earlier Offset
+	// Marked is set if both were written with copyMark.
+	Marked bool
 }
 
-func (h history) wrote(offset Offset) bool {
-	return offset >= 0 && (offset == h.Latest || offset == h.Earlier)
+func (h history) wrote(offset Offset, metadata string) bool {
+	return offset >= 0 && (offset == h.Latest || offset == h.Earlier) && (!h.Marked || metadata == copyMark)
 }
 
 // histories are those of one group.
 type histories map[kafka.TopicPartition]history
 
-func (all histories) wrote(tp kafka.TopicPartition, offset Offset) bool {
+// judge says who wrote the target's offset: a migration, or somebody who came after the source's offset had been copied.
+func (all histories) judge(tp kafka.TopicPartition, f facts, metadata string) (ours, superseded bool) {
 	h, known := all[tp]
-	return known && h.wrote(offset)
+	ours = f.target >= 0 && metadata == copyMark || known && h.wrote(f.target, metadata)
+	return ours, known && !ours && f.target >= 0 && f.source == h.Latest && (f.target != h.Original || metadata != h.OriginalMetadata)
 }
 
 func (all histories) add(changes []change) {
 	for _, c := range changes {
 		h, known := all[c.TopicPartition]
-		if known && h.wrote(Offset(c.Old)) {
+		if known && h.wrote(Offset(c.Old), c.OldMetadata) {
 			h.Earlier = Offset(c.Old)
 		} else if known && Offset(c.Old) == None { // Ours expired. What was there before it is still what to go back to.
 			h.Earlier = None
 		} else { // Also when a consumer has committed between two runs that share a journal.
 			h = history{Original: Offset(c.Old), OriginalMetadata: c.OldMetadata, Earlier: None}
 		}
-		h.Latest = Offset(c.New)
+		h.Latest, h.Marked = Offset(c.New), c.NewMetadata == copyMark && (h.Earlier == None || c.OldMetadata == copyMark)
 		all[c.TopicPartition] = h
 	}
 }

@@ -24,7 +24,7 @@ type Status string
 
 // The values of Status.
 const (
-	// Live has members, or has committed within liveWithin, as a client does that registers none.
+	// Live has members, or has committed or changed a znode within liveWithin, as a client does that registers none.
 	Live Status = "live"
 	Idle Status = "idle"
 	// Litter is idle, and has nothing to go on from: no offset in any topic that exists, or a name that a console tool made up.
@@ -202,7 +202,7 @@ func (c census) describe(ctx context.Context, e *Entry, inZooKeeper, inKafka rea
 	}
 	e.Lag = c.lagOf(ctx, current)
 	switch problemOf := c.own.problemOf(ctx); {
-	case len(e.Members) > 0 || time.Since(last) < liveWithin:
+	case len(e.Members) > 0 || time.Since(last) < c.liveWithin || time.Since(inZooKeeper.Changed) < c.liveWithin:
 		e.Status = Live
 	case isLitter(e.Group, inZooKeeper, problemOf) && isLitter(e.Group, inKafka, problemOf):
 		e.Status = Litter

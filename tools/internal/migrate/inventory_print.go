@@ -113,7 +113,9 @@ func (v *Inventory) WriteCSV(to io.Writer, byTopic bool) (err error) {
 	row := func(cells []string) error {
 		safe := make([]string, len(cells))
 		for i, cell := range cells {
-			safe[i] = toCell(cell)
+			if safe[i] = cell; formula.MatchString(cell) || i == 0 && alterable.MatchString(cell) {
+				safe[i] = "'" + cell
+			}
 		}
 		return w.Write(safe)
 	}
@@ -129,20 +131,15 @@ func (v *Inventory) WriteCSV(to io.Writer, byTopic bool) (err error) {
 	return cmp.Or(err, w.Error())
 }
 
-// formula matches what a spreadsheet would run, or what could be taken for that after toCell.
-var formula = regexp.MustCompile(`^['\s]*[=+\-@]|^[\t\r]`)
-
-// toCell puts an apostrophe before a formula, which makes it text. fromCell undoes that.
-func toCell(text string) string {
-	if formula.MatchString(text) {
-		return "'" + text
-	}
-	return text
-}
+// A cell is kept as text by an apostrophe before it: any that a spreadsheet would run, and a name that it would trim or convert.
+var (
+	formula   = regexp.MustCompile(`^['\s]*[=+\-@]|^[\t\r]`)
+	alterable = regexp.MustCompile(`(?i)^'*([\s\d.]|(true|false)$)|\s$`)
+)
 
 func fromCell(cell string) string {
-	if text, marked := strings.CutPrefix(cell, "'"); marked && formula.MatchString(text) {
+	if text, marked := strings.CutPrefix(cell, "'"); marked && (formula.MatchString(text) || alterable.MatchString(text)) {
 		return text
 	}
-	return cell
+	return strings.TrimSpace(cell)
 }

@@ -21,6 +21,7 @@ func TestInventory(t *testing.T) {
 	m, err := Open(s.ctx, s.config, Options{})
 	testenv.Must(t, err)
 	defer m.Close()
+	m.liveWithin = 0
 	inventory, err := m.Inventory(s.ctx)
 	testenv.Must(t, err)
 	testenv.Must(t, inventory.Err())
@@ -34,15 +35,15 @@ func TestInventory(t *testing.T) {
 		got = append(got, strings.Join(slices.Concat(row[:4], row[5:7], row[8:]), "|")) // Without times and members' ids.
 	}
 	testenv.WantEqual(t, "groups", got, []string{
-		"'=1+1|live|zookeeper|spark|119|t|||",
-		"bad|live|zookeeper|kafka|?|t|||malformed",
+		"'=1+1|idle|zookeeper|spark|119|t|||",
+		"bad|idle|zookeeper|kafka|?|t|||malformed",
 		"hollow|litter|||0||||",
-		"moved|live|kafka zookeeper|kafka|30|t|||",
+		"moved|idle|kafka zookeeper|kafka|30|t|||",
 		"new|live|||0|t|127.0.0.1|t|",
 		"old|live|zookeeper|kafka|10|t|web-1.example|t|group-live",
 	})
-	if !strings.HasPrefix(printed.String(), "6 groups: 1 litter, 5 live.") || !json.Valid([]byte(asJSON.String())) {
+	if !strings.HasPrefix(printed.String(), "6 groups: 3 idle, 1 litter, 2 live.") || !json.Valid([]byte(asJSON.String())) {
 		t.Errorf("it prints:\n%s\n%s", &printed, &asJSON)
 	}
-	testenv.WantEqual(t, "who reads t", inventory.Topics[0].Groups[Live], []string{"=1+1", "bad", "moved", "new", "old"})
+	testenv.WantEqual(t, "who reads t", inventory.Topics[0].Groups, map[Status][]string{Idle: {"=1+1", "bad", "moved"}, Live: {"new", "old"}})
 }

@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -20,8 +21,8 @@ import (
 )
 
 // A journal is a file of JSON lines: a header, and then an entry for each write that was
-// about to be made. An entry is on disk before its write is sent, so a last line without its
-// newline stands for a write that never was, and is dropped.
+// about to be made. An entry is on disk before its write is sent, so a last line that is cut
+// short stands for a write that never was, and is dropped.
 const (
 	journalFormat  = "gregor-migration-journal"
 	journalVersion = 1
@@ -51,6 +52,7 @@ type change struct {
 	Old         int64  `json:"old"`
 	OldMetadata string `json:"oldMetadata,omitempty"`
 	New         int64  `json:"new"`
+	NewMetadata string `json:"newMetadata,omitempty"`
 }
 
 type journal struct {
@@ -62,6 +64,8 @@ type journal struct {
 	mu sync.Mutex
 	// started is false while the file has no header. That is written with the first entry.
 	started bool
+	// unended is set if the last line is whole, but for its newline.
+	unended bool
 	// broken is set by a failed append, which may have left half a line that nothing must follow.
 	broken error
 }
@@ -145,6 +149,9 @@ func loadJournal(path string, flags int) (*journal, error) {
 	if err == nil {
 		err = file.Truncate(whole)
 	}
+	if err == nil && j.unended {
+		_, err = file.WriteString("\n")
+	}
 	if err != nil {
 		return nil, errors.Join(CodeJournal.errorf("journal %s: %w", path, err), file.Close())
 	}
@@ -156,7 +163,12 @@ func (j *journal) replay(content io.Reader) (whole int64, err error) {
 	lines := bufio.NewReader(content)
 	for number := 1; ; number++ {
 		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) && json.Valid(line) {
+			j.unended, err = true, nil
+		}
 		switch {
+		case errors.Is(err, io.EOF) && bytes.ContainsRune(bytes.TrimSpace(line), '\r'):
+			return 0, fmt.Errorf("line %d: its lines must end in a newline, not a carriage return", number)
 		case errors.Is(err, io.EOF) && number == 1 && !couldStartHeader(line):
 			return 0, errNotJournal
 		case errors.Is(err, io.EOF):
@@ -165,7 +177,7 @@ func (j *journal) replay(content io.Reader) (whole int64, err error) {
 			return 0, err
 		case number == 1:
 			err = j.takeHeader(line)
-		default:
+		case len(bytes.TrimSpace(line)) > 0:
 			err = j.takeEntry(line)
 		}
 		if err != nil {

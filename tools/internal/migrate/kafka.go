@@ -23,6 +23,10 @@ import (
 // usualRetention is Kafka's default since 2.0. It stands in where brokers do not tell theirs.
 const usualRetention = 7 * 24 * time.Hour
 
+// copyMark is the metadata of each copy in Kafka. A consumer's commit replaces it, even at the same
+// offset. It is valid base64, which Kafka Streams needs.
+const copyMark = "CopiedByGregorV1"
+
 // kafkaStore is __consumer_offsets, reached through each group's coordinator.
 type kafkaStore struct {
 	groups.KafkaStore
@@ -104,7 +108,15 @@ func (s *kafkaStore) write(ctx context.Context, group string, held reading, comm
 }
 
 func (s *kafkaStore) remove(ctx context.Context, group string, partitions []kafka.TopicPartition) error {
-	return s.DeleteOffsets(ctx, group, partitions)
+	err := s.DeleteOffsets(ctx, group, partitions)
+	if !errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return err
+	}
+	none := positions{} // A consumer may not delete offsets, but it may commit that there is none.
+	for _, tp := range partitions {
+		none[tp] = route.Committed{Offset: route.NoOffset}
+	}
+	return s.write(ctx, group, reading{}, none)
 }
 
 // retention is offsets.retention.minutes, or 0 if the brokers do not tell this user.

@@ -67,13 +67,14 @@ type Migration struct {
 	source source
 	target target
 	// notices hold for the whole run, and go into each report.
-	notices []string
+	notices    []string
+	liveWithin time.Duration
 }
 
 // Open connects, and checks that the ZooKeeper and the brokers belong together. The config must
 // name a ZooKeeper if that is the source or the target.
 func Open(ctx context.Context, config route.Config, options Options) (*Migration, error) {
-	m := &Migration{options: options, selector: newSelector(options.Selection)}
+	m := &Migration{options: options, selector: newSelector(options.Selection), liveWithin: liveWithin}
 	if err := m.open(ctx, config); err != nil {
 		m.Close()
 		return nil, err

@@ -18,7 +18,6 @@ import (
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/zkmeta"
 )
 
 // gregorSite and kafkaSite run on Debian's ZooKeeper, and have an empty topic "t" of two partitions.
@@ -107,12 +106,13 @@ func (s *site) findsStoppedGroups() {
 func TestInteropZooKeeper33IsRefusedAndCanBeExported(t *testing.T) {
 	s, old := gregorSite(t), peers.StartZooKeeper33(t)
 	s.produce("t", 2, 100)
-	conn, err := zkmeta.Dial(s.ctx, zkmeta.Config{Connect: old.Addr})
-	testenv.Must(t, err)
-	defer conn.Close()
-	testenv.Must(t, conn.Put(s.ctx, "/consumers/g/offsets/t/0", []byte("40")))
+	peers.Output(t, peers.Python(t, "-c", `import sys, kazoo.client
+zk = kazoo.client.KazooClient(sys.argv[1])
+zk.start()
+zk.create("/consumers/g/offsets/t/0", b"40", makepath=True)
+zk.stop()`, old.Addr))
 	s.config.ZooKeeper, s.config.Bootstrap = old.Addr, s.bootstrap
-	_, err = s.try(apply, Options{})
+	_, err := s.try(apply, Options{})
 	testenv.WantError(t, err, "before 3.4", "migrate export")
 
 	file := filepath.Join(t.TempDir(), "offsets.txt")

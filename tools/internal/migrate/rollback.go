@@ -72,7 +72,7 @@ func (m *Migration) selectJournalled(ctx context.Context, written *journal) ([]s
 
 func (m *Migration) aimAt(ctx context.Context, written *journal) error {
 	if !written.started {
-		return nil
+		return CodeJournal.errorf("%s holds no writes", written.path)
 	}
 	if written.header.Target == groups.InZooKeeper {
 		if m.conn == nil {
@@ -97,6 +97,7 @@ func (m *Migration) rollBackGroup(ctx context.Context, j *job, all histories) (e
 		h := all[tp]
 		f := facts{source: h.Original, target: j.Target.offset(tp), log: logRange{start: None, end: None}}
 		f.doubt, _ = j.Target.faultAt(tp)
+		f.ours = h.wrote(f.target, j.Target.Offsets[tp].Metadata)
 		found := undo(h, f)
 		j.Rows = append(j.Rows, newRow(tp, f, found))
 		switch found.action {
@@ -109,6 +110,10 @@ func (m *Migration) rollBackGroup(ctx context.Context, j *job, all histories) (e
 	if j.hasWrites() && j.Target.Members != "" {
 		return groups.ActiveError(j.Target.Members)
 	}
+	// A consumer may not commit for an idle partition, and still rely on the copy there.
+	if j.hasWrites() && slices.ContainsFunc(j.Rows, func(row Row) bool { return row.Action == Moved }) {
+		return CodeTargetMoved.errorf("consumers of group %q have committed since, so all its offsets are left alone", j.Name)
+	}
 	return m.writeAndReadBack(ctx, j, restored, removed)
 }
 
@@ -119,8 +124,8 @@ func undo(h history, f facts) verdict {
 		return verdict{Skip, None, f.doubt}
 	case f.target == h.Original:
 		return because(Equal, "already as it was")
-	case !h.wrote(f.target) && f.target != None:
-		return refusal(Moved, CodeTargetMoved, fmt.Sprintf("it has moved since %s was written, and is left alone", h.Latest))
+	case !f.ours && f.target != None:
+		return refusal(Moved, CodeTargetMoved, fmt.Sprintf("it has been committed since %s was written, and is left alone", h.Latest))
 	case h.Original == None:
 		return because(Remove, "there was no offset before")
 	default:

@@ -20,9 +20,9 @@ func TestRollbackRestoresTheFirstValues(t *testing.T) {
 	s.run(apply, only("g"), "g t-0 copy", "g t-1 equal")
 	s.commit("busy", 0, 77, "")
 
-	wantIncomplete(t, s.run(rollback, Options{}, "busy t-0 moved", "busy t-1 remove", "g t-0 restore", "g t-1 remove"), "left alone")
+	wantIncomplete(t, s.run(rollback, Options{}, "busy t-0 moved", "busy t-1 failed", "g t-0 restore", "g t-1 remove"), "left alone")
 	s.wantKafka("g", held{"t-0": "10 note"})
-	s.wantKafka("busy", held{"t-0": "77"})
+	s.wantKafka("busy", held{"t-0": "77", "t-1": "40"})
 	wantComplete(t, s.run(rollback, only("g"), "g t-0 equal", "g t-1 equal"))
 }
 
@@ -93,9 +93,12 @@ const journalV1 = `{"format":"gregor-migration-journal","version":1,"target":"ka
 `
 
 func TestJournalCutAtAnyByteKeepsItsWholeLines(t *testing.T) {
-	want := []history{{}, {}, {10, "m", 40, None}, {10, "m", 50, 40}}
+	want := []history{{}, {}, {10, "m", 40, None, false}, {10, "m", 50, 40, false}}
 	for length := range len(journalV1) + 1 {
 		path := testenv.WriteFile(t, "journal", journalV1[:length])
+		if strings.HasPrefix(journalV1[length:], "\n") { // A line that lacks only this is whole.
+			length++
+		}
 		j, err := loadJournal(path, 0)
 		testenv.Must(t, err)
 		testenv.Must(t, j.close())
@@ -112,9 +115,10 @@ func TestJournalCutAtAnyByteKeepsItsWholeLines(t *testing.T) {
 
 func TestDamagedJournalIsRefused(t *testing.T) {
 	for phrase, content := range map[string]string{
-		"line 2":    strings.Replace(journalV1, `"old":10`, `"old":`, 1),
-		"line 3":    strings.Replace(journalV1, `"new":50`, `"new":-5`, 1),
-		"version 3": strings.Replace(journalV1, `"version":1`, `"version":3`, 1),
+		"line 2":          strings.Replace(journalV1, `"old":10`, `"old":`, 1),
+		"carriage return": strings.ReplaceAll(journalV1, "\n", "\r"),
+		"line 3":          strings.Replace(journalV1, `"new":50`, `"new":-5`, 1),
+		"version 3":       strings.Replace(journalV1, `"version":1`, `"version":3`, 1),
 	} {
 		_, err := loadJournal(testenv.WriteFile(t, "journal", content), 0)
 		testenv.WantError(t, err, phrase)
@@ -127,8 +131,20 @@ func FuzzJournal(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		j := &journal{histories: newShelf[histories]()}
 		whole, err := j.replay(bytes.NewReader(content))
-		if err == nil && whole != int64(bytes.LastIndexByte(content, '\n')+1) {
+		if err == nil && !j.unended && whole != int64(bytes.LastIndexByte(content, '\n')+1) {
 			t.Errorf("it would keep %d bytes", whole)
 		}
 	})
+}
+
+func TestRollbackLeavesAConsumersCommitOfTheSameOffset(t *testing.T) {
+	s := newSite(t).committedOnly()
+	s.put("g/offsets/t/0", "40")
+	s.run(apply, Options{}, "g t-0 copy")
+	s.commit("g", 0, 40, "")
+	wantCode(t, s.run(rollback, Options{}, "g t-0 moved"), CodeTargetMoved)
+	s.wantKafka("g", held{"t-0": "40"})
+
+	_, err := s.try(rollback, Options{Journal: testenv.WriteFile(t, "journal", "")})
+	testenv.WantError(t, err, "holds no writes")
 }

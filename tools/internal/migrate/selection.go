@@ -36,30 +36,37 @@ func ReadGroupNames(path string) (names []string, err error) {
 		return nil, CodeBadFile.wrap(err)
 	}
 	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
-	if header := inventoryHeader.FindStringSubmatch(text); header != nil {
-		reader := csv.NewReader(strings.NewReader(strings.Join(lines, "\n")))
-		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = rune(header[1][0]), -1, header[1] != "\t"
-		rows, err := reader.ReadAll()
-		if err != nil {
-			return nil, CodeBadFile.errorf("%s: %w", path, err)
+	if header := slices.IndexFunc(lines, inventoryHeader.MatchString); header < 0 {
+		for _, line := range lines {
+			names = append(names, strings.TrimSpace(line))
 		}
-		lines = lines[:0]
-		for _, row := range rows[1:] {
-			lines = append(lines, fromCell(strings.TrimSpace(row[0])))
-		}
+	} else if names, err = groupColumn(lines[header:]); err != nil {
+		return nil, CodeBadFile.errorf("%s: %w", path, err)
 	}
-	for _, line := range lines {
-		if name := strings.TrimSpace(line); name != "" {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
+	if names = slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(names) == 0 {
 		return nil, CodeBadFile.errorf("%s names no group; want one name a line", path)
 	}
 	return names, nil
 }
 
-var inventoryHeader = regexp.MustCompile(`(?i)^\s*"?group"? *([,;\t])`)
+func groupColumn(lines []string) (names []string, err error) {
+	reader := csv.NewReader(strings.NewReader(strings.Join(lines, "\n")))
+	reader.Comma, reader.FieldsPerRecord = rune(lines[0][strings.IndexAny(lines[0], ",;\t")]), -1
+	reader.TrimLeadingSpace = reader.Comma != '\t'
+	rows, err := reader.ReadAll()
+	if err != nil {
+		return nil, err
+	}
+	column := slices.IndexFunc(rows[0], func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), "group") })
+	for _, row := range rows[1:] {
+		if 0 <= column && column < len(row) {
+			names = append(names, fromCell(row[column]))
+		}
+	}
+	return names, nil
+}
+
+var inventoryHeader = regexp.MustCompile(`(?i)(^|[,;\t]) *"?group"? *[,;\t]|[,;\t] *"?group"? *$`)
 
 // selector is a Selection that is quick to ask about thousands of names.
 type selector struct {

@@ -144,7 +144,8 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 	}
 	for _, tp := range j.Asked {
 		f := facts{source: j.Source.offset(tp), target: j.Target.offset(tp), log: ranges[tp.Topic].of(tp)}
-		f.doubt, f.ours = s.doubt(ctx, j, tp, f), histories.wrote(tp, f.target)
+		f.doubt = s.doubt(ctx, j, tp, f)
+		f.ours, f.superseded = histories.judge(tp, f, j.Target.Offsets[tp].Metadata)
 		j.Rows = append(j.Rows, newRow(tp, f, judge(s.options.Policy, f)))
 	}
 	s.addUnseenTopics(j, ranges)

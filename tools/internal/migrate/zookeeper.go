@@ -62,10 +62,11 @@ func (s zooKeeperSource) read(ctx context.Context, group string) (reading, error
 }
 
 func (s zooKeeperSource) readingOf(group string, t tree) reading {
+	layouts := consumerLayouts
 	if s.StormRoot != "" {
-		return s.interpret(t, stormLayouts)
+		layouts = stormLayouts
 	}
-	r, members := s.interpret(t, consumerLayouts), t.members(group)
+	r, members := s.interpret(t, layouts), t.members(group)
 	described := groups.Group{Summary: groups.Summary{Name: group, Store: groups.InZooKeeper}}
 	for _, m := range members {
 		described.Members = append(described.Members, groups.Member{ID: m.ID})

@@ -122,12 +122,15 @@ func (n *node) restore() bool {
 func (w *world) acceptLoss() {
 	// A log that was never made cannot be told from one on a missing disk, after a restore.
 	lacksLog := slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], func(id int32) bool { return w.node(id).log == nil })
-	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && lacksLog) && w.node(id).term.serving() &&
+	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && (lacksLog || len(w.zooKeeper.state.Losses) > 0)) && w.node(id).term.serving() &&
 		w.node(id).term.ElectUnclean(simPartition) == nil {
 		w.ledger.happened["accepted loss"]++
-		// The last copy may have been moved off the replicas since the others were wiped, and set aside.
-		holds := func(id int32) bool { return w.ledger.heldBy(w.node(id).log) }
-		w.ledger.twoHistories = w.ledger.twoHistories || len(w.ledger.setAside) > 0 && !slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], holds)
+		// The last copy may have been wiped too, or moved off the replicas and set aside.
+		holds := func(id int32) bool {
+			log := w.node(id).log
+			return w.ledger.heldBy(log) && !slices.ContainsFunc(w.ledger.acknowledged, func(ack pendingAck) bool { return !slices.Contains(log.entries, ack.entry) })
+		}
+		w.ledger.twoHistories = w.ledger.twoHistories || !slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], holds)
 	}
 }
 

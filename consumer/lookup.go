@@ -101,7 +101,7 @@ func (f *fetcher) boundOf(ctx context.Context, id identity, r read) (int64, erro
 		return 0, results.Err()
 	}
 	if len(results.Offsets()) > 0 || results.Err() != nil {
-		return route.Earliest, nil
+		return route.Earliest, nil //nolint:nilerr // An offset that cannot be read is still a commit.
 	}
 	return route.Latest, nil
 }

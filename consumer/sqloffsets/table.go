@@ -86,7 +86,7 @@ func (t table) inTransaction(ctx context.Context, do func(*sql.Tx) error) error 
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer conn.Close() //nolint:errcheck // It only goes back to the pool.
 	if t.autocommits {
 		defer restoreAutocommit(ctx, conn)
 		if _, err := conn.ExecContext(ctx, "SET autocommit = 0"); err != nil {

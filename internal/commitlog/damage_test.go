@@ -243,7 +243,7 @@ func TestAFlippedBitInAnyOtherFileChangesNoAnswer(t *testing.T) {
 	answers := func(f *fixture) (all []string) {
 		for offset := f.log.StartOffset(); offset < f.log.EndOffset(); offset++ {
 			timed, _, err := f.log.OffsetForTime(startTime+offset, noBound)
-			all = append(all, fmt.Sprint(timed, err, f.read(offset, noBound, 1)))
+			all = append(all, fmt.Sprint(timed, err, string(f.read(offset, noBound, 1))))
 		}
 		for epoch := range int32(6) { // Followers are told these. An epoch before the first has no records.
 			_, end := f.log.EndOffsetForEpoch(max(epoch, 2))

@@ -163,7 +163,7 @@ func listSetAside(c *cli.Context) error {
 			if s.FirstOffset >= 0 {
 				offsets = fmt.Sprintf("%d-%d", s.FirstOffset, s.LastOffset)
 			}
-			tableRow(w, s.TopicPartition.String(), offsets, fmt.Sprint(s.Records), fmt.Sprint(s.Damaged), fmt.Sprint(s.Salvaged),
+			tableRow(w, s.String(), offsets, fmt.Sprint(s.Records), fmt.Sprint(s.Damaged), fmt.Sprint(s.Salvaged),
 				s.Time.Format(time.RFC3339), s.Path, s.Reason)
 		}
 	})

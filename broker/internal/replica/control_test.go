@@ -16,12 +16,12 @@ import (
 func TestLateOrdersAreRefused(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		former, present := control.Header{ControllerEpoch: 1, Sequence: 9}, control.Header{ControllerEpoch: 2, Sequence: 1}
-		testenv.Must(t, h.order(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 1, 5, 1)}}))
-		wantError(t, h.order(control.LeaderAndISR{Header: former, Full: true}), kerr.StaleControllerEpoch)
-		wantError(t, h.order(control.LeaderAndISR{Header: control.Header{ControllerEpoch: 2}, Full: true}), kerr.StaleControllerEpoch)
-		wantError(t, h.order(control.StopReplica{Header: former, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 9, Delete: true}}}), kerr.StaleControllerEpoch)
-		wantError(t, h.order(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 2, 4, 2)}}), kerr.FencedLeaderEpoch)
-		wantError(t, h.order(control.StopReplica{Header: present, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 4, Delete: true}}}), kerr.FencedLeaderEpoch)
+		testenv.Must(t, h.request(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 1, 5, 1)}}))
+		wantError(t, h.request(control.LeaderAndISR{Header: former, Full: true}), kerr.StaleControllerEpoch)
+		wantError(t, h.request(control.LeaderAndISR{Header: control.Header{ControllerEpoch: 2}, Full: true}), kerr.StaleControllerEpoch)
+		wantError(t, h.request(control.StopReplica{Header: former, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 9, Delete: true}}}), kerr.StaleControllerEpoch)
+		wantError(t, h.request(control.LeaderAndISR{Header: present, Partitions: []control.Partition{assignment(0, 2, 4, 2)}}), kerr.FencedLeaderEpoch)
+		wantError(t, h.request(control.StopReplica{Header: present, Partitions: []control.Stop{{TopicPartition: part(0), LeaderEpoch: 4, Delete: true}}}), kerr.FencedLeaderEpoch)
 		h.append(0, 1)
 	})
 }
@@ -30,7 +30,7 @@ func TestReplicaWithoutItsLogTakesNoRole(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		known := assignment(0, 1, 5, 1)
 		known.IsNew = false
-		wantError(t, h.order(control.LeaderAndISR{Partitions: []control.Partition{known}}), kerr.LogDirNotFound)
+		wantError(t, h.request(control.LeaderAndISR{Partitions: []control.Partition{known}}), kerr.LogDirNotFound)
 		if replicas, logs := h.Stats().Partitions, len(h.parts.Logs.Logs()); replicas+logs > 0 {
 			t.Errorf("it has %d replicas and %d logs", replicas, logs)
 		}
@@ -41,7 +41,7 @@ func TestTopicNameCannotLeaveTheLogDirectory(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		escape := assignment(0, 1, 0, 1)
 		escape.Topic = "../t"
-		wantError(t, h.order(control.LeaderAndISR{Partitions: []control.Partition{escape}}), kerr.InvalidTopicException)
+		wantError(t, h.request(control.LeaderAndISR{Partitions: []control.Partition{escape}}), kerr.InvalidTopicException)
 	})
 }
 
@@ -59,7 +59,7 @@ func TestLogsThatDoNotMatchAreSetAside(t *testing.T) {
 		h.append(1, 1)
 		recreated := assignment(0, 1, 0, 1)
 		recreated.TopicID = kafka.ID{2}
-		testenv.Must(t, h.order(control.LeaderAndISR{Full: true, Partitions: []control.Partition{recreated}}))
+		testenv.Must(t, h.request(control.LeaderAndISR{Full: true, Partitions: []control.Partition{recreated}}))
 		h.wantSegments("t-0.*-stray", 1)
 		h.wantSegments("t-1.*-stray", 1)
 		if stats, end := h.Stats(), h.log(0).EndOffset(); stats != (Stats{Partitions: 1, Leaders: 1, UnderReplicated: 1}) || end != 0 {
@@ -73,12 +73,12 @@ func TestStopKeepsTheLogUnlessToldToDelete(t *testing.T) {
 		h.assign(assignment(0, 1, 0, 1, 2))
 		answer := watch(h.append(0, 1), maxWait)
 		stop := control.Stop{TopicPartition: part(0)}
-		testenv.Must(t, h.order(control.StopReplica{Partitions: []control.Stop{stop}}))
+		testenv.Must(t, h.request(control.StopReplica{Partitions: []control.Stop{stop}}))
 		answer.want(t, kerr.NotLeaderForPartition)
 		h.wantSegments("t-0", 1)
 		stop.LeaderEpoch, stop.Delete = control.EpochDeleting, true
 		for range 2 {
-			testenv.Must(t, h.order(control.StopReplica{Partitions: []control.Stop{stop}}))
+			testenv.Must(t, h.request(control.StopReplica{Partitions: []control.Stop{stop}}))
 		}
 		h.wantSegments("t-0", 0)
 	})

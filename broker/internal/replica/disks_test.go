@@ -21,7 +21,7 @@ func TestAFullDiskGivesUpItsRolesUntilThereIsRoom(t *testing.T) {
 		h := newHarness(t, commitlog.Options{Disk: memory})
 		zk, f := h.connect(), h.followBroker2(1)
 		leading := control.LeaderAndISR{Partitions: []control.Partition{assignment(1, 1, 0, 1)}}
-		testenv.Must(t, h.order(leading))
+		testenv.Must(t, h.request(leading))
 		h.append(1, 100)
 		f.wantAsked(0)
 
@@ -29,7 +29,7 @@ func TestAFullDiskGivesUpItsRolesUntilThereIsRoom(t *testing.T) {
 		_, err := h.Append(part(1), batchOf(t, 100), AppendOptions{Version: 9})
 		wantError(t, err, kerr.KafkaStorageError)
 		<-zk.notices
-		wantError(t, h.order(leading), kerr.KafkaStorageError)
+		wantError(t, h.request(leading), kerr.KafkaStorageError)
 		f.session.replan(part(0))
 		if request := f.wantAsked(); len(request.ForgottenTopics) != 1 {
 			t.Errorf("it goes on fetching, and so could rejoin the ISR: %+v", request)
@@ -37,7 +37,7 @@ func TestAFullDiskGivesUpItsRolesUntilThereIsRoom(t *testing.T) {
 
 		memory.SetRoom(-1)
 		<-zk.notices
-		testenv.Must(t, h.order(leading))
+		testenv.Must(t, h.request(leading))
 		if appended := h.append(1, 100); appended.FirstOffset != 1 {
 			t.Errorf("the next record is at %d", appended.FirstOffset)
 		}
@@ -75,7 +75,7 @@ func TestLeaderThatLostRecordsToAFailedSyncDoesNotGoOn(t *testing.T) {
 		wantError(t, h.wantFetch(fetchOf(2, holdsIt), maxWait).Partitions[0].Err, commitlog.ErrLostData)
 
 		leading.IsNew = false
-		wantError(t, h.order(control.LeaderAndISR{Partitions: []control.Partition{leading}}), kerr.LogDirNotFound)
+		wantError(t, h.request(control.LeaderAndISR{Partitions: []control.Partition{leading}}), kerr.LogDirNotFound)
 		answer.want(t, kerr.NotLeaderForPartition)
 		h.assign(assignment(0, 1, 1, 1))
 		h.append(0, 100)

@@ -72,8 +72,8 @@ func assignment(index, leader, epoch int32, isr ...int32) control.Partition {
 	}
 }
 
-// order returns the refusal of the whole, or else of each partition.
-func (h *harness) order(message control.Message) error {
+// request returns the refusal of the whole, or else of each partition.
+func (h *harness) request(message control.Message) error {
 	var response kmsg.Response
 	switch request := message.Request().(type) {
 	case *kmsg.LeaderAndISRRequest:
@@ -90,7 +90,7 @@ func (h *harness) order(message control.Message) error {
 
 func (h *harness) assign(partitions ...control.Partition) {
 	h.t.Helper()
-	testenv.Must(h.t, h.order(control.LeaderAndISR{Partitions: partitions}))
+	testenv.Must(h.t, h.request(control.LeaderAndISR{Partitions: partitions}))
 }
 
 func (h *harness) leadAlone(partitions int32) {

@@ -16,6 +16,10 @@ const epochLeap = 1000
 // Distrusted is what a broker that is ahead of ZooKeeper makes of a partition's state: no leader, and
 // nobody in sync. The controller then waits for every replica, and elects the longest log.
 func Distrusted(state zkmeta.PartitionState, brokerID, seenLeaderEpoch int32) zkmeta.PartitionState {
+	state.Losses = slices.Clone(state.Losses)
+	for i, loss := range state.Losses { // The ISR may be all that shows a replica to have caught up.
+		state.Losses[i].Refilled = loss.Refilled || slices.Contains(state.ISR, loss.Broker)
+	}
 	state.Leader, state.ISR, state.Zxid = zkmeta.NoLeader, nil, 0
 	state.LeaderEpoch = max(state.LeaderEpoch, seenLeaderEpoch) + epochLeap
 	if !slices.Contains(state.Ahead, brokerID) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/client/route"
-	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // bothStores is the source when the target is another cluster. A group of the old one may have moved
@@ -41,7 +40,7 @@ func (b bothStores) read(ctx context.Context, group string) (r reading, err erro
 	if err != nil {
 		return r, fmt.Errorf("the old cluster: %w", err)
 	}
-	if znode.ValidateName("group", group) != nil {
+	if !mayBeZnode(group) {
 		return inKafka, nil
 	}
 	if r, err = b.zooKeeper.read(ctx, group); err != nil || inKafka.Absent != "" {

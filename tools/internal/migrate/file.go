@@ -8,7 +8,6 @@ import (
 
 	"github.com/gregor/gregor/internal/base/textfile"
 	"github.com/gregor/gregor/internal/client/route"
-	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -68,7 +67,7 @@ func (f *fileSource) groups(context.Context) ([]string, error) {
 func (f *fileSource) read(ctx context.Context, group string) (r reading, err error) {
 	if r.Offsets = f.offsets[group]; r.Offsets == nil {
 		r.Absent = fmt.Sprintf("%v in %s: %q", groups.ErrNotFound, f.path, group)
-	} else if f.zooKeeper != nil && znode.ValidateName("group", group) == nil {
+	} else if f.zooKeeper != nil && mayBeZnode(group) {
 		var inZooKeeper reading
 		inZooKeeper, err = f.zooKeeper.read(ctx, group)
 		r.Members = inZooKeeper.Members

@@ -160,5 +160,5 @@ func (r Row) place() string {
 	if r.Partition < 0 {
 		return cmp.Or(r.Topic, "a znode")
 	}
-	return r.TopicPartition.String()
+	return r.String()
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
@@ -154,7 +153,7 @@ func (c census) enter(ctx context.Context, name string) (e Entry, err error) {
 	e = Entry{Group: name, Status: Idle}
 	j := &job{Group: Group{Name: name, TargetName: name}}
 	var t tree
-	if znode.ValidateName("group", name) == nil {
+	if mayBeZnode(name) {
 		if t, err = c.zooKeeper.tree(ctx, name); err != nil {
 			return e, err
 		}

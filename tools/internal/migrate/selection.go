@@ -12,7 +12,6 @@ import (
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/textfile"
 	"github.com/gregor/gregor/internal/base/wait"
-	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -134,7 +133,7 @@ func (m *Migration) keepIdle(ctx context.Context, names []string) ([]string, err
 	err = wait.Pipeline(ctx, len(names), groupsAtOnce, func(ctx context.Context, i int) error {
 		var r reading
 		var err error
-		if m.conn != nil && znode.ValidateName("group", names[i]) == nil {
+		if m.conn != nil && mayBeZnode(names[i]) {
 			r, err = m.zooKeeper.read(ctx, names[i])
 		}
 		if err == nil && r.Members == "" && r.Changed.Before(since) && inKafka[names[i]].Before(since) {

@@ -41,6 +41,9 @@ func (s zooKeeperSource) groups(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
+// mayBeZnode is false of names that only Kafka allows.
+func mayBeZnode(group string) bool { return znode.ValidateName("group", group) == nil }
+
 // tree gives nil for a group that has no znode.
 func (s zooKeeperSource) tree(ctx context.Context, group string) (tree, error) {
 	if err := znode.ValidateName("group", group); err != nil {

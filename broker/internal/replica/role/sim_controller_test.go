@@ -205,7 +205,7 @@ func (t *term) resend() {
 		}
 		message, accept, recipient := s.message, s.begin(w), w.node(id)
 		w.send(recipient, func() {
-			if results, obeyed := recipient.obey(message); obeyed {
+			if results, handled := recipient.handle(message); handled {
 				w.send(t.host, func() {
 					if accept() {
 						s.message, t.idle = nil, false

@@ -41,7 +41,7 @@ type disk struct {
 // memory is what a crash takes.
 type memory struct {
 	epoch           int64 // of the registration that it believes it has; 0 for none
-	obeyed          control.Header
+	handled         control.Header
 	term            *term
 	replica         *role.Replica
 	waiting         []pendingAck
@@ -143,13 +143,13 @@ func (n *node) witness() {
 	n.zooKeeper.witnesses[n.id].Disks = n.zooKeeper.witnesses[n.id].With(n.witnessed)
 }
 
-func (n *node) obey(message control.Message) (results []control.Result, obeyed bool) {
+func (n *node) handle(message control.Message) (results []control.Result, handled bool) {
 	from := message.Addressed()
-	if from.BrokerEpoch != n.epoch || !n.hasSession() || from.Precedes(n.obeyed) {
+	if from.BrokerEpoch != n.epoch || !n.hasSession() || from.Precedes(n.handled) {
 		return nil, false
 	}
 	n.witness()
-	n.obeyed, n.controllerEpoch = from, max(n.controllerEpoch, from.ControllerEpoch)
+	n.handled, n.controllerEpoch = from, max(n.controllerEpoch, from.ControllerEpoch)
 	switch message := message.(type) {
 	case control.LeaderAndISR:
 		for _, assigned := range message.Partitions {

@@ -93,7 +93,7 @@ func TestReplicaThatLostCommittedRecordsInAPowerCutTakesNoRole(t *testing.T) {
 		after := newHarness(t, commitlog.Options{Disk: memory.Crash(nil)})
 		known := assignment(0, 1, 1, 1)
 		known.IsNew = false
-		wantError(t, after.order(control.LeaderAndISR{Partitions: []control.Partition{known}}), kerr.LogDirNotFound)
+		wantError(t, after.request(control.LeaderAndISR{Partitions: []control.Partition{known}}), kerr.LogDirNotFound)
 		after.assign(assignment(0, 2, 2, 2))
 	})
 }

@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -79,19 +80,36 @@ func TestADiskThatTurnsUpAfterRetentionIsSetAsideWhole(t *testing.T) {
 func TestRetentionThatARestoreBringsBackSetsRecordsAside(t *testing.T) {
 	s, tp := startSite(t, 1), part("t", 0)
 	s.createWith("t", values{"retention.ms": "1"}, []int32{1})
+	s.awaitContents(tp)
 	backup := s.backUp()
 	setRetention := func(ms string) {
 		_, err := kadm.NewClient(s.client()).AlterTopicConfigs(testenv.Context(t), []kadm.AlterConfig{{Name: "retention.ms", Value: &ms}}, "t")
 		testenv.Must(t, err)
 	}
-	setRetention("-1")
 	s.produce(tp, "meant to stay")
+	witnessed := func() string {
+		data, err := os.ReadFile(filepath.Join(s.dirs[1], "gregor-witness"))
+		testenv.Must(t, err)
+		return string(data)
+	}
+	before := witnessed()
+	setRetention("-1")
+	testenv.Eventually(t, "the broker to hear of it", func() error {
+		if witnessed() == before {
+			return errors.New("it has not")
+		}
+		return nil
+	})
 	s.kill(1)
 	s.restore(backup)
 	s.start(1)
 	s.awaitISR(tp, 1)
-	s.produce(tp, "later")
-	setRetention("2") // This spares the wait for the next check.
-	s.awaitLog("Deleted 1 segments")
-	testenv.WantPhrases(t, s.setAside(1), "meant to stay")
+	ms := 1
+	testenv.Eventually(t, "retention", func() error {
+		ms++
+		if setRetention(fmt.Sprint(ms)); !strings.Contains(s.setAside(1), "meant to stay") { // A change spares the wait for the next check.
+			return errors.New("the record is not set aside")
+		}
+		return nil
+	})
 }

@@ -88,7 +88,9 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 	if b.config.quorum.mayControl() {
 		repeat("take part in the controller's election", func() error { return b.controller.Run(ctx, conn) })
 	}
-	repeat("follow changes of settings", func() error { return b.configs.Follow(ctx, conn, b.id, b.replicas) })
+	repeat("follow changes of settings", func() error {
+		return b.configs.Follow(ctx, conn, b.id, b.replicas, func() error { return b.witness.Advance(ctx, witness.Epochs{}) })
+	})
 	grower := growth.Grower{
 		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0,
 		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,

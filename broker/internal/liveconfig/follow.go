@@ -28,7 +28,8 @@ func (c *Cache) Load(ctx context.Context, conn *zkmeta.Conn, brokerID int32, tar
 }
 
 // Follow applies the notices that ZooKeeper has, and then each new one, until the session or ctx ends.
-func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, target Target) error {
+// It calls witness first, so that a ZooKeeper that goes back to older settings is noticed.
+func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, target Target, witness func() error) error {
 	f := follower{cache: c, conn: conn, brokerID: brokerID, target: target}
 	watcher := conn.Watch()
 	defer watcher.Close()
@@ -38,6 +39,11 @@ func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, t
 			c.log.Warnf("skipping a notice of changed settings: %v", err)
 		} else if err != nil {
 			return err
+		}
+		if len(changed) > 0 {
+			if err := witness(); err != nil {
+				return err
+			}
 		}
 		if err := f.apply(ctx, changed); err != nil {
 			return err

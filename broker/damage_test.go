@@ -224,6 +224,14 @@ func TestNoOffsetOutlivesItsTopic(t *testing.T) {
 }
 
 func TestAKeyStaysDeletedOnAFollowerThatWasLongAway(t *testing.T) {
+	checkAKeyStaysDeleted(t, func(s *site) { s.kill(2) })
+}
+
+func TestAKeyStaysDeletedOnADiskThatWasLongAway(t *testing.T) {
+	checkAKeyStaysDeleted(t, func(s *site) { s.startBlank(2) })
+}
+
+func checkAKeyStaysDeleted(t *testing.T, takeAway func(*site)) {
 	s, tp, ctx := startSite(t, 1, 2), part("t", 0), testenv.Context(t)
 	s.createWith("t", values{"cleanup.policy": "compact", "segment.bytes": "100", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}, []int32{1, 2})
 	client := s.client()
@@ -244,7 +252,7 @@ func TestAKeyStaysDeletedOnAFollowerThatWasLongAway(t *testing.T) {
 		})
 	}
 	send("doomed", []byte("its value"))
-	s.kill(2)
+	takeAway(s)
 	send("doomed", nil)
 	for range 3 {
 		compactOnce(1)

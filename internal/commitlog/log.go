@@ -167,6 +167,13 @@ func (l *Log) SkipLostOffsets(leaderEpoch int32) error {
 	return err
 }
 
+// WrittenAt is when the last segment was last changed.
+func (l *Log) WrittenAt() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.active().modTime
+}
+
 // Size is the total size of the .log files.
 func (l *Log) Size() int64 {
 	l.mu.Lock()

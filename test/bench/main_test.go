@@ -41,7 +41,7 @@ type scene struct {
 var scenes = []scene{
 	{"lone", 1, []workload{
 		{"produce-100B", produceSmall}, {"produce-1kB", produceLarge}, {"fetch", fetchLarge},
-		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad},
+		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad}, {"check", backgroundCheck},
 		{"crowd", crowd}, {"libraries", libraries}, {"start", restart},
 	}},
 	{"replicated", 3, []workload{

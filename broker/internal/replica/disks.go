@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -38,7 +39,13 @@ func (m *Manager) open(assigned control.Partition, configOf func(string) topicco
 		return nil, fmt.Errorf("the log of %s is missing or has lost records: %w", tp, kerr.LogDirNotFound)
 	}
 	config, leadsAfterLoss := configOf(tp.Topic), exists && log.LostData() && assigned.State.Leader == m.parts.BrokerID
+	// Tombstones waited for the disk that stood in for this one, and may since have gone from every replica.
+	missedTombstones := exists && config.Compact && log.ReplacementEpoch() < replacedIn &&
+		assigned.State.Leader != m.parts.BrokerID && time.Since(log.WrittenAt()) >= config.DeleteRetention
 	log, err := m.parts.Logs.Create(tp, assigned.TopicID, config)
+	if err == nil && missedTombstones {
+		err = log.SetAsideFrom(log.StartOffset(), "this disk was away for longer than delete.retention.ms, and may hold keys that were deleted")
+	}
 	if err == nil {
 		err = log.SetReplacementEpoch(replacedIn)
 	}

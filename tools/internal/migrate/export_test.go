@@ -145,3 +145,10 @@ func TestImportOfFilesAsOtherProgramsWriteThem(t *testing.T) {
 		testenv.WantEqual(t, content, file.offsets, map[string]positions{"g": {{Topic: "t", Partition: 1}: {Offset: 40}}})
 	}
 }
+
+func TestImportNamesTwoSpellingsAndKeepsWhatTheFileLeavesOut(t *testing.T) {
+	s := newSite(t)
+	s.run(apply, Options{File: testenv.WriteFile(t, "first.csv", "g,t,0,40\ng,t,1,41\n")}, "g t-0 copy", "g t-1 copy")
+	report := s.run(plan, Options{File: testenv.WriteFile(t, "edited.csv", "G,t,0,50\ng,t,1,51\n")}, "G t-0 copy", "G t-1 copy", "g t-0 keep", "g t-1 copy")
+	wantComplete(t, report, `both "G" and "g"`)
+}

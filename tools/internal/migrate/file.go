@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/gregor/gregor/internal/base/textfile"
 	"github.com/gregor/gregor/internal/client/route"
@@ -80,6 +83,7 @@ func (m *Migration) useFile() {
 	if m.source = m.file; m.conn != nil {
 		m.file.zooKeeper = &m.zooKeeper
 	}
+	m.notices = append(m.notices, m.file.oddNames()...)
 	if m.file.records == nil && m.oldKafka == m.kafka {
 		m.notices = append(m.notices, "The file does not say which cluster its offsets are from, so their records were not compared. A JSON export does.")
 	}
@@ -87,4 +91,19 @@ func (m *Migration) useFile() {
 
 func (f *fileSource) reread(ctx context.Context, group string, _ reading) (reading, error) {
 	return f.read(ctx, group)
+}
+
+// oddNames warns of names that an editor may have changed. Kafka takes each spelling for a group of its own.
+func (f *fileSource) oddNames() (notices []string) {
+	spelled := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(f.offsets)) {
+		plain := strings.ToLower(strings.Trim(norm.NFKC.String(name), " ."))
+		if other, found := spelled[plain]; found {
+			notices = append(notices, fmt.Sprintf("The file has both %+q and %+q, which Kafka takes for two groups.", other, name))
+		} else if !norm.NFC.IsNormalString(name) {
+			notices = append(notices, fmt.Sprintf("The file writes the accents of %+q apart; check that its consumers do too.", name))
+		}
+		spelled[plain] = name
+	}
+	return notices
 }

@@ -146,6 +146,7 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 		f := facts{source: j.Source.offset(tp), target: j.Target.offset(tp), log: ranges[tp.Topic].of(tp)}
 		f.doubt = s.doubt(ctx, j, tp, f)
 		f.ours, f.superseded = histories.judge(tp, f, j.Target.Offsets[tp].Metadata)
+		f.ours = f.ours && (s.file == nil || f.source != None) // A file may leave out what an earlier one had.
 		j.Rows = append(j.Rows, newRow(tp, f, judge(s.options.Policy, f)))
 	}
 	s.addUnseenTopics(j, ranges)

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -22,6 +24,7 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 		return nil, err
 	}
 	if b.clusterID == "" {
+		b.awaitCrashedKafka(ctx, conn)
 		err = refuseLiveKafka(ctx, conn)
 	}
 	if err == nil {
@@ -32,6 +35,21 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 		return nil, err
 	}
 	return conn, nil
+}
+
+// awaitCrashedKafka waits out the session of the Kafka broker whose place this one takes, if its znode is still there.
+func (b *Broker) awaitCrashedKafka(ctx context.Context, conn *zkmeta.Conn) {
+	const patience = 30 * time.Second // Kafka's sessions last 18 s by default.
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for try := 0; refuseLiveKafka(ctx, conn) != nil; try++ {
+		if _, err := conn.Broker(ctx, b.id); err != nil || !wait.Sleep(ctx, 100*time.Millisecond) {
+			return
+		}
+		if try == 0 {
+			b.log.Infof("Waiting up to %v for Kafka's registration of broker %d to expire", patience, b.id)
+		}
+	}
 }
 
 // refuseLiveKafka knows Kafka's brokers by their znodes. Ours have version 2, which Kafka wrote

@@ -3,9 +3,11 @@
 package producer_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/producer"
@@ -85,6 +87,14 @@ func TestFullKafka11WithoutIdempotence(t *testing.T) {
 	broker.Addr = plain
 	broker.Start()
 	ctx := testenv.Context(t)
+	admin := kadm.NewClient(testenv.NewClient(t, []string{plain}))
+	testenv.Eventually(t, "the controller to tell of the topic", func() error { // Until then, asking for it is creating it.
+		topics, err := admin.Metadata(ctx)
+		if err == nil && !topics.Topics.Has("t") {
+			return errors.New("it is not listed")
+		}
+		return err
+	})
 
 	alice := []string{"bootstrap.servers=" + sasl, "security.protocol=SASL_PLAINTEXT", "sasl.username=alice", "sasl.password=secret"}
 	sendNumbers(t, open(t, alice...), 0, 100, new(receipts))

@@ -45,7 +45,8 @@ type topicNode struct {
 	Partitions map[int32][]int32 `json:"partitions"`
 	Adding     map[int32][]int32 `json:"adding_replicas"`
 	Removing   map[int32][]int32 `json:"removing_replicas"`
-	GrowsUntil int64             `json:"gregor_grows_until_ms,omitempty"`
+	// GrowsUntil is quoted: Kafka 0.11 and older cannot read a znode with a number of over 32 bits.
+	GrowsUntil int64 `json:"gregor_grows_until_ms,omitempty,string"`
 }
 
 func encodeTopic(topic Topic) ([]byte, error) {

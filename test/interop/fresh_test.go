@@ -4,9 +4,11 @@ package interop
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gregor/gregor/internal/cluster/topics"
@@ -34,6 +36,14 @@ func sendEachCodecFirst(t *testing.T, clients []client) {
 				testenv.Must(t, err)
 				testenv.Cleanup(t, cluster.Close)
 				testenv.Must(t, createTopic(ctx, cluster, codec))
+				admin := kadm.NewClient(testenv.NewClient(t, cluster.Bootstrap()))
+				testenv.Eventually(t, "the broker to hear of the topic", func() error { // kafka-go does not retry that.
+					known, err := admin.Metadata(ctx)
+					if err == nil && !known.Topics.Has(codec) {
+						return errors.New("it is not listed")
+					}
+					return err
+				})
 				sent := c.records(codec)[:12]
 				c.produce(t, address{cluster.Bootstrap(), cluster.ZooKeeper}, map[string][]keyValue{codec: sent})
 

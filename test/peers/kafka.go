@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"encoding/binary"
 	"errors"
 	"maps"
 	"net"
@@ -133,8 +134,14 @@ func (k *Kafka) answering() error {
 	if _, err := conn.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
 		return err
 	}
-	_, err = conn.Read(make([]byte, 1))
-	return err
+	var start struct{ Size, CorrelationID, Brokers int32 } // of version 0
+	if err := binary.Read(conn, binary.BigEndian, &start); err != nil {
+		return err
+	}
+	if start.Brokers == 0 && !k.release.Before(Kafka11) && k.release != Kafka4 {
+		return errors.New("it has yet to hear from its controller")
+	}
+	return nil
 }
 
 // PID is the broker's process id.

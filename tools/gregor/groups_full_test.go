@@ -35,7 +35,7 @@ func TestFullGroupsOnKafka08(t *testing.T) {
 	viaZooKeeper.want("--list")
 	checkGroupEditing(viaZooKeeper, "zookeeper")
 	checkGroupEditing(viaBrokers, "kafka")
-	viaBrokers.run("--list").wantFailure(t, exitFailed, "before Kafka 0.9")
+	checkStoppedGroupsAreListed(viaBrokers)
 	viaBrokers.run("--delete --group edited").wantFailure(t, exitFailed, "before Kafka 1.1")
 }
 

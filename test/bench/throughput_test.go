@@ -73,7 +73,7 @@ func backgroundCheck(t *trial) {
 	t.withTopic(partitions, func(topic string) {
 		t.produce(topic, large)
 		awaitChecked := func(bytes float64) {
-			for goal := t.counter("") + bytes; t.counter("") < goal; {
+			for goal := t.counter("gregor_log_checked_bytes_total") + bytes; t.counter("gregor_log_checked_bytes_total") < goal; {
 				time.Sleep(time.Second) // Asking costs CPU too.
 			}
 		}

@@ -24,8 +24,7 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 		return nil, err
 	}
 	if b.clusterID == "" {
-		b.awaitCrashedKafka(ctx, conn)
-		err = refuseLiveKafka(ctx, conn)
+		err = b.awaitNoKafka(ctx, conn)
 	}
 	if err == nil {
 		err = b.checkCluster(ctx, conn)
@@ -37,14 +36,14 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 	return conn, nil
 }
 
-// awaitCrashedKafka waits out the session of the Kafka broker whose place this one takes, if its znode is still there.
-func (b *Broker) awaitCrashedKafka(ctx context.Context, conn *zkmeta.Conn) {
+// awaitNoKafka refuses a cluster that has Kafka's brokers, but waits out the session of the one whose place this broker takes.
+func (b *Broker) awaitNoKafka(ctx context.Context, conn *zkmeta.Conn) error {
 	const patience = 30 * time.Second // Kafka's sessions last 18 s by default.
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for try := 0; refuseLiveKafka(ctx, conn) != nil; try++ {
-		if _, err := conn.Broker(ctx, b.id); err != nil || !wait.Sleep(ctx, 100*time.Millisecond) {
-			return
+	for began, try := time.Now(), 0; ; try++ {
+		_, ownErr := conn.Broker(ctx, b.id)
+		refusal := refuseLiveKafka(ctx, conn)
+		if refusal == nil || ownErr != nil || time.Since(began) > patience || !wait.Sleep(ctx, 100*time.Millisecond) {
+			return refusal
 		}
 		if try == 0 {
 			b.log.Infof("Waiting up to %v for Kafka's registration of broker %d to expire", patience, b.id)

@@ -32,6 +32,7 @@ type cleaner struct {
 	builder              record.Builder
 	nextHorizon          int64
 	heldUntil            int64
+	joinedFrom           int64
 	bytesRead, bytesKept int64
 }
 
@@ -118,6 +119,12 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 			return err
 		}
 		c.bytesRead += group[i].size
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	if limit := group[len(group)-1].limit; w.segment.nextOffset < limit {
+		c.joinedFrom = max(c.joinedFrom, limit)
 	}
 	return nil
 }

@@ -38,12 +38,18 @@ func (l *Log) compact(config *topicconfig.Config) error {
 		return err
 	}
 	sources = slices.DeleteFunc(sources, func(s source) bool { return s.base >= c.upTo })
+	if len(sources) > 0 && !l.joinsNext(sources[len(sources)-1].limit+1) { // Not all that Kafka compacted is due.
+		c.joinedFrom = min(l.joinedFrom.Load(), l.compactedTo.Load())
+	}
 	for len(sources) > 0 {
 		count := groupSize(sources, config)
 		if err := l.replace(sources[:count], func(w *segmentWriter) error { return c.write(w, sources[:count]) }); err != nil {
 			return err
 		}
 		sources = sources[count:]
+	}
+	if err := l.saveJoinedFrom(c.joinedFrom, c.upTo); err != nil {
+		return err
 	}
 	l.compactedTo.Store(c.upTo)
 	l.nextHorizon, l.heldUntil = c.nextHorizon, c.heldUntil

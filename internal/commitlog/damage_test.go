@@ -290,3 +290,47 @@ func TestATombstoneStaysUntilEveryReplicaHasIt(t *testing.T) {
 		equal(t, "the first offset", f.entries()[0].offset, step.first)
 	}
 }
+
+// compactedInPlace has three sealed segments that compaction has been through, and every other offset left.
+func compactedInPlace(t *testing.T) *fixture {
+	f := newFixture(t, "cleanup.policy=compact", "segment.bytes=500", "min.cleanable.dirty.ratio=0")
+	for offset := range 19 {
+		_, err := appendBatch(f.log, buildBatch(t, record.None, entry{key: fmt.Sprint(offset / 2), value: "0123456789"}), 0)
+		must(t, err)
+	}
+	f.log.SetHighWatermark(noBound)
+	must(t, f.log.compact(&f.topic))
+	equal(t, "segments", f.bases(), "[0 6 12 18]")
+	return f
+}
+
+func TestASegmentThatIsMissingFromTheCompactedPartIsDamage(t *testing.T) {
+	for _, base := range []int64{0, 6, 12} {
+		f := compactedInPlace(t)
+		good, entries := f.allBytes(), f.entries()
+		must(t, f.store.Close())
+		f.edit(f.log.pathOf(base, format.Log), func([]byte) []byte { return nil })
+		must(t, f.open())
+		_, err := readAll(f.log)
+		wantError(t, err, kerr.CorruptMessage)
+		must(t, f.log.Mend(t.Context(), copierOf(good, new(int)), false))
+		equal(t, "records", fmt.Sprint(f.entries()), fmt.Sprint(entries))
+	}
+}
+
+// Kafka's cleaner drops a segment's last batch too, and leaves our file as it was.
+func TestASegmentThatKafkaHasSinceCompactedMayEndEarly(t *testing.T) {
+	f := compactedInPlace(t)
+	f.fill(12)
+	must(t, f.store.Close())
+	f.edit(f.log.pathOf(6, format.Log), func(data []byte) []byte { return data[:len(data)/3] })
+	f.edit("/"+format.CleanerFile, func([]byte) []byte { return []byte("0\n1\nhaha 0 23\n") })
+	must(t, f.open())
+	for range 2 {
+		must(t, f.log.audit(unpaced))
+		equal(t, "damaged", f.log.Damaged(), false)
+		f.fill(6)
+		must(t, f.log.compact(&f.topic))
+		f.restart()
+	}
+}

@@ -113,7 +113,9 @@ func (f *fixture) open() error {
 func (f *fixture) create() (err error) {
 	found, exists := f.store.Log(haha0)
 	f.lostData = exists && found.LostData()
-	f.log, err = f.store.Create(haha0, hahaID, f.topic)
+	if f.log, err = f.store.Create(haha0, hahaID, f.topic); err == nil {
+		f.log.SetReplicatedTo(noBound)
+	}
 	return err
 }
 

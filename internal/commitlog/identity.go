@@ -143,16 +143,25 @@ func (l *Log) SetReplacementEpoch(epoch int32) error {
 
 // loadReplacementEpoch takes a damaged file for none, which makes the replica earn its place again.
 func (l *Log) loadReplacementEpoch(files listing) error {
-	if _, exists := files[format.ReplacementFile]; !exists {
-		return nil
+	data, err := l.readSealed(files, format.ReplacementFile)
+	if data == nil {
+		return err
 	}
-	stored, err := disk.ReadFile(l.store.disk, filepath.Join(l.path, format.ReplacementFile))
-	if data, sound := format.DecodeCopy(stored); sound {
-		var epoch int64
-		epoch, err = strconv.ParseInt(string(data), 10, 32)
-		l.replacementEpoch.Store(int32(epoch))
-	}
+	epoch, err := strconv.ParseInt(string(data), 10, 32)
+	l.replacementEpoch.Store(int32(epoch))
 	return err
+}
+
+// readSealed gives the content of one of our own small files, or nil if it is missing or fails its checksum.
+func (l *Log) readSealed(files listing, name string) ([]byte, error) {
+	if _, exists := files[name]; !exists {
+		return nil, nil
+	}
+	stored, err := disk.ReadFile(l.store.disk, filepath.Join(l.path, name))
+	if data, sound := format.DecodeCopy(stored); sound {
+		return data, nil
+	}
+	return nil, err
 }
 
 // MissesLogs reports whether the checkpoints, at the start, spoke of a log that was in no directory.

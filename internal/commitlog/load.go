@@ -29,7 +29,7 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	l.epochs = nil
-	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files)); err != nil {
+	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files), l.loadJoinedFrom(files)); err != nil {
 		return err
 	}
 	synced := l.recoveryPoint.Load()
@@ -125,7 +125,8 @@ func (l *Log) tidy() (listing, error) {
 func (files listing) isLeftover(name string) bool {
 	base, suffix, ok := format.ParseFileName(name)
 	if !ok {
-		return name == format.EpochsFile+disk.TempSuffix || name == format.PartitionFile+disk.TempSuffix || name == format.ReplacementFile+disk.TempSuffix
+		name, isTemp := strings.CutSuffix(name, disk.TempSuffix)
+		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile}, name)
 	}
 	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
 		_, hasLog := files[format.FileName(base, format.Log)]

@@ -44,6 +44,7 @@ type Log struct {
 	highWatermark atomic.Int64
 	recoveryPoint atomic.Int64
 	compactedTo   atomic.Int64
+	joinedFrom    atomic.Int64
 	lostData      atomic.Bool
 	// doubtedTo, unless 0, is how far the next pass of retention must get before it is trusted to delete.
 	doubtedTo atomic.Int64
@@ -88,7 +89,6 @@ var defaultTopicConfig = topicconfig.Default()
 func newLog(store *Store, dir *logDir, tp kafka.TopicPartition) *Log {
 	l := &Log{store: store, dir: dir, tp: tp, path: filepath.Join(dir.path, tp.String())}
 	l.segments = []*segment{l.newSegment(0, "")}
-	l.replicatedTo.Store(math.MaxInt64)
 	return l
 }
 

@@ -214,7 +214,7 @@ func (l *Log) viewOf(i int) segment {
 	view := *l.segments[i]
 	view.expect = expectations{limit: l.limitOf(i)}
 	// A follower of a compacted log starts a segment after a gap that no index can span.
-	view.expect.gapless = i < len(l.segments)-1 && view.expect.limit > l.compactedTo.Load() && view.expect.limit-view.base < math.MaxInt32/2
+	view.expect.gapless = i < len(l.segments)-1 && l.joinsNext(view.expect.limit) && view.expect.limit-view.base < math.MaxInt32/2
 	if !l.epochsDisordered {
 		view.expect.epochs = l.epochs
 	}

@@ -61,13 +61,18 @@ func (l *Log) olderThan(view *segment, cutoff time.Time) (bool, error) {
 // in time may have brought back a shorter retention than the records were kept under.
 func (l *Log) DoubtRetention() { l.doubtedTo.Store(l.EndOffset()) }
 
+// endDoubt follows a pass of retention, which has seen all that was doubted if that is committed.
+func (l *Log) endDoubt() {
+	if doubtedTo := l.doubtedTo.Load(); l.HighWatermark() >= doubtedTo {
+		l.doubtedTo.CompareAndSwap(doubtedTo, 0)
+	}
+}
+
 // dropExpired removes the segments that lie wholly below the start offset. Whoever is still
 // being sent their bytes keeps them until done.
 func (l *Log) dropExpired() error {
 	if !l.hasExpired() {
-		if l.HighWatermark() >= l.doubtedTo.Load() {
-			l.doubtedTo.Store(0)
-		}
+		l.endDoubt()
 		return nil
 	}
 	if !l.reshaping.TryLock() {
@@ -82,13 +87,11 @@ func (l *Log) dropExpired() error {
 	if err := l.store.disk.SyncDir(l.path); err != nil {
 		return l.dir.writeFailed(err)
 	}
-	if doubtedTo := l.doubtedTo.Load(); doubtedTo > 0 {
+	if l.doubtedTo.Load() > 0 {
 		if err := l.setAsideExpired(expired); err != nil {
 			return l.dir.writeFailed(err)
 		}
-		if l.HighWatermark() >= doubtedTo {
-			l.doubtedTo.Store(0)
-		}
+		l.endDoubt()
 	}
 	if err := l.removeFiles(expired...); err != nil {
 		return l.dir.writeFailed(err)

@@ -94,17 +94,24 @@ func (l *Log) setAsideFrom(i int, from, to int64, why string) error {
 			return err
 		}
 	}
-	for _, s := range slices.Backward(l.segments[i+1:]) {
+	for _, s := range l.segments[i+1:] {
 		s.file.Withdraw()
 		if err := s.file.Sync(); err != nil {
 			return err
 		}
 		s.retire()
-		if err := l.store.disk.Rename(s.file.Path(), filepath.Join(path, format.FileName(s.base, format.Log))); err != nil {
+	}
+	return l.moveSegments(slices.Backward(l.segments[i+1:]), path)
+}
+
+// moveSegments takes retired segments out of the log. Their order must be one in which a crash leaves no hole.
+func (l *Log) moveSegments(segments iter.Seq2[int, *segment], dir string) error {
+	for _, s := range segments {
+		if err := l.store.disk.Rename(s.file.Path(), filepath.Join(dir, format.FileName(s.base, format.Log))); err != nil {
 			return err
 		}
 	}
-	return l.store.disk.SyncDir(path)
+	return l.store.disk.SyncDir(dir)
 }
 
 func (l *Log) setAsideExpired(expired []*segment) error {
@@ -112,12 +119,7 @@ func (l *Log) setAsideExpired(expired []*segment) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range expired {
-		if err := l.store.disk.Rename(s.file.Path(), filepath.Join(path, format.FileName(s.base, format.Log))); err != nil {
-			return err
-		}
-	}
-	return l.store.disk.SyncDir(path)
+	return l.moveSegments(slices.All(expired), path)
 }
 
 func (l *Log) setAsideCopy(s *segment, d damagedRange, why string) error {

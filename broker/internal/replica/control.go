@@ -85,7 +85,7 @@ func (m *Manager) assign(assigned control.Partition, configOf func(string) topic
 			p.replicas, p.replicationFactor = assigned.Replicas, len(assigned.Replicas)-len(assigned.Adding)
 			p.giveUpDamage = result.Damaged && (p.giveUpDamage || assigned.GiveUpDamage)
 		}
-		result.LastEpoch, result.EndOffset = p.role.LastEpoch(), p.log.EndOffset()
+		result.LastEpoch, result.EndOffset = role.LastEpoch(p.log), p.log.EndOffset()
 		return newTerm
 	})
 	if m.config.TruncateToHighWatermark {
@@ -138,7 +138,7 @@ func (m *Manager) stopReplica(stop control.Stop) error {
 	if !stop.Delete {
 		return nil
 	}
-	if log, exists := m.parts.Logs.Log(stop.TopicPartition); exists && stop.Keeps(role.New(role.Options{}, log).LastEpoch()) {
+	if log, exists := m.parts.Logs.Log(stop.TopicPartition); exists && stop.Keeps(role.LastEpoch(log)) {
 		return m.setLogAside(stop.TopicPartition, "the replica was moved away, and the others may not have all its records")
 	}
 	delete(m.setAside, stop.TopicPartition)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
@@ -38,20 +39,8 @@ func (m *Manager) open(assigned control.Partition, configOf func(string) topicco
 	if !assigned.IsNew && (!exists || log.LostData() || log.ReplacementEpoch() < replacedIn) {
 		return nil, fmt.Errorf("the log of %s is missing or has lost records: %w", tp, kerr.LogDirNotFound)
 	}
-	config, leadsAfterLoss := configOf(tp.Topic), exists && log.LostData() && assigned.State.Leader == m.parts.BrokerID
-	// Tombstones waited for the disk that stood in for this one, and may since have gone from every replica.
-	missedTombstones := exists && config.Compact && log.ReplacementEpoch() < replacedIn &&
-		assigned.State.Leader != m.parts.BrokerID && time.Since(log.WrittenAt()) >= config.DeleteRetention
-	log, err := m.parts.Logs.Create(tp, assigned.TopicID, config)
-	if err == nil && missedTombstones {
-		err = log.SetAsideFrom(log.StartOffset(), "this disk was away for longer than delete.retention.ms, and may hold keys that were deleted")
-	}
-	if err == nil {
-		err = log.SetReplacementEpoch(replacedIn)
-	}
-	if err == nil && leadsAfterLoss {
-		err = log.SkipLostOffsets(assigned.State.LeaderEpoch)
-	}
+	config := configOf(tp.Topic)
+	log, err := m.acceptLog(assigned, config, replacedIn)
 	if err != nil {
 		m.parts.Log.WithError(err).Errorf("Cannot open the log of %s", tp)
 		return nil, err
@@ -65,12 +54,35 @@ func (m *Manager) open(assigned control.Partition, configOf func(string) topicco
 	return p, nil
 }
 
+// acceptLog takes the log as it is, or makes one, now that the controller knows of any loss.
+func (m *Manager) acceptLog(assigned control.Partition, config topicconfig.Config, replacedIn int32) (*commitlog.Log, error) {
+	found, exists := m.parts.Logs.Log(assigned.TopicPartition)
+	leads, lostData := assigned.State.Leader == m.parts.BrokerID, exists && found.LostData()
+	log, err := m.parts.Logs.Create(assigned.TopicPartition, assigned.TopicID, config)
+	if err != nil {
+		return nil, err
+	}
+	// Tombstones waited for the disk that stood in for this one, and may since have gone from every replica.
+	if exists && !leads && config.Compact && log.ReplacementEpoch() < replacedIn && time.Since(log.WrittenAt()) >= config.DeleteRetention {
+		if err := log.SetAsideFrom(log.StartOffset(), "this disk was away for longer than delete.retention.ms, and may hold keys that were deleted"); err != nil {
+			return nil, err
+		}
+	}
+	if err := log.SetReplacementEpoch(replacedIn); err != nil {
+		return nil, err
+	}
+	if leads && lostData {
+		return log, log.SkipLostOffsets(assigned.State.LeaderEpoch)
+	}
+	return log, nil
+}
+
 // describeLoss says what is left of a log that cannot be trusted, and whether more may be on another disk.
 func (m *Manager) describeLoss(assigned control.Partition, err error) control.Result {
 	result := control.Result{TopicPartition: assigned.TopicPartition, Err: err, LastEpoch: role.NoEpoch}
 	log, exists := m.parts.Logs.Log(assigned.TopicPartition)
 	if exists {
-		result.LastEpoch, result.EndOffset = role.New(role.Options{}, log).LastEpoch(), log.EndOffset()
+		result.LastEpoch, result.EndOffset = role.LastEpoch(log), log.EndOffset()
 	}
 	switch {
 	case m.setAside[assigned.TopicPartition], exists && log.ReplacementEpoch() < assigned.State.LossOf(m.parts.BrokerID).ReplacedIn:

@@ -64,7 +64,7 @@ func (m *Manager) newPartition(log *commitlog.Log, config topicconfig.Config) *p
 		TruncateToHighWatermark: m.config.TruncateToHighWatermark,
 	}, log)
 	p.configure(config)
-	log.SetReplicatedTo(0)
+	log.SetReplicatedTo(0) // The log may have had another role.
 	return p
 }
 

@@ -34,6 +34,8 @@ const (
 	PartitionFile = "partition.metadata"
 	// ReplacementFile holds the leader epoch in which the log took the place of a lost one.
 	ReplacementFile = "gregor-replacement-epoch"
+	// JoinedFile says from which offset the segments of a compacted log join up.
+	JoinedFile = "gregor-joined-from"
 	// SetAsideFile is a SetAsideNote, in a directory that ends in StrayDir.
 	SetAsideFile = "gregor-set-aside.json"
 )

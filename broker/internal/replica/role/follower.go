@@ -14,7 +14,7 @@ var ErrWouldLoseCommitted = errors.New("the leader lacks committed records")
 func (r *Replica) follow() {
 	r.leaderWatermark = unknownOffset
 	// Records from before Kafka 0.11 have no epochs to compare.
-	r.cutsToWatermark = r.options.TruncateToHighWatermark || r.LastEpoch() < 0
+	r.cutsToWatermark = r.options.TruncateToHighWatermark || LastEpoch(r.log) < 0
 }
 
 // Follows reports whether this replica should be fetching.
@@ -32,7 +32,7 @@ func (r *Replica) CutBeforeFetch() (offset int64, cut bool) {
 func (r *Replica) Position() Position {
 	at := Position{LeaderEpoch: r.state.LeaderEpoch, Offset: r.log.EndOffset(), LastEpoch: NoEpoch, LogStart: r.log.StartOffset()}
 	if !r.options.TruncateToHighWatermark {
-		at.LastEpoch = r.LastEpoch()
+		at.LastEpoch = LastEpoch(r.log)
 	}
 	if r.leaderWatermark == unknownOffset && at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch {
 		at.LastChecksum.CRC, at.LastChecksum.Known = r.log.ChecksumBefore(at.Offset)
@@ -40,10 +40,10 @@ func (r *Replica) Position() Position {
 	return at
 }
 
-// LastEpoch gives the leader epoch of the last record, or NoEpoch.
-func (r *Replica) LastEpoch() int32 {
-	if end := r.log.EndOffset(); end > r.log.StartOffset() {
-		return r.log.EpochAt(end - 1)
+// LastEpoch gives the leader epoch of a log's last record, or NoEpoch.
+func LastEpoch(log Log) int32 {
+	if end := log.EndOffset(); end > log.StartOffset() {
+		return log.EpochAt(end - 1)
 	}
 	return NoEpoch
 }
@@ -84,7 +84,7 @@ func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 // the leader's first offset. Nothing then shows that the leader ever had these records.
 func (r *Replica) OverruledBelow(leaderStart int64) bool {
 	end := r.log.EndOffset()
-	return !r.AgreesWithLeader() && r.log.StartOffset() < end && end <= leaderStart && r.state.UncleanEpoch > max(r.LastEpoch(), 0)
+	return !r.AgreesWithLeader() && r.log.StartOffset() < end && end <= leaderStart && r.state.UncleanEpoch > max(LastEpoch(r.log), 0)
 }
 
 // AgreesWithLeader reports whether the leader's log is known to start with all of this one.

@@ -179,7 +179,7 @@ func (n *node) assign(assigned control.Partition) control.Result {
 	case n.log != nil && (n.log.replacedIn >= replacedIn || assigned.IsNew || n.sabotage == trustOlderDisk):
 	case n.log != nil:
 		n.replica, n.waiting = nil, nil
-		result.LastEpoch, result.EndOffset = role.New(role.Options{}, n.log).LastEpoch(), n.log.EndOffset()
+		result.LastEpoch, result.EndOffset = role.LastEpoch(n.log), n.log.EndOffset()
 		result.Err, result.ElsewhereBefore = kerr.LogDirNotFound, math.MaxInt64
 		return result
 	case assigned.IsNew || n.sabotage == trustEmptyDisk:
@@ -206,7 +206,7 @@ func (n *node) assign(assigned control.Partition) control.Result {
 	if result.Err == nil && n.diskFailed {
 		result.Err = kerr.KafkaStorageError
 	}
-	result.LastEpoch, result.EndOffset = n.replica.LastEpoch(), n.log.EndOffset()
+	result.LastEpoch, result.EndOffset = role.LastEpoch(n.log), n.log.EndOffset()
 	return result
 }
 
@@ -218,7 +218,7 @@ func (n *node) stop(stop control.Stop) error {
 		return kerr.FencedLeaderEpoch
 	}
 	n.note("broker %d stops: %+v", n.id, stop)
-	if stop.Delete && n.log != nil && stop.Keeps(role.New(role.Options{}, n.log).LastEpoch()) {
+	if stop.Delete && n.log != nil && stop.Keeps(role.LastEpoch(n.log)) {
 		n.setLogAside()
 	} else if stop.Delete && n.log != nil {
 		destroyed := n.log.entries

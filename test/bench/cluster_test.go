@@ -44,9 +44,11 @@ type cluster struct {
 	brokers   []broker
 	// metricsAddr is the HTTP address of Gregor's first broker.
 	metricsAddr string
-	topicsMade  int
-	warmed      bool
-	turns       turns
+	// nextSettings go to each Gregor broker that starts from now on.
+	nextSettings map[string]string
+	topicsMade   int
+	warmed       bool
+	turns        turns
 }
 
 type broker struct {
@@ -57,25 +59,30 @@ type broker struct {
 
 func startCluster(t *testing.T, side Side, zooKeeper string, brokers int) *cluster {
 	c := &cluster{side: side, zooKeeper: zooKeeper}
-	if side == Gregor {
-		c.startGregor(t, brokers)
-	} else {
+	switch {
+	case side == Gregor:
+		c.startGregor(t, testenv.Binary(t), brokers)
+	case *against != "":
+		c.startGregor(t, *against, brokers)
+	default:
 		c.startKafka(t, brokers)
 	}
 	(&trial{T: t, cluster: c}).awaitBrokers()
 	return c
 }
 
-func (c *cluster) startGregor(t *testing.T, brokers int) {
+func (c *cluster) startGregor(t *testing.T, binary string, brokers int) {
 	c.metricsAddr = testenv.FreeAddr(t)
 	local, err := localcluster.Start(t.Context(), localcluster.Config{
-		Brokers: brokers, Binary: testenv.Binary(t), ZooKeeper: c.zooKeeper, Settings: sharedSettings(brokers),
+		Brokers: brokers, Binary: binary, ZooKeeper: c.zooKeeper, Settings: sharedSettings(brokers),
 		// Every broker keeps metrics, as Kafka's always do.
 		BrokerSettings: func(id int32, _ string) map[string]string {
+			settings := map[string]string{"gregor.http.listen": "127.0.0.1:0"}
 			if id == 1 {
-				return map[string]string{"gregor.http.listen": c.metricsAddr, "gregor.pprof.enable": "true"}
+				settings = map[string]string{"gregor.http.listen": c.metricsAddr, "gregor.pprof.enable": "true"}
 			}
-			return map[string]string{"gregor.http.listen": "127.0.0.1:0"}
+			maps.Copy(settings, c.nextSettings)
+			return settings
 		},
 	})
 	testenv.Must(t, err)

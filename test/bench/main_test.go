@@ -21,6 +21,7 @@ var (
 	runs       = flag.Int("runs", 5, "measured runs of each workload; three times as many on a lone broker")
 	warmUp     = flag.Duration("warm-up", 12*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
 	chartPath  = flag.String("chart", "", "write the chart of failover and memory to this SVG `file`")
+	against    = flag.String("against", "", "measure this other build of Gregor, a `binary`, in Kafka's place")
 	profileDir = flag.String("profiles", "", "save a CPU profile of Gregor's first broker for each workload in this `directory`")
 )
 
@@ -41,7 +42,7 @@ type scene struct {
 var scenes = []scene{
 	{"lone", 1, []workload{
 		{"produce-100B", produceSmall}, {"produce-1kB", produceLarge}, {"fetch", fetchLarge},
-		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad}, {"check", backgroundCheck},
+		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad},
 		{"crowd", crowd}, {"libraries", libraries}, {"start", restart},
 	}},
 	{"replicated", 3, []workload{
@@ -133,7 +134,7 @@ func (t *trial) repeat(run func()) {
 	}
 	until := time.Now().Add(length)
 	t.warming, t.warmed = true, true
-	for run(); t.side == Peer && time.Now().Before(until); {
+	for run(); t.side == Peer && *against == "" && time.Now().Before(until); {
 		run()
 	}
 	t.warming = false

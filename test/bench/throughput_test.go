@@ -65,25 +65,6 @@ func memoryUnderLoad(t *trial) {
 	})
 }
 
-// backgroundCheck measures the check alone, since throughput varies by more than it could take.
-func backgroundCheck(t *trial) {
-	if t.side != Gregor {
-		return
-	}
-	t.withTopic(partitions, func(topic string) {
-		t.produce(topic, large)
-		awaitChecked := func(bytes float64) {
-			for goal := t.counter("gregor_log_checked_bytes_total") + bytes; t.counter("gregor_log_checked_bytes_total") < goal; {
-				time.Sleep(time.Second) // Asking costs CPU too.
-			}
-		}
-		awaitChecked(1)
-		usedBefore, began := t.cpu(), time.Now()
-		awaitChecked(64 << 20)
-		t.record(Figure{Workload: "The background check, while it reads", Unit: "% of one core"}, 100*(t.cpu()-usedBefore).Seconds()/time.Since(began).Seconds())
-	})
-}
-
 func (t *trial) repeatProduce(s stream, as transfer) {
 	t.repeat(func() {
 		t.withTopic(partitions, func(topic string) {

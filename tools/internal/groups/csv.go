@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -200,17 +201,37 @@ func (r *Row) set(column, field string) error {
 		r.Topic = field
 		return kafka.ValidateTopic(field)
 	case "partition":
-		partition, err := strconv.ParseInt(field, 10, 32)
-		if r.Partition = int32(partition); err != nil || partition < 0 {
-			return fmt.Errorf("partition %q is not a whole number, 0 or more", field)
-		}
+		partition, err := wholeNumber(column, field, 32)
+		r.Partition = int32(partition)
+		return err
 	default:
-		offset, err := strconv.ParseInt(field, 10, 64)
-		if r.Offset = offset; err != nil || offset < 0 {
-			return fmt.Errorf("offset %q is not a whole number, 0 or more", field)
-		}
+		offset, err := wholeNumber(column, field, 64)
+		r.Offset = offset
+		return err
 	}
 	return nil
+}
+
+// spreadsheetNumber is 40.0 or 4.0E+01. In 1.000, the point may stand between thousands.
+var spreadsheetNumber = regexp.MustCompile(`^(?:(\d+)\.00?|(\d)(?:\.(\d+))?[eE]\+?(\d\d?))$`)
+
+// wholeNumber takes an exponent only if no digit can have been rounded away. Spreadsheets keep at least three.
+func wholeNumber(column, field string, bits int) (int64, error) {
+	digits := field
+	if parts := spreadsheetNumber.FindStringSubmatch(field); parts != nil {
+		exponent, _ := strconv.Atoi(parts[4]) // It is digits, or empty.
+		if exponent > max(2, len(parts[3])) {
+			return 0, fmt.Errorf("%s %q may have been rounded; save the column as text", column, field)
+		}
+		if fraction := parts[3] + "00"; strings.Trim(fraction[exponent:], "0") == "" {
+			digits = parts[1] + parts[2] + fraction[:exponent]
+		}
+	}
+	number, err := strconv.ParseInt(digits, 10, bits)
+	if err != nil || number < 0 {
+		return 0, fmt.Errorf("%s %q is not a whole number, 0 or more", column, field)
+	}
+	return number, nil
 }
 
 // NewRow checks the parts of a row that was read from some other kind of file.

@@ -80,3 +80,15 @@ func FuzzCSV(f *testing.F) {
 		}
 	})
 }
+
+func TestNumbersAsSpreadsheetsWriteThem(t *testing.T) {
+	for field, want := range map[string]int64{"0E+00": 0, "4E+01": 40, "4.10E+01": 41, "1.234567e6": 1234567, "40.0": 40} {
+		row, err := NewRow("g", "t", "0", field)
+		testenv.Must(t, err)
+		testenv.WantEqual(t, field, row.Offset, want)
+	}
+	for field, phrase := range map[string]string{"1.23457E+11": "rounded", "1.23E+03": "rounded", "4.15E+01": "whole", "1.000": "whole"} {
+		_, err := NewRow("g", "t", "0", field)
+		testenv.WantError(t, err, phrase)
+	}
+}

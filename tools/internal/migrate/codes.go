@@ -22,6 +22,7 @@ const (
 	CodeUnknownZnode   Code = "unknown-znode"
 	CodeConflict       Code = "conflict"
 	CodeTopicMissing   Code = "topic-missing"
+	CodeTopicRecreated Code = "topic-recreated"
 	CodePastEnd        Code = "past-end"
 	CodeBelowStart     Code = "below-start"
 	CodeTargetAhead    Code = "target-ahead"

@@ -40,6 +40,13 @@ type facts struct {
 	ours bool
 	// superseded means that somebody has committed since the source's offset was copied.
 	superseded bool
+	// ofEarlierTopic means that the source's offset is older than its topic.
+	ofEarlierTopic bool
+}
+
+// stranded is an offset that lies in the log only because its topic was made again, and has grown.
+func (f facts) stranded() bool {
+	return f.ofEarlierTopic && f.log.known() && f.log.start < f.source && f.source <= f.log.end
 }
 
 func (f facts) pastEnd() bool    { return f.log.known() && f.source > f.log.end }
@@ -94,6 +101,8 @@ func decide(p Policy, f facts) verdict {
 	switch keep := p.OutOfRange == KeepOutOfRange; {
 	case f.source == None:
 		return p.uncommitted(f)
+	case f.stranded() && !keep:
+		return p.stranded(f)
 	case f.superseded && f.target < f.source && !p.AllowRewind && !f.targetOutside():
 		return because(Keep, "the target has gone back since this was copied, and is the newer")
 	case f.target > f.source && !mayLower && (keep || !f.targetOutside()):
@@ -128,6 +137,19 @@ func (p Policy) uncommitted(f facts) verdict {
 		return write(f, f.log.end, "the source has no offset; it gets the end of the log")
 	}
 	return write(f, f.log.start, "the source has no offset; it gets the start of the log, unless --uncommitted says otherwise")
+}
+
+func (p Policy) stranded(f facts) verdict {
+	const why = "written before the topic was made again"
+	switch {
+	case f.target != None && !f.targetOutside() && !f.ours && !p.AllowRewind:
+		return because(Keep, why+"; the target has an offset of its own")
+	case p.OutOfRange != ClampOutOfRange:
+		return refusal(Skip, CodeTopicRecreated, why+", so the records before it were never read; choose --out-of-range clamp or keep")
+	case f.target > f.log.end && !p.AllowRewind && !f.ours:
+		return refusal(Skip, CodePastEnd, "the target is past the end of the log; --allow-rewind would lower it")
+	}
+	return write(f, f.log.start, why+"; it gets the start of the log")
 }
 
 func (p Policy) pastEnd(f facts) verdict {
@@ -181,6 +203,8 @@ func compare(p Policy, f facts) verdict {
 		return refusal(Behind, CodeTargetBehind, "the target is behind"+unlessCopied(found))
 	case f.target == f.source, f.source == None && found.action == Equal:
 		return because(Equal, "")
+	case f.target < f.source && f.stranded():
+		return because(Clamped, found.Message)
 	case f.target < f.source && f.superseded && !f.pastEnd():
 		return because(Past, found.Message)
 	case f.target < f.source:

@@ -115,7 +115,7 @@ func fingerprintPartitions(ctx context.Context, cluster *route.Cluster, each row
 	err = wait.Pipeline(ctx, len(partitions), groupsAtOnce, func(ctx context.Context, i int) error {
 		tp := partitions[i]
 		log := logs.ranges(ctx, tp.Topic).of(tp)
-		if f, err := takeFingerprint(ctx, cluster, tp, min(highest[tp], int64(log.end)), log); err == nil {
+		if f, err := takeTellingFingerprint(ctx, cluster, tp, min(highest[tp], int64(log.end)), log); err == nil {
 			found[i] = f
 		}
 		return ctx.Err()

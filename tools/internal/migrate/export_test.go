@@ -149,6 +149,8 @@ func TestImportOfFilesAsOtherProgramsWriteThem(t *testing.T) {
 func TestImportNamesTwoSpellingsAndKeepsWhatTheFileLeavesOut(t *testing.T) {
 	s := newSite(t)
 	s.run(apply, Options{File: testenv.WriteFile(t, "first.csv", "g,t,0,40\ng,t,1,41\n")}, "g t-0 copy", "g t-1 copy")
-	report := s.run(plan, Options{File: testenv.WriteFile(t, "edited.csv", "G,t,0,50\ng,t,1,51\n")}, "G t-0 copy", "G t-1 copy", "g t-0 keep", "g t-1 copy")
-	wantComplete(t, report, `both "G" and "g"`)
+	var warned string
+	edited := Options{File: testenv.WriteFile(t, "edited.csv", "G,t,1,50\ng,t,1,51\n"), Announce: func(message string) { warned += message }}
+	s.run(plan, edited, "G t-0 copy", "G t-1 copy", "g t-0 keep", "g t-1 copy")
+	testenv.WantPhrases(t, warned, `both "G" and "g"`)
 }

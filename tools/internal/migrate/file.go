@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,9 @@ type fileSource struct {
 	path    string
 	offsets map[string]positions
 	// cluster and records are known of a JSON export.
-	cluster string
-	records exportedOrigin
+	cluster  string
+	records  exportedOrigin
+	warnings []string
 	// zooKeeper, if known, is asked for members: old consumers that run make the file stale.
 	zooKeeper *zooKeeperSource
 }
@@ -58,7 +60,7 @@ func readFileSource(path string, selected []string) (*fileSource, error) {
 		}
 		file.offsets[row.Group][row.TopicPartition] = route.Committed{Offset: row.Offset}
 	}
-	return file, nil
+	return file, file.checkNames()
 }
 
 func (*fileSource) name() string { return "file" }
@@ -73,7 +75,9 @@ func (f *fileSource) read(ctx context.Context, group string) (r reading, err err
 	} else if f.zooKeeper != nil && mayBeZnode(group) {
 		var inZooKeeper reading
 		inZooKeeper, err = f.zooKeeper.read(ctx, group)
-		r.Members = inZooKeeper.Members
+		// No format has a line for a topic that the group reads, and has no offset in.
+		committed := reading{Offsets: inZooKeeper.Offsets, Faults: inZooKeeper.Faults}.topics()
+		r.Members, r.Topics = inZooKeeper.Members, slices.DeleteFunc(inZooKeeper.topics(), func(topic string) bool { return slices.Contains(committed, topic) })
 	}
 	return r, err
 }
@@ -83,7 +87,9 @@ func (m *Migration) useFile() {
 	if m.source = m.file; m.conn != nil {
 		m.file.zooKeeper = &m.zooKeeper
 	}
-	m.notices = append(m.notices, m.file.oddNames()...)
+	for _, warning := range m.file.warnings {
+		m.announce("warning: %s", warning)
+	}
 	if m.file.records == nil && m.oldKafka == m.kafka {
 		m.notices = append(m.notices, "The file does not say which cluster its offsets are from, so their records were not compared. A JSON export does.")
 	}
@@ -93,17 +99,34 @@ func (f *fileSource) reread(ctx context.Context, group string, _ reading) (readi
 	return f.read(ctx, group)
 }
 
-// oddNames warns of names that an editor may have changed. Kafka takes each spelling for a group of its own.
-func (f *fileSource) oddNames() (notices []string) {
+// checkNames looks for names that an editor may have changed. Kafka takes each spelling for a group of its own,
+// and may really have both, but then they do not share out the partitions.
+func (f *fileSource) checkNames() error {
 	spelled := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(f.offsets)) {
 		plain := strings.ToLower(strings.Trim(norm.NFKC.String(name), " ."))
-		if other, found := spelled[plain]; found {
-			notices = append(notices, fmt.Sprintf("The file has both %+q and %+q, which Kafka takes for two groups.", other, name))
-		} else if !norm.NFC.IsNormalString(name) {
-			notices = append(notices, fmt.Sprintf("The file writes the accents of %+q apart; check that its consumers do too.", name))
+		other, found := spelled[plain]
+		both := fmt.Sprintf("%s has both %+q and %+q, which Kafka takes for two groups", f.path, other, name)
+		switch spelled[plain] = name; {
+		case found && shareOut(f.offsets[name], f.offsets[other]):
+			return errors.New(both + ", and each has part of a topic; spell them alike, or import them from two files")
+		case found:
+			f.warnings = append(f.warnings, both)
+		case !norm.NFC.IsNormalString(name):
+			f.warnings = append(f.warnings, fmt.Sprintf("%s writes the accents of %+q apart; check that its consumers do too", f.path, name))
 		}
-		spelled[plain] = name
 	}
-	return notices
+	return nil
+}
+
+// shareOut reports whether two groups have a topic in common, and no partition.
+func shareOut(one, other positions) (shared bool) {
+	topics := reading{Offsets: other}.topics()
+	for tp := range one {
+		if _, common := other[tp]; common {
+			return false
+		}
+		shared = shared || slices.Contains(topics, tp.Topic)
+	}
+	return shared
 }

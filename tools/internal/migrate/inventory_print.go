@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,9 +112,7 @@ func (v *Inventory) WriteCSV(to io.Writer, byTopic bool) (err error) {
 	row := func(cells []string) error {
 		safe := make([]string, len(cells))
 		for i, cell := range cells {
-			if safe[i] = cell; formula.MatchString(cell) || i == 0 && alterable.MatchString(cell) {
-				safe[i] = "'" + cell
-			}
+			safe[i] = toCell(cell, i == 0)
 		}
 		return w.Write(safe)
 	}
@@ -129,17 +126,4 @@ func (v *Inventory) WriteCSV(to io.Writer, byTopic bool) (err error) {
 	}
 	w.Flush()
 	return cmp.Or(err, w.Error())
-}
-
-// A cell is kept as text by an apostrophe before it: any that a spreadsheet would run, and a name that it would trim or convert.
-var (
-	formula   = regexp.MustCompile(`^['\s]*[=+\-@]|^[\t\r]`)
-	alterable = regexp.MustCompile(`(?i)^'*([\s\d.]|(true|false)$)|\s$`)
-)
-
-func fromCell(cell string) string {
-	if text, marked := strings.CutPrefix(cell, "'"); marked && (formula.MatchString(text) || alterable.MatchString(text)) {
-		return text
-	}
-	return strings.TrimSpace(cell)
 }

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -39,6 +40,37 @@ func takeFingerprint(ctx context.Context, cluster *route.Cluster, tp kafka.Topic
 	return f, err
 }
 
+// takeTellingFingerprint takes it where the records change: at the offset if they do there, or else as near
+// as can be. Among identical records, a shifted copy would look the same.
+func takeTellingFingerprint(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPartition, offset int64, log logRange) (fingerprint, error) {
+	if !log.known() {
+		return fingerprint{}, errors.New(log.problem.Message)
+	}
+	seen := 0
+	for _, reach := range []int64{2, 10_000} {
+		change, last := int64(-1), record.Record{}
+		seen = 0
+		err := cluster.Scan(ctx, tp, max(offset-reach, int64(log.start)), func(r *record.Record) (more bool, _ error) {
+			changed := seen > 0 && (!bytes.Equal(r.Key, last.Key) || !bytes.Equal(r.Value, last.Value))
+			if changed {
+				change = max(last.Offset+1, min(offset, r.Offset))
+			}
+			seen, last = seen+1, *r
+			return change < offset && r.Offset < offset+reach, nil
+		})
+		if err != nil {
+			return fingerprint{}, err
+		}
+		if change >= 0 {
+			return takeFingerprint(ctx, cluster, tp, change, log)
+		}
+	}
+	if seen > 1 {
+		return fingerprint{}, fmt.Errorf("the %d records around offset %d are identical", seen, offset)
+	}
+	return takeFingerprint(ctx, cluster, tp, offset, log)
+}
+
 // sameAs reports whether the target has the source's records. If they have none in common, there
 // must be none before the offset for a consumer to skip.
 func (f fingerprint) sameAs(target fingerprint, targetLog logRange) bool {
@@ -62,7 +94,7 @@ type origin interface {
 type liveOrigin struct{ logs *logs }
 
 func (o liveOrigin) fingerprint(ctx context.Context, tp kafka.TopicPartition, offset int64) (fingerprint, error) {
-	return takeFingerprint(ctx, o.logs.cluster, tp, offset, o.logs.ranges(ctx, tp.Topic).of(tp))
+	return takeTellingFingerprint(ctx, o.logs.cluster, tp, offset, o.logs.ranges(ctx, tp.Topic).of(tp))
 }
 
 // exportedOrigin is the fingerprints in a JSON export.

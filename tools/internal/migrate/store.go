@@ -43,7 +43,9 @@ type reading struct {
 	// HadMembers is set for a group that has ever been joined in Kafka.
 	HadMembers bool
 	Offsets    positions
-	Faults     []fault
+	// Zxids say when each offset that came from a znode was written.
+	Zxids  map[kafka.TopicPartition]int64
+	Faults []fault
 	// Topics are those that the group is known to read, with offsets or without.
 	Topics []string
 	// Layouts name the ways in which the offsets were kept.

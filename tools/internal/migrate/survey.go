@@ -97,6 +97,7 @@ type surveyor struct {
 	from origin
 	// written, unless nil, says which of the target's offsets are ours.
 	written *journal
+	births  *births
 }
 
 func (m *Migration) newSurveyor(ctx context.Context, written *journal, groupCount int) (s surveyor, err error) {
@@ -104,7 +105,7 @@ func (m *Migration) newSurveyor(ctx context.Context, written *journal, groupCoun
 	if err != nil {
 		return s, err
 	}
-	s = surveyor{Migration: m, from: from, written: written}
+	s = surveyor{Migration: m, from: from, written: written, births: &births{conn: m.conn, zxids: map[string]int64{}}}
 	s.logs, err = openLogs(ctx, to, groupCount)
 	return s, err
 }
@@ -144,6 +145,9 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 	}
 	for _, tp := range j.Asked {
 		f := facts{source: j.Source.offset(tp), target: j.Target.offset(tp), log: ranges[tp.Topic].of(tp)}
+		if f.ofEarlierTopic, err = s.births.predates(ctx, j.Source, tp); err != nil {
+			return err
+		}
 		f.doubt = s.doubt(ctx, j, tp, f)
 		f.ours, f.superseded = histories.judge(tp, f, j.Target.Offsets[tp].Metadata)
 		f.ours = f.ours && (s.file == nil || f.source != None) // A file may leave out what an earlier one had.

@@ -29,6 +29,7 @@ func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted
 	rules := record.Rules{
 		ProduceVersion: produceVersion, MaxBatchBytes: int(config.MaxMessageBytes), RequireKeys: config.Compact,
 		Recompress: config.Compression != topicconfig.ProducerCompression, Earliest: math.MinInt64, Latest: math.MaxInt64,
+		Mirrored: config.Mirrored,
 	}
 	if rules.Recompress && config.Compression != topicconfig.Uncompressed {
 		if rules.Codec, err = record.ParseCodec(config.Compression); err != nil {
@@ -80,6 +81,9 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 			duplicate.LogAppendTime = earlier.Timestamp
 		}
 		return duplicate, nil
+	}
+	if config.Mirrored && first.BaseOffset() != l.EndOffset() {
+		return Appended{}, fmt.Errorf("%s ends at %d, and a mirror sent offset %d: %w", l.tp, l.EndOffset(), first.BaseOffset(), kerr.OutOfOrderSequenceNumber)
 	}
 	now := l.store.now()
 	if err := l.admitProducer(first.ProducerID(), now); err != nil {

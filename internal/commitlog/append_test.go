@@ -280,3 +280,32 @@ func TestARetryIsRecognisedHoweverManyProducersCameSince(t *testing.T) {
 	f.pass(retryHorizon + time.Second)
 	equal(t, "once the others have long been silent", f.send(0, 0, 0), fmt.Sprint(end))
 }
+
+func TestAMirroredLogTakesOnlyAMirrorsBatchesAtTheirOffsets(t *testing.T) {
+	f := newFixture(t, "gregor.mirrored=true")
+	mirrored := func(base int64, offsets int32, deltas ...int64) error {
+		var builder record.Builder
+		for _, delta := range deltas {
+			builder.AddAt(delta, startTime, nil, []byte("v"), nil)
+		}
+		batch, err := builder.FinishOver(offsets, record.None)
+		must(t, err)
+		batch.Stamp(base, -1)
+		batch.SetProducer(record.MirrorProducerID, 0, int32(f.log.EndOffset()))
+		_, err = appendBatch(f.log, batch, 0)
+		return err
+	}
+	_, err := appendBatch(f.log, f.numbered(0), 0)
+	wantError(t, err, kerr.PolicyViolation)
+	must(t, mirrored(0, 100))
+	wantError(t, mirrored(99, 2, 0, 1), kerr.OutOfOrderSequenceNumber)
+	wantError(t, mirrored(100, 9, 3, 3), kerr.InvalidRecord)
+	wantError(t, mirrored(100, 9, 3, 9), kerr.InvalidRecord)
+	must(t, mirrored(100, 9, 3, 7))
+	f.log.SetHighWatermark(noBound)
+	f.restart()
+	equal(t, "records", fmt.Sprint(f.entries(), f.log.EndOffset()), fmt.Sprint([]entry{{103, startTime, "", "v"}, {107, startTime, "", "v"}}, 109))
+
+	f.log.SetConfig(topicConfig(t))
+	wantError(t, mirrored(109, 9, 3), kerr.InvalidRecord)
+}

@@ -99,7 +99,7 @@ func (p *partition) advanceStart(offset int64) (int64, error) {
 	switch watermark := p.log.HighWatermark(); {
 	case !p.role.Leads():
 		return 0, kerr.NotLeaderForPartition
-	case !p.log.Config().Delete:
+	case !p.log.Config().Delete && !p.log.Config().Mirrored: // A copy starts where its source does.
 		return 0, fmt.Errorf("the cleanup.policy of %s does not include delete: %w", p.Topic, kerr.PolicyViolation)
 	case offset == -1:
 		offset = watermark

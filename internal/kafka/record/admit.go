@@ -18,7 +18,12 @@ type Rules struct {
 	Codec      Codec
 	// Timestamps, other than NoTimestamp, must lie from Earliest to Latest.
 	Earliest, Latest int64
+	// Mirrored takes only a mirror's batches, which may have gaps as compacted ones do.
+	Mirrored bool
 }
+
+// MirrorProducerID is that of every batch that a mirror writes. No broker hands out one so high.
+const MirrorProducerID = 1<<62 + 0x477265676f72
 
 // Admitted is produced data that passed the rules, as one or more magic 2 batches.
 type Admitted struct {
@@ -61,6 +66,8 @@ func Admit(data []byte, rules Rules) (admitted Admitted, err error) {
 	defer r.release()
 	r.skipHeaders = true
 	switch {
+	case rules.Mirrored && first.ProducerID() != MirrorProducerID:
+		err = fmt.Errorf("the topic is being mirrored, and takes other records after `gregor mirror cutover`: %w", kerr.PolicyViolation)
 	case first.Legacy() && rules.ProduceVersion >= 3:
 		err = invalid("Produce v%d cannot carry magic %d", rules.ProduceVersion, first.Magic())
 	case first.Legacy():
@@ -93,7 +100,7 @@ func (rules *Rules) checkHeader(b Batch) error {
 		return invalid("a producer may not set the attributes %#x", b.attributes())
 	case b.Codec() == Zstd && rules.ProduceVersion < 7:
 		return fmt.Errorf("zstd needs Produce v7: %w", kerr.UnsupportedCompressionType)
-	case b.Count() <= 0 || b.int32(lastDeltaAt) != b.Count()-1:
+	case b.Count() < 0 || b.int32(lastDeltaAt) < max(0, b.Count()-1), !rules.Mirrored && b.int32(lastDeltaAt) != b.Count()-1:
 		return invalid("a batch of %d records ends at offset delta %d", b.Count(), b.int32(lastDeltaAt))
 	case b.ProducerID() >= 0 && (b.BaseSequence() < 0 || b.ProducerEpoch() < 0):
 		return invalid("producer %d sent epoch %d and sequence %d", b.ProducerID(), b.ProducerEpoch(), b.BaseSequence())
@@ -147,10 +154,14 @@ func (a *Admitted) checkBatch(r *reader, b Batch, rules *Rules) (err error) {
 	r.open(b, rules.MaxDecompressed)
 	records := r.data
 	var latest int64
-	for a.Records, latest = rules.skim(r); r.next(); a.Records++ {
-		if delta := r.record.Offset - r.baseOffset; delta != int64(a.Records) {
+	a.Records, latest = rules.skim(r)
+	for least := int64(a.Records); r.next(); a.Records++ {
+		// Each record after this one needs an offset too.
+		delta, most := r.record.Offset-r.baseOffset, int64(b.int32(lastDeltaAt)-b.Count())+int64(a.Records)+1
+		if delta < least || delta > most {
 			return invalid("record %d has offset delta %d", a.Records, delta)
 		}
+		least = delta + 1
 		if !rules.accepts(r.record.Key != nil, r.record.Timestamp) {
 			return rules.refusal(&r.record)
 		}

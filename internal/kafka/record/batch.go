@@ -287,8 +287,9 @@ func (b Batch) SetLogAppendTime(ms int64) {
 	b.seal()
 }
 
-// SetProducer marks a magic 2 batch as an idempotent producer's.
+// SetProducer marks a magic 2 batch as an idempotent producer's, and as part of no transaction.
 func (b Batch) SetProducer(id int64, epoch int16, baseSequence int32) {
+	b.putInt16(attributesAt, b.attributes()&^transactionalBit)
 	b.putInt64(producerIDAt, id)
 	b.putInt16(producerEpochAt, epoch)
 	b.putInt32(baseSequenceAt, baseSequence)

@@ -39,10 +39,15 @@ const recordOverhead = 1 + binary.MaxVarintLen64 + 5*binary.MaxVarintLen32
 
 // Add copies a record into the batch.
 func (b *Builder) Add(timestampMs int64, key, value []byte, headers []Header) {
+	b.AddAt(int64(b.count), timestampMs, key, value, headers)
+}
+
+// AddAt is Add for a batch with gaps, which FinishOver ends.
+func (b *Builder) AddAt(offsetDelta, timestampMs int64, key, value []byte, headers []Header) {
 	if b.count == 0 {
 		b.begin(timestampMs)
 	}
-	b.add(int64(b.count), timestampMs, key, value, headers)
+	b.add(offsetDelta, timestampMs, key, value, headers)
 }
 
 func (b *Builder) begin(baseTimestamp int64) {
@@ -79,12 +84,15 @@ func varintSize(value int64) int {
 
 // Finish returns the batch, at offset 0 and with no producer. It shares the builder's memory
 // until the next call of any method that changes the builder.
-func (b *Builder) Finish(codec Codec) (Batch, error) {
+func (b *Builder) Finish(codec Codec) (Batch, error) { return b.FinishOver(b.count, codec) }
+
+// FinishOver is Finish for a batch that covers so many offsets, which may be more than it has records.
+func (b *Builder) FinishOver(offsets int32, codec Codec) (Batch, error) {
 	if b.count == 0 {
 		b.begin(NoTimestamp)
 	}
 	header := b.header()
-	header.putInt32(lastDeltaAt, b.count-1)
+	header.putInt32(lastDeltaAt, offsets-1)
 	return b.finish(codec)
 }
 

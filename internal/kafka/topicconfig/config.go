@@ -51,6 +51,9 @@ type Config struct {
 	LeaderThrottled       Replicas
 	FollowerThrottled     Replicas
 
+	// Mirrored has a topic take only a mirror's batches, at the offsets that they name.
+	Mirrored bool
+
 	// Tools set these and expect to read them back; they change nothing.
 	FileDeleteDelay                           time.Duration
 	Preallocate                               bool

@@ -31,7 +31,7 @@ func TestEverySettingReadsWhatItPrintsAndHasABrokerName(t *testing.T) {
 		if err := setting.Set(setting.Get()); err != nil && setting.Get() != "" || config != Default() {
 			t.Errorf("%s does not read back %q: %v", setting.Name, setting.Get(), err)
 		}
-		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == (strings.Contains(setting.Name, "throttled") || strings.HasPrefix(setting.Name, "remote.")) {
+		if _, found := config.BrokerSettings().Lookup(BrokerName(setting.Name)); found == (strings.Contains(setting.Name, "throttled") || strings.HasPrefix(setting.Name, "remote.") || setting.Name == MirroredSetting) {
 			t.Errorf("%s has the broker name %q", setting.Name, BrokerName(setting.Name))
 		}
 	}

@@ -12,6 +12,9 @@ import (
 
 const noEffect = "Accepted for Kafka's tools; has no effect."
 
+// MirroredSetting is the name of Config.Mirrored.
+const MirroredSetting = "gregor.mirrored"
+
 const (
 	formatVersion     = "message.format.version"
 	cleanupPolicy     = "cleanup.policy"
@@ -35,6 +38,7 @@ func (c *Config) Settings() settings.Table {
 		settings.Int("flush.messages", &c.FlushMessages, 1, math.MaxInt64, "Sync a log once this many records are unsynced, before they are acknowledged."),
 		settings.Millis("flush.ms", &c.FlushInterval, 0, "Sync a log once a record has been unsynced for this long."),
 		c.FollowerThrottled.setting(followerThrottled, "Replicas whose fetching is held to follower.replication.throttled.rate."),
+		settings.Bool(MirroredSetting, &c.Mirrored, "Take records only from `gregor mirror`, and keep their offsets. The mirror sets this, and its cutover removes it."),
 		settings.Int("index.interval.bytes", &c.IndexIntervalBytes, 0, math.MaxInt32, "Bytes of log between two index entries."),
 		c.LeaderThrottled.setting(leaderThrottled, "Replicas whose serving of followers is held to leader.replication.throttled.rate."),
 		settings.Int("local.retention.bytes", &c.LocalRetentionBytes, -2, math.MaxInt64, noEffect),

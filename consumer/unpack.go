@@ -1,7 +1,6 @@
 package consumer
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -16,7 +15,7 @@ const recordOverhead, headerOverhead = 128, 40
 // unpack reads batches until room is used up. What precedes a bad batch is handed out first, so
 // the error comes when the position has reached it.
 func unpack(r read, fetched route.Fetched, room int) outcome {
-	data, aborts := fetched.Records, newAbortFilter(fetched.Aborted)
+	data, aborts := fetched.Records, route.NewAbortFilter(fetched.Aborted)
 	o := outcome{read: r, next: r.offset, records: make([]Record, 0, expectedRecords(data, room))}
 	for batch, err := range record.Batches(data) {
 		if err == nil {
@@ -45,11 +44,11 @@ func expectedRecords(data []byte, room int) (count int) {
 }
 
 // addBatch adds all of a batch or nothing.
-func (o *outcome) addBatch(batch record.Batch, aborts *abortFilter) error {
+func (o *outcome) addBatch(batch record.Batch, aborts *route.AbortFilter) error {
 	if err := batch.Verify(); err != nil {
 		return err
 	}
-	if !aborts.hides(batch) && !batch.Control() {
+	if !aborts.Hides(batch) {
 		records, err := batch.Decode(record.DefaultMaxDecompressed)
 		if err != nil {
 			return err
@@ -83,27 +82,4 @@ func (o *outcome) add(from *record.Record, logAppendTime bool) {
 	}
 	o.records, o.next = append(o.records, added), from.Offset+1
 	o.size += recordOverhead + len(from.Key) + len(from.Value)
-}
-
-// abortFilter follows a fetch's aborted transactions through its batches (KIP-98).
-type abortFilter struct {
-	ahead   []route.AbortedTransaction // by first offset
-	ongoing map[int64]bool             // by producer id
-}
-
-func newAbortFilter(aborted []route.AbortedTransaction) *abortFilter {
-	slices.SortFunc(aborted, func(a, b route.AbortedTransaction) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
-	return &abortFilter{ahead: aborted, ongoing: map[int64]bool{}}
-}
-
-// hides must be shown every batch, in order.
-func (f *abortFilter) hides(batch record.Batch) bool {
-	for len(f.ahead) > 0 && f.ahead[0].FirstOffset <= batch.LastOffset() {
-		f.ongoing[f.ahead[0].ProducerID] = true
-		f.ahead = f.ahead[1:]
-	}
-	if batch.Control() { // A marker ends its producer's transaction.
-		delete(f.ongoing, batch.ProducerID())
-	}
-	return batch.Transactional() && f.ongoing[batch.ProducerID()]
 }

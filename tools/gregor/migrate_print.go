@@ -62,6 +62,9 @@ func showPasses(w io.Writer, quietPeriod time.Duration) func(migrate.Pass) {
 		if pass.Skipped > 0 {
 			parts = append(parts, narrate.Count(pass.Skipped, "partition")+" cannot be copied (see `migrate plan`)")
 		}
+		if pass.Waiting > 0 {
+			parts = append(parts, "waiting for `mirror run` in "+narrate.Count(pass.Waiting, "partition"))
+		}
 		if pass.Finished > 0 {
 			parts = append(parts, narrate.Count(pass.Finished, "group")+" finished")
 		}

@@ -58,6 +58,14 @@ type Fetched struct {
 	Aborted []AbortedTransaction
 }
 
+// End is how far a reader may read.
+func (f Fetched) End(isolation Isolation) int64 {
+	if isolation == ReadCommitted && f.LastStableOffset >= 0 {
+		return f.LastStableOffset
+	}
+	return f.HighWatermark
+}
+
 // AbortedTransaction runs from FirstOffset to its producer's next abort marker.
 type AbortedTransaction struct{ ProducerID, FirstOffset int64 }
 

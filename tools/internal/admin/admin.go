@@ -66,7 +66,7 @@ func Open(ctx context.Context, config route.Config) (Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		return viaBrokers{cluster}, nil
+		return ViaBrokers(cluster), nil
 	}
 	conn, err := zkmeta.Dial(ctx, config.ZooKeeperConfig())
 	if err != nil {

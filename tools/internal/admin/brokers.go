@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -23,6 +24,9 @@ const controllerTimeoutMillis = 10_000
 // viaBrokers manages a cluster by admin requests. They are encoded by kmsg, since sarama lacks
 // several of them and the versions that leave counts to the broker.
 type viaBrokers struct{ cluster *route.Cluster }
+
+// ViaBrokers manages a cluster by its admin requests. Close closes the cluster.
+func ViaBrokers(cluster *route.Cluster) Client { return viaBrokers{cluster} }
 
 func (b viaBrokers) Close() { b.cluster.Close() }
 
@@ -123,6 +127,22 @@ func (b viaBrokers) Describe(ctx context.Context, names []string) ([]Topic, erro
 }
 
 func (b viaBrokers) Create(ctx context.Context, spec topics.Spec) error {
+	return b.create(ctx, spec, false)
+}
+
+// CheckCreate gives the answer that creating a topic would get, and creates nothing. It needs Kafka 0.10.2.
+func CheckCreate(ctx context.Context, cluster *route.Cluster, spec topics.Spec) error {
+	err := cluster.OnAnyBroker(ctx, func(conn *route.Conn) error {
+		_, err := conn.Version(kmsg.CreateTopics, 1, math.MaxInt16) // Version 0 would create it.
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return viaBrokers{cluster}.create(ctx, spec, true)
+}
+
+func (b viaBrokers) create(ctx context.Context, spec topics.Spec, validateOnly bool) error {
 	topic := kmsg.NewCreateTopicsRequestTopic()
 	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = spec.Name, spec.Partitions, spec.ReplicationFactor
 	for partition, replicas := range spec.Replicas {
@@ -132,7 +152,7 @@ func (b viaBrokers) Create(ctx context.Context, spec topics.Spec) error {
 	for name, value := range spec.Config {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	request := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: controllerTimeoutMillis}
+	request := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}, TimeoutMillis: controllerTimeoutMillis, ValidateOnly: validateOnly}
 	return askController(ctx, b, request, 7, func(response *kmsg.CreateTopicsResponse) (err error) {
 		for _, result := range response.Topics {
 			err = errors.Join(err, accepted(result.ErrorCode, result.ErrorMessage))

@@ -82,7 +82,7 @@ func (m *Migration) applyGroup(ctx context.Context, j *job, written *journal) er
 		return err
 	}
 	if err := m.checkSourceStill(ctx, j); err != nil {
-		return CodeStale.errorf("the offsets were copied, but may be stale: %w", err)
+		return CodeStale.Errorf("the offsets were copied, but may be stale: %w", err)
 	}
 	j.Source, j.Target, j.Asked = reading{}, reading{}, nil // The report needs only the rows.
 	return nil

@@ -143,7 +143,7 @@ func (m *Migration) restore(ctx context.Context, path string, jobs *shelf[job]) 
 		return CodeBadFile.wrap(err)
 	}
 	if id := m.oldKafka.Cluster.ClusterID(); header.Cluster != "" && header.Cluster != id && !m.options.DifferentCluster {
-		return CodeOtherCluster.errorf("%s is of cluster %s, and this is cluster %q; pass --different-cluster if that is meant", path, header.Cluster, id)
+		return CodeOtherCluster.Errorf("%s is of cluster %s, and this is cluster %q; pass --different-cluster if that is meant", path, header.Cluster, id)
 	}
 	if err := m.prepareToWrite(ctx); err != nil {
 		return err
@@ -155,7 +155,7 @@ func (m *Migration) restore(ctx context.Context, path string, jobs *shelf[job]) 
 	return m.forEach(ctx, "restoring", jobs, names, func(j *job) error {
 		saved, err := trees.get(j.Name)
 		if saved == nil {
-			return cmp.Or(err, CodeNotFound.errorf("%s holds no group %q", path, j.Name))
+			return cmp.Or(err, CodeNotFound.Errorf("%s holds no group %q", path, j.Name))
 		}
 		made, err := restoreTree(ctx, m.conn, *saved)
 		j.Note = fmt.Sprintf("%d of its %s had to be made again.", made, narrate.Count(len(saved.Znodes), "znode"))
@@ -174,7 +174,7 @@ func restoreTree(ctx context.Context, conn *zkmeta.Conn, saved savedTree) (made 
 	}
 	for _, z := range saved.Znodes {
 		if data, exists := held[z.Path]; exists && !bytes.Equal(data, z.data()) {
-			return 0, CodeTargetMoved.errorf("%s holds %.100q, and %.100q was saved; nothing of the group was changed", z.Path, data, z.data())
+			return 0, CodeTargetMoved.Errorf("%s holds %.100q, and %.100q was saved; nothing of the group was changed", z.Path, data, z.data())
 		}
 	}
 	for _, z := range saved.Znodes {

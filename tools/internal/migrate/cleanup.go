@@ -33,7 +33,7 @@ const (
 func (m *Migration) Cleanup(ctx context.Context, path string, format Format, which Removal) (Report, error) {
 	for _, name := range []string{path, path + archiveSuffix} {
 		if _, err := os.Lstat(name); err == nil {
-			return m.report(nil, CodeBadFile.errorf("%s exists, and may be the only copy of what an earlier cleanup deleted; name a new file", name))
+			return m.report(nil, CodeBadFile.Errorf("%s exists, and may be the only copy of what an earlier cleanup deleted; name a new file", name))
 		}
 	}
 	m.source = m.zooKeeper // Only znodes are deleted, whatever the old cluster keeps in Kafka.

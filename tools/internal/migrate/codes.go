@@ -31,6 +31,9 @@ const (
 	CodeTargetMoved    Code = "target-moved"
 	CodeRecordsDiffer  Code = "records-differ"
 	CodeRecordsUnknown Code = "records-unknown"
+	// CodeNotMirrored is of a partition whose copy has not begun, and CodeNotCopied of one whose copy is behind.
+	CodeNotMirrored Code = "not-mirrored"
+	CodeNotCopied   Code = "not-copied"
 )
 
 // The causes that can concern a group or the whole run.
@@ -56,7 +59,8 @@ type codedError struct {
 
 func (e codedError) Unwrap() error { return e.error }
 
-func (c Code) errorf(format string, args ...any) error { return c.wrap(fmt.Errorf(format, args...)) }
+// Errorf makes an error that has the code.
+func (c Code) Errorf(format string, args ...any) error { return c.wrap(fmt.Errorf(format, args...)) }
 
 // wrap leaves nil, and an error that has a code, as they are.
 func (c Code) wrap(err error) error {
@@ -93,4 +97,5 @@ type Problem struct {
 	Message string `json:"message"`
 }
 
-func problemOf(err error) Problem { return Problem{codeOf(err), err.Error()} }
+// ProblemOf gives an error its code.
+func ProblemOf(err error) Problem { return Problem{codeOf(err), err.Error()} }

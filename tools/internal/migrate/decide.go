@@ -42,15 +42,17 @@ type facts struct {
 	superseded bool
 	// ofEarlierTopic means that the source's offset is older than its topic.
 	ofEarlierTopic bool
+	// wasBelowStart and wasPastEnd are of an offset that was outside its own log, before it was translated.
+	wasBelowStart, wasPastEnd bool
 }
 
 // stranded is an offset that lies in the log only because its topic was made again, and has grown.
 func (f facts) stranded() bool {
-	return f.ofEarlierTopic && f.log.known() && f.log.start < f.source && f.source <= f.log.end
+	return f.ofEarlierTopic && f.log.known() && f.log.start < f.source && !f.pastEnd() && !f.belowStart()
 }
 
-func (f facts) pastEnd() bool    { return f.log.known() && f.source > f.log.end }
-func (f facts) belowStart() bool { return f.log.known() && f.source < f.log.start }
+func (f facts) pastEnd() bool    { return f.log.known() && (f.source > f.log.end || f.wasPastEnd) }
+func (f facts) belowStart() bool { return f.log.known() && (f.source < f.log.start || f.wasBelowStart) }
 
 // targetOutside means that a consumer would not start at the target's offset, but by auto.offset.reset.
 func (f facts) targetOutside() bool {
@@ -172,7 +174,7 @@ func (p Policy) belowStart(f facts) verdict {
 	case f.target > f.log.end && !p.AllowRewind && !f.ours:
 		return refusal(Skip, CodePastEnd, "the target is past the end of the log; --allow-rewind would lower it")
 	}
-	return write(f, f.log.start, "below the start of the log; clamped to the start")
+	return write(f, max(f.source, f.log.start), "below the start of the log; clamped to the start")
 }
 
 func write(f facts, offset Offset, reason string) verdict {

@@ -48,7 +48,7 @@ func (m *Migration) readForExport(ctx context.Context, j *job) error {
 		return err
 	}
 	for tp := range j.Source.Offsets {
-		if m.options.selectsTopic(tp.Topic) {
+		if m.options.SelectsTopic(tp.Topic) {
 			j.Rows = append(j.Rows, Row{tp, j.Source.offset(tp), None, None, None, Exported, None, "", ""})
 		}
 	}
@@ -126,7 +126,7 @@ func fingerprintPartitions(ctx context.Context, cluster *route.Cluster, each row
 // save writes a file: all of it, durably, or none.
 func save(path string, write func(io.Writer) error) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() { // The rename would replace a link or a device.
-		return CodeBadFile.errorf("%s is not a regular file", path)
+		return CodeBadFile.Errorf("%s is not a regular file", path)
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {

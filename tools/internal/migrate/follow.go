@@ -26,6 +26,8 @@ type Pass struct {
 	Records    int64
 	// Skipped partitions cannot be copied, and will fail the last pass unless that changes.
 	Skipped int
+	// Waiting partitions have records that a mirror has yet to copy.
+	Waiting int
 	// QuietFor is how long the old consumers of all groups have been gone and their offsets still.
 	QuietFor time.Duration
 }
@@ -126,7 +128,7 @@ func (f *follower) step(ctx context.Context, s surveyor, j *job, closing bool) e
 	}
 	active := state.LastActive.IsZero() || j.Source.checkStill("", "", before.Source) != nil
 	if state.HandedOver && active {
-		return CodeStale.errorf("old consumers of group %q came back after its new ones had started, so both read the same records", j.Name)
+		return CodeStale.Errorf("old consumers of group %q came back after its new ones had started, so both read the same records", j.Name)
 	}
 	if !state.HandedOver {
 		if err := s.judgeAgainstTarget(ctx, j, decide); err != nil {
@@ -137,7 +139,7 @@ func (f *follower) step(ctx context.Context, s surveyor, j *job, closing bool) e
 		case state.Concluded && !active:
 			state.HandedOver, j.Rows, j.Live = true, before.Rows, ""
 		default:
-			return CodeNewConsumer.errorf("stopped, because a new consumer of group %q has appeared in %s: %w", j.TargetName, f.target.name(), intruder)
+			return CodeNewConsumer.Errorf("stopped, because a new consumer of group %q has appeared in %s: %w", j.TargetName, f.target.name(), intruder)
 		}
 	}
 	if active {
@@ -145,7 +147,7 @@ func (f *follower) step(ctx context.Context, s surveyor, j *job, closing bool) e
 	}
 	behind := measure(j)
 	if !state.HandedOver {
-		if err := f.mirror(ctx, s, j, !active && time.Since(state.LastActive) >= f.options.QuietPeriod, closing); err != nil {
+		if err := f.mirror(ctx, s, j, !active && time.Since(state.LastActive) >= f.options.QuietPeriod && !j.awaitsCopy(), closing); err != nil {
 			return err
 		}
 	}
@@ -178,7 +180,7 @@ func (f *follower) mirror(ctx context.Context, s surveyor, j *job, quiet, closin
 		state.HandedOver = true
 		return nil
 	case errors.Is(err, groups.ErrActive):
-		return CodeNewConsumer.errorf("stopped, because a new consumer has appeared: %w", err)
+		return CodeNewConsumer.Errorf("stopped, because a new consumer has appeared: %w", err)
 	case err != nil || !quiet:
 		return err
 	}
@@ -206,6 +208,8 @@ func measure(j *job) (pass Pass) {
 		case row.Action.writes():
 			pass.Partitions++
 			pass.Records += int64(max(0, row.New-max(row.Target, row.LogStart, 0)))
+		case row.Code == CodeNotCopied:
+			pass.Waiting++
 		case row.Action.undone():
 			pass.Skipped++
 		}
@@ -217,7 +221,7 @@ func (f *follower) count(j *job, behind Pass) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.pass.Partitions, f.pass.Records, f.pass.Skipped = f.pass.Partitions+behind.Partitions, f.pass.Records+behind.Records, f.pass.Skipped+behind.Skipped
-	if j.Source.Members != "" {
+	if f.pass.Waiting += behind.Waiting; j.Source.Members != "" {
 		f.pass.LiveGroups++
 	}
 	if _, undone := j.problem(); !j.Following.Concluded {

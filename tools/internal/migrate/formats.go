@@ -87,10 +87,10 @@ func (f Format) write(w io.Writer, header exportHeader, each rowSource) error {
 // parseOffsets reads any of the formats. If one line is bad, the error names it.
 func parseOffsets(text string) (rows []groups.Row, header exportHeader, err error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	switch {
-	case strings.HasPrefix(strings.TrimSpace(text), "{"):
+	switch formatOf(text) {
+	case FormatJSON:
 		rows, header, err = parseJSON(text)
-	case startsWithZnode.MatchString(text):
+	case FormatZnodes:
 		rows, err = parseZnodes(text)
 	default:
 		rows, err = groups.ParseCSV(text)
@@ -101,8 +101,18 @@ func parseOffsets(text string) (rows []groups.Row, header exportHeader, err erro
 	return rows, header, err
 }
 
+func formatOf(text string) Format {
+	switch {
+	case strings.HasPrefix(strings.TrimSpace(text), "{"):
+		return FormatJSON
+	case startsWithZnode.MatchString(text):
+		return FormatZnodes
+	}
+	return FormatCSV
+}
+
 var (
-	startsWithZnode = regexp.MustCompile(`(?m)^\s*/consumers/`)
+	startsWithZnode = regexp.MustCompile(`(^|[\r\n])\s*/consumers/`)
 	znodeLine       = regexp.MustCompile(`^/consumers/([^/]+)/offsets/([^/]+)/(\d+)\s*:\s*(\d+)$`)
 )
 

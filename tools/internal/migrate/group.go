@@ -72,6 +72,9 @@ const (
 	Moved   Action = "moved"
 )
 
+// Wait is the action of an offset whose record a mirror has yet to copy.
+const Wait Action = "wait"
+
 // Exported is the action of an offset that went into a file.
 const Exported Action = "export"
 

@@ -19,7 +19,7 @@ func (m *Migration) findOldCluster(ctx context.Context, config route.Config) err
 		return err
 	}
 	if !m.options.DifferentCluster {
-		return CodeOtherCluster.errorf("the brokers are not this ZooKeeper's: %s; check the addresses and the chroot, "+
+		return CodeOtherCluster.Errorf("the brokers are not this ZooKeeper's: %s; check the addresses and the chroot, "+
 			"or pass --different-cluster if both clusters hold the same records at the same offsets", difference)
 	}
 	if m.options.OldCluster != nil {
@@ -37,7 +37,7 @@ func (m *Migration) findOldCluster(ctx context.Context, config route.Config) err
 	case m.options.TrustOffsets:
 		m.notices = append(m.notices, "The old cluster's brokers cannot be reached, so offsets that it kept in Kafka were not looked for.")
 	default:
-		return CodeRecordsUnknown.errorf("the old cluster's brokers are needed to compare records, and cannot be reached: %w; "+
+		return CodeRecordsUnknown.Errorf("the old cluster's brokers are needed to compare records, and cannot be reached: %w; "+
 			"--source-command-config gives their settings, and --trust-offsets does without them", err)
 	}
 	return nil
@@ -51,7 +51,7 @@ func (m *Migration) origin(ctx context.Context, groupCount int) (from origin, to
 		own, to = to, own
 	}
 	switch {
-	case m.options.TrustOffsets:
+	case m.options.TrustOffsets, m.translator != nil: // A translator compares records itself.
 		return nil, to, nil
 	case m.file != nil && m.file.records != nil && (m.file.cluster == "" || m.file.cluster != to.ClusterID()):
 		return m.file.records, to, nil

@@ -123,9 +123,9 @@ func (m *Migration) Inventory(ctx context.Context) (*Inventory, error) {
 	err = wait.Pipeline(ctx, len(names), groupsAtOnce, func(ctx context.Context, i int) error {
 		entry, err := c.enter(ctx, names[i])
 		if err != nil {
-			entry.Status, entry.Lag, entry.Blockers = Unreadable, Unknown, []Problem{problemOf(err)}
+			entry.Status, entry.Lag, entry.Blockers = Unreadable, Unknown, []Problem{ProblemOf(err)}
 		}
-		if len(m.options.Topics) > 0 && err == nil && !slices.ContainsFunc(entry.Topics, m.options.selectsTopic) {
+		if len(m.options.Topics) > 0 && err == nil && !slices.ContainsFunc(entry.Topics, m.options.SelectsTopic) {
 			return ctx.Err()
 		}
 		return cmp.Or(ctx.Err(), v.entries.put(names[i], &entry))
@@ -137,7 +137,7 @@ func (m *Migration) Inventory(ctx context.Context) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v, v.sumUp(slices.DeleteFunc(slices.Clone(existing), func(topic string) bool { return topic == kafka.OffsetsTopic || !m.options.selectsTopic(topic) }))
+	return v, v.sumUp(slices.DeleteFunc(slices.Clone(existing), func(topic string) bool { return topic == kafka.OffsetsTopic || !m.options.SelectsTopic(topic) }))
 }
 
 // census makes the entries of one inventory.

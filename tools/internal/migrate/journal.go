@@ -111,7 +111,7 @@ func (m *Migration) readJournal() (*journal, error) {
 		return nil, CodeJournal.wrap(errs.Unless(err, fs.ErrNotExist))
 	}
 	if _, err := j.replay(file); errors.Join(err, file.Close()) != nil {
-		return nil, CodeJournal.errorf("journal %s: %w", j.path, err)
+		return nil, CodeJournal.Errorf("journal %s: %w", j.path, err)
 	}
 	if !j.started {
 		return j, nil
@@ -124,13 +124,13 @@ func (j *journal) checkFor(wanted journalHeader, vouched bool) error {
 	own := j.header
 	switch {
 	case own.Target != wanted.Target || own.StoredLastRead != wanted.StoredLastRead:
-		return CodeJournal.errorf("%s is the journal of a migration to %s, or with another --stored; name a new file with --journal", j.path, own.Target)
+		return CodeJournal.Errorf("%s is the journal of a migration to %s, or with another --stored; name a new file with --journal", j.path, own.Target)
 	case own.Cluster != "" && own.Cluster != wanted.Cluster:
-		return CodeOtherCluster.errorf("%s is the journal of cluster %s, and this is cluster %q", j.path, own.Cluster, wanted.Cluster)
+		return CodeOtherCluster.Errorf("%s is the journal of cluster %s, and this is cluster %q", j.path, own.Cluster, wanted.Cluster)
 	case own.Cluster != "" || vouched || len(own.Brokers) == 0 && wanted.Cluster == "":
 		return nil
 	case !slices.ContainsFunc(own.Brokers, func(addr string) bool { return slices.Contains(wanted.Brokers, addr) }):
-		return CodeOtherCluster.errorf("%s is the journal of a cluster with no id, and brokers %v; if this is that cluster, moved or upgraded, pass --different-cluster", j.path, own.Brokers)
+		return CodeOtherCluster.Errorf("%s is the journal of a cluster with no id, and brokers %v; if this is that cluster, moved or upgraded, pass --different-cluster", j.path, own.Brokers)
 	}
 	return nil
 }
@@ -139,11 +139,11 @@ func (j *journal) checkFor(wanted journalHeader, vouched bool) error {
 func loadJournal(path string, flags int) (*journal, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|flags, 0o600)
 	if err != nil {
-		return nil, CodeJournal.errorf("open the journal: %w", err)
+		return nil, CodeJournal.Errorf("open the journal: %w", err)
 	}
 	j := &journal{path: path, file: file, histories: newShelf[histories]()}
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(CodeJournal.errorf("lock %s: %w; is another migration using it?", path, err), file.Close())
+		return nil, errors.Join(CodeJournal.Errorf("lock %s: %w; is another migration using it?", path, err), file.Close())
 	}
 	whole, err := j.replay(file)
 	if err == nil {
@@ -153,7 +153,7 @@ func loadJournal(path string, flags int) (*journal, error) {
 		_, err = file.WriteString("\n")
 	}
 	if err != nil {
-		return nil, errors.Join(CodeJournal.errorf("journal %s: %w", path, err), file.Close())
+		return nil, errors.Join(CodeJournal.Errorf("journal %s: %w", path, err), file.Close())
 	}
 	return j, nil
 }
@@ -263,7 +263,7 @@ func (j *journal) pathIfUsed() string {
 // noteFailure makes the first failure that of every later append too. The caller holds mu.
 func (j *journal) noteFailure(err error) error {
 	if err != nil && j.broken == nil {
-		j.broken = CodeJournal.errorf("write the journal: %w", err)
+		j.broken = CodeJournal.Errorf("write the journal: %w", err)
 	}
 	return j.broken
 }

@@ -83,7 +83,7 @@ func (s *kafkaStore) readWith(ctx context.Context, group string, fetch func(cont
 	}
 	for tp, result := range results {
 		if errs.Unless(result.Err, kerr.UnknownTopicOrPartition) != nil {
-			r.Faults = append(r.Faults, fault{tp, problemOf(fmt.Errorf("its offset in kafka cannot be read: %w", result.Err))})
+			r.Faults = append(r.Faults, fault{tp, ProblemOf(fmt.Errorf("its offset in kafka cannot be read: %w", result.Err))})
 		}
 	}
 	return r, err

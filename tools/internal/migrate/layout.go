@@ -145,7 +145,7 @@ func (l Layout) choose(chosen map[kafka.TopicPartition]heldOffset, h heldOffset)
 	rival, contested := chosen[h.TopicPartition]
 	switch {
 	case h.err != nil:
-		return problemOf(h.err), true
+		return ProblemOf(h.err), true
 	case h.offset == znode.NoOffset, contested && rival.offset == h.offset:
 	case !contested, l.prefers(h.node, rival.node):
 		chosen[h.TopicPartition] = h

@@ -111,7 +111,7 @@ func (l *logs) read(ctx context.Context, topic string) (t topicRanges) {
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return topicRanges{problem: Problem{CodeTopicMissing, err.Error()}}
 	} else if err != nil {
-		return topicRanges{problem: problemOf(fmt.Errorf("the topic cannot be seen: %w", err))}
+		return topicRanges{problem: ProblemOf(fmt.Errorf("the topic cannot be seen: %w", err))}
 	}
 	partitions := make([]kafka.TopicPartition, len(described))
 	for i := range partitions {
@@ -123,7 +123,7 @@ func (l *logs) read(ctx context.Context, topic string) (t topicRanges) {
 		log := logRange{start: Offset(starts[tp]), end: Offset(ends[tp])}
 		if _, known := ends[tp]; !known {
 			cause := cmp.Or(offsets.ErrorOf(startsErr, tp), offsets.ErrorOf(endsErr, tp), route.ErrLeftOut)
-			log = unknownRange(problemOf(fmt.Errorf("the log's range is unknown: %w", cause)))
+			log = unknownRange(ProblemOf(fmt.Errorf("the log's range is unknown: %w", cause)))
 		}
 		t.partitions = append(t.partitions, log)
 	}

@@ -63,6 +63,8 @@ type Migration struct {
 	oldKafka  *kafkaStore
 	zooKeeper zooKeeperSource
 	file      *fileSource
+	// translator is nil where both clusters have the same offsets.
+	translator Translator
 
 	source source
 	target target
@@ -71,10 +73,14 @@ type Migration struct {
 	liveWithin time.Duration
 }
 
+func newMigration(options Options) *Migration {
+	return &Migration{options: options, selector: newSelector(options.Selection), liveWithin: liveWithin}
+}
+
 // Open connects, and checks that the ZooKeeper and the brokers belong together. The config must
 // name a ZooKeeper if that is the source or the target.
 func Open(ctx context.Context, config route.Config, options Options) (*Migration, error) {
-	m := &Migration{options: options, selector: newSelector(options.Selection), liveWithin: liveWithin}
+	m := newMigration(options)
 	if err := m.open(ctx, config); err != nil {
 		m.Close()
 		return nil, err
@@ -88,10 +94,14 @@ func (m *Migration) open(ctx context.Context, config route.Config) (err error) {
 			return CodeBadFile.wrap(err)
 		}
 	}
-	if err := m.connect(ctx, config); err != nil {
+	if err := m.connect(ctx, config, config); err != nil {
 		return err
 	}
-	m.zooKeeper = zooKeeperSource{m.conn, m.options.Layout}
+	if m.conn != nil && len(config.Bootstrap) > 0 {
+		if err := m.findOldCluster(ctx, config); err != nil {
+			return err
+		}
+	}
 	m.source, m.target = m.zooKeeper, m.kafka
 	switch {
 	case m.options.To == groups.InZooKeeper:
@@ -105,23 +115,21 @@ func (m *Migration) open(ctx context.Context, config route.Config) (err error) {
 	return nil
 }
 
-func (m *Migration) connect(ctx context.Context, config route.Config) (err error) {
-	if config.ZooKeeper != "" {
-		zooKeeperConfig := config.ZooKeeperConfig()
-		zooKeeperConfig.ReadsPerSecond = m.options.ReadsPerSecond
-		if m.conn, err = zkmeta.Dial(ctx, zooKeeperConfig); err != nil {
+// connect reaches the ZooKeeper of one config, if it names one, and the brokers of another.
+func (m *Migration) connect(ctx context.Context, zooKeeper, brokers route.Config) (err error) {
+	if zooKeeper.ZooKeeper != "" {
+		config := zooKeeper.ZooKeeperConfig()
+		config.ReadsPerSecond = m.options.ReadsPerSecond
+		if m.conn, err = zkmeta.Dial(ctx, config); err != nil {
 			return unreachable(ctx, err)
 		}
 	}
-	if m.cluster, err = route.Open(ctx, config); err != nil {
+	if m.cluster, err = route.Open(ctx, brokers); err != nil {
 		return unreachable(ctx, err)
 	}
-	m.kafka = newKafkaStore(m.cluster, config.RequestTimeout)
+	m.zooKeeper, m.kafka = zooKeeperSource{m.conn, m.options.Layout}, newKafkaStore(m.cluster, brokers.RequestTimeout)
 	m.oldKafka = m.kafka
-	if m.conn == nil || len(config.Bootstrap) == 0 {
-		return nil
-	}
-	return m.findOldCluster(ctx, config)
+	return nil
 }
 
 func unreachable(ctx context.Context, err error) error {

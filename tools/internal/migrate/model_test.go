@@ -37,7 +37,7 @@ func (h hobbled) readSome(ctx context.Context, group string, partitions []kafka.
 	r, err := h.target.readSome(ctx, group, partitions)
 	if hidden := (kafka.TopicPartition{Topic: group, Partition: 0}); h.blind && err == nil {
 		delete(r.Offsets, hidden)
-		r.Faults = append(r.Faults, fault{hidden, problemOf(kerr.TopicAuthorizationFailed)})
+		r.Faults = append(r.Faults, fault{hidden, ProblemOf(kerr.TopicAuthorizationFailed)})
 	}
 	return r, err
 }

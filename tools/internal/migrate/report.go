@@ -38,7 +38,7 @@ type Summary struct {
 
 // FailedReport is the report of a run that never got to its groups.
 func FailedReport(err error) Report {
-	return Report{Summary: Summary{Partitions: map[Action]int{}, Codes: map[Code]int{}}, Notices: []string{}, Failure: new(problemOf(err))}
+	return Report{Summary: Summary{Partitions: map[Action]int{}, Codes: map[Code]int{}}, Notices: []string{}, Failure: new(ProblemOf(err))}
 }
 
 // report sums up the jobs, and passes on the error that cut the run short.
@@ -48,7 +48,7 @@ func (m *Migration) report(jobs *shelf[job], failure error) (Report, error) {
 		Summary: Summary{Partitions: map[Action]int{}, Codes: map[Code]int{}},
 	}
 	if failure = errors.Join(failure, r.EachGroup(r.count)); failure != nil {
-		r.Failure = new(problemOf(failure))
+		r.Failure = new(ProblemOf(failure))
 	}
 	return r, failure
 }
@@ -104,6 +104,6 @@ func (r Report) Err() error {
 	if r.Summary.IncompleteGroups == 0 {
 		return nil
 	}
-	return r.firstProblem.Code.errorf("%d of %s incomplete; first, %s",
+	return r.firstProblem.Code.Errorf("%d of %s incomplete; first, %s",
 		r.Summary.IncompleteGroups, narrate.Count(r.Summary.Groups, "group"), r.firstProblem.Message)
 }

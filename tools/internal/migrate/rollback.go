@@ -58,25 +58,25 @@ func (m *Migration) selectJournalled(ctx context.Context, written *journal) ([]s
 			return nil, err
 		}
 		if len(all) == 0 {
-			return nil, CodeNotFound.errorf("%s has no writes for group %q", written.path, name)
+			return nil, CodeNotFound.Errorf("%s has no writes for group %q", written.path, name)
 		}
 		for tp := range all {
 			unmatched = slices.DeleteFunc(unmatched, func(topic string) bool { return topic == tp.Topic })
 		}
 	}
 	if len(unmatched) > 0 {
-		return nil, CodeNotFound.errorf("%s has no writes of the selected groups for topic %s", written.path, unmatched[0])
+		return nil, CodeNotFound.Errorf("%s has no writes of the selected groups for topic %s", written.path, unmatched[0])
 	}
 	return names, nil
 }
 
 func (m *Migration) aimAt(ctx context.Context, written *journal) error {
 	if !written.started {
-		return CodeJournal.errorf("%s holds no writes", written.path)
+		return CodeJournal.Errorf("%s holds no writes", written.path)
 	}
 	if written.header.Target == groups.InZooKeeper {
 		if m.conn == nil {
-			return CodeJournal.errorf("%s is of a migration to ZooKeeper; give --zookeeper", written.path)
+			return CodeJournal.Errorf("%s is of a migration to ZooKeeper; give --zookeeper", written.path)
 		}
 		m.target = m.zooKeeperTarget(written.header.StoredLastRead)
 		if err := m.prepareToWrite(ctx); err != nil {
@@ -87,7 +87,7 @@ func (m *Migration) aimAt(ctx context.Context, written *journal) error {
 }
 
 func (m *Migration) rollBackGroup(ctx context.Context, j *job, all histories) (err error) {
-	j.Asked = slices.DeleteFunc(kafka.Sorted(all), func(tp kafka.TopicPartition) bool { return !m.options.selectsTopic(tp.Topic) })
+	j.Asked = slices.DeleteFunc(kafka.Sorted(all), func(tp kafka.TopicPartition) bool { return !m.options.SelectsTopic(tp.Topic) })
 	if j.Target, err = m.target.readSome(ctx, j.Name, j.Asked); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (m *Migration) rollBackGroup(ctx context.Context, j *job, all histories) (e
 	}
 	// A consumer may not commit for an idle partition, and still rely on the copy there.
 	if j.hasWrites() && slices.ContainsFunc(j.Rows, func(row Row) bool { return row.Action == Moved }) {
-		return CodeTargetMoved.errorf("consumers of group %q have committed since, so all its offsets are left alone", j.Name)
+		return CodeTargetMoved.Errorf("consumers of group %q have committed since, so all its offsets are left alone", j.Name)
 	}
 	return m.writeAndReadBack(ctx, j, restored, removed)
 }

@@ -24,8 +24,9 @@ type Selection struct {
 	Exclude *regexp.Regexp
 	// IdleFor, unless 0, leaves only the groups with no member, and no commit for so long.
 	IdleFor time.Duration
-	// Topics, unless empty, narrows the selection.
-	Topics []string
+	// Topics and those that TopicPattern matches narrow the selection, unless there is neither.
+	Topics       []string
+	TopicPattern *regexp.Regexp
 }
 
 // ReadGroupNames reads one name a line, or the "group" column of an inventory's CSV.
@@ -40,10 +41,10 @@ func ReadGroupNames(path string) (names []string, err error) {
 			names = append(names, strings.TrimSpace(line))
 		}
 	} else if names, err = groupColumn(lines[header:]); err != nil {
-		return nil, CodeBadFile.errorf("%s: %w", path, err)
+		return nil, CodeBadFile.Errorf("%s: %w", path, err)
 	}
 	if names = slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(names) == 0 {
-		return nil, CodeBadFile.errorf("%s names no group; want one name a line", path)
+		return nil, CodeBadFile.Errorf("%s names no group; want one name a line", path)
 	}
 	return names, nil
 }
@@ -88,8 +89,12 @@ func (s selector) selectsGroup(name string) bool {
 	return s.named[name] || s.GroupPattern != nil && s.GroupPattern.MatchString(name) || s.GroupPattern == nil && len(s.named) == 0
 }
 
-func (s Selection) selectsTopic(topic string) bool {
-	return len(s.Topics) == 0 || slices.Contains(s.Topics, topic)
+// SelectsTopic reports whether a topic is named or matched, or none is.
+func (s Selection) SelectsTopic(topic string) bool {
+	if s.TopicPattern == nil {
+		return len(s.Topics) == 0 || slices.Contains(s.Topics, topic)
+	}
+	return s.TopicPattern.MatchString(topic) || slices.Contains(s.Topics, topic)
 }
 
 // selectGroups returns the names of the selected groups, sorted. It is the first step of each pass, so
@@ -110,7 +115,7 @@ func (m *Migration) selectGroups(ctx context.Context, list func(context.Context)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !m.selector.selectsGroup(name) })
 	if len(names) == 0 && (m.options.GroupPattern != nil || m.options.Exclude != nil) {
-		return nil, CodeNotFound.errorf("no group in %s matches the patterns", m.source.name())
+		return nil, CodeNotFound.Errorf("no group in %s matches the patterns", m.source.name())
 	}
 	slices.Sort(names)
 	names, err := m.keepIdle(ctx, slices.Compact(names))

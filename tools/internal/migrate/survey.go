@@ -83,7 +83,7 @@ func (m *Migration) checkTopicsMatch(jobs *shelf[job]) error {
 		return nil
 	})
 	if err == nil && len(unmatched) > 0 {
-		err = CodeNotFound.errorf("no selected group has offsets in %s for topic %s", m.source.name(), strings.Join(unmatched, ", "))
+		err = CodeNotFound.Errorf("no selected group has offsets in %s for topic %s", m.source.name(), strings.Join(unmatched, ", "))
 	}
 	return err
 }
@@ -93,6 +93,8 @@ type surveyor struct {
 	*Migration
 	// logs are those of the cluster that the offsets are meant for.
 	logs *logs
+	// read are those that the groups read now. They are the same, unless offsets are translated.
+	read *logs
 	// from is nil if that is the cluster they come from.
 	from origin
 	// written, unless nil, says which of the target's offsets are ours.
@@ -107,12 +109,15 @@ func (m *Migration) newSurveyor(ctx context.Context, written *journal, groupCoun
 	}
 	s = surveyor{Migration: m, from: from, written: written, births: &births{conn: m.conn, zxids: map[string]int64{}}}
 	s.logs, err = openLogs(ctx, to, groupCount)
+	if s.read = s.logs; err == nil && m.translator != nil {
+		s.read, err = openLogs(ctx, m.oldKafka.Cluster, groupCount)
+	}
 	return s, err
 }
 
 func (m *Migration) readSource(ctx context.Context, j *job) (err error) {
 	if j.Source, err = m.source.read(ctx, j.Name); err == nil && j.Source.Absent != "" && m.selector.named[j.Name] {
-		return CodeNotFound.errorf("%s", j.Source.Absent)
+		return CodeNotFound.Errorf("%s", j.Source.Absent)
 	}
 	return err
 }
@@ -126,17 +131,18 @@ func (s surveyor) look(ctx context.Context, j *job, judge rule) error {
 }
 
 func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (err error) {
-	topics := slices.DeleteFunc(j.Source.topics(), func(topic string) bool { return !s.options.selectsTopic(topic) })
-	ranges := map[string]topicRanges{}
+	topics := slices.DeleteFunc(j.Source.topics(), func(topic string) bool { return !s.options.SelectsTopic(topic) })
+	read, ranges := map[string]topicRanges{}, map[string]topicRanges{}
 	for _, topic := range topics {
-		ranges[topic] = s.logs.ranges(ctx, topic, j.Source)
+		read[topic] = s.read.ranges(ctx, topic, j.Source)
 	}
-	j.Asked, j.Rows, j.Note = partitionsRead(j.Source, ranges), nil, ""
+	j.Asked, j.Rows, j.Note = partitionsRead(j.Source, read), nil, ""
+	translated := s.translate(ctx, j)
 	if j.Target, err = s.target.readSome(ctx, j.TargetName, j.Asked); err != nil {
 		return err
 	}
 	for _, topic := range topics { // The target, too, may have moved since the ends were read.
-		ranges[topic] = s.logs.ranges(ctx, topic, j.Target)
+		ranges[topic] = s.logs.ranges(ctx, topic, j.Target, translated.reading())
 	}
 	j.Live = cmp.Or(j.Source.Members, j.Target.Members)
 	histories, err := s.written.of(j.TargetName)
@@ -149,11 +155,16 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 			return err
 		}
 		f.doubt = s.doubt(ctx, j, tp, f)
+		if translation, found := translated[tp]; found {
+			translation.applyTo(&f)
+		}
 		f.ours, f.superseded = histories.judge(tp, f, j.Target.Offsets[tp].Metadata)
 		f.ours = f.ours && (s.file == nil || f.source != None) // A file may leave out what an earlier one had.
-		j.Rows = append(j.Rows, newRow(tp, f, judge(s.options.Policy, f)))
+		row := newRow(tp, f, judge(s.options.Policy, f))
+		row.Source = j.Source.offset(tp)
+		j.Rows = append(j.Rows, row)
 	}
-	s.addUnseenTopics(j, ranges)
+	s.addUnseenTopics(j, read)
 	s.addFaults(j)
 	s.addNote(j)
 	return ctx.Err()
@@ -204,7 +215,7 @@ func faultRow(f fault) Row {
 // addFaults gives each unreadable place in the source a row, and sorts the rows.
 func (m *Migration) addFaults(j *job) {
 	for _, faulty := range j.Source.Faults {
-		if m.options.selectsTopic(faulty.Topic) || faulty.Topic == "" {
+		if m.options.SelectsTopic(faulty.Topic) || faulty.Topic == "" {
 			j.Rows = append(j.Rows, faultRow(faulty))
 		}
 	}
@@ -216,7 +227,7 @@ func (m *Migration) addNote(j *job) {
 	switch {
 	case len(j.Rows) == 0:
 		j.Note = "It has no offsets to copy."
-	case m.source.name() == string(groups.InZooKeeper) && !m.options.StoredLastRead && len(committed) > 0 &&
+	case m.source.name() == string(groups.InZooKeeper) && !m.options.StoredLastRead && m.translator == nil && len(committed) > 0 &&
 		!slices.ContainsFunc(committed, func(row Row) bool { return row.LogEnd-row.Source != 1 }):
 		j.Note = "Every partition lags by exactly 1. If this client stored the last offset that it read, pass --stored last-read."
 	}

@@ -31,7 +31,7 @@ func (s zooKeeperSource) name() string {
 
 func (s zooKeeperSource) root() string { return path.Clean(cmp.Or(s.StormRoot, znode.ConsumersPath)) }
 
-var errNoConsumers = CodeNotFound.errorf("ZooKeeper has no /consumers; if the cluster lives under a chroot, name it, as in --zookeeper host:2181/kafka")
+var errNoConsumers = CodeNotFound.Errorf("ZooKeeper has no /consumers; if the cluster lives under a chroot, name it, as in --zookeeper host:2181/kafka")
 
 func (s zooKeeperSource) groups(ctx context.Context) ([]string, error) {
 	names, err := s.conn.Children(ctx, s.root())
@@ -113,7 +113,7 @@ func (z zooKeeperTarget) readSome(ctx context.Context, group string, partitions 
 			switch {
 			case !node.under("offsets") || !asked[h.TopicPartition]:
 			case h.err != nil: // What cannot be read could not be journalled, and so not be put back.
-				r.Faults = append(r.Faults, fault{h.TopicPartition, problemOf(h.err)})
+				r.Faults = append(r.Faults, fault{h.TopicPartition, ProblemOf(h.err)})
 			case kind != (kafkaLayout{}).name():
 				r.Faults = append(r.Faults, fault{h.TopicPartition, Problem{CodeConflict, node.Path + " is in Spark's layout, which is only read"}})
 			case z.storedLastRead: // There, -1 is also how offset 0 is written.
@@ -149,7 +149,7 @@ func checkMulti(ctx context.Context, conn *zkmeta.Conn) error {
 	probe, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := conn.Multi(probe, zkmeta.CheckOp("/", zkmeta.AnyVersion)); ctx.Err() == nil && errs.IsAny(err, context.DeadlineExceeded, zkmeta.ErrUnknownOutcome) {
-		return CodeZooKeeperTooOld.errorf("ZooKeeper did not answer a multi within %v, as none before 3.4 does; upgrade it, or use `migrate export`, and `migrate import` with --bootstrap-server alone", patience)
+		return CodeZooKeeperTooOld.Errorf("ZooKeeper did not answer a multi within %v, as none before 3.4 does; upgrade it, or use `migrate export`, and `migrate import` with --bootstrap-server alone", patience)
 	}
 	return ctx.Err()
 }

@@ -25,6 +25,7 @@ func commands() []*cli.Command {
 		producerPerfCommand(),
 		consumerPerfCommand(),
 		migrateCommand(),
+		mirrorCommand(),
 		topicsCommand(),
 		configsCommand(),
 		reassignCommand(),

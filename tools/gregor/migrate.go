@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -143,12 +142,7 @@ func withMigration(c *cli.Context, use func(*migrate.Migration) error) error {
 		return usagef(c, "--zookeeper is required")
 	}
 	options.Progress = terminalProgress(c.App.ErrWriter)
-	var announcing sync.Mutex
-	options.Announce = func(message string) {
-		announcing.Lock()
-		defer announcing.Unlock()
-		fmt.Fprintln(c.App.ErrWriter, message)
-	}
+	options.Announce = announcer(c)
 	migration, err := migrate.Open(c.Context, config, options)
 	if err != nil {
 		return failedEarly(c, err)

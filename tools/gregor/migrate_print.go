@@ -97,3 +97,13 @@ func terminalProgress(w io.Writer) func(phase string, total int) (step func()) {
 		}
 	}
 }
+
+// announcer prints lines to standard error, from any goroutine.
+func announcer(c *cli.Context) func(message string) {
+	var mu sync.Mutex
+	return func(message string) {
+		mu.Lock()
+		defer mu.Unlock()
+		fmt.Fprintln(c.App.ErrWriter, message)
+	}
+}

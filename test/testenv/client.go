@@ -14,6 +14,7 @@ func ImpatientClient(bootstrap ...string) []kgo.Opt {
 		kgo.SeedBrokers(bootstrap...),
 		kgo.MetadataMinAge(10 * time.Millisecond),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return time.Duration(min(tries, 20)) * 10 * time.Millisecond }),
+		kgo.AlwaysRetryEOF(), // Otherwise a broker that is killed at a connection's first request is taken to want TLS.
 		kgo.FetchMaxWait(200 * time.Millisecond),
 	}
 }

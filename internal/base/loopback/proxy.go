@@ -10,6 +10,7 @@ type linkState int
 const (
 	passing linkState = iota
 	stalled
+	oneWay
 	cut
 	closed
 )
@@ -46,6 +47,9 @@ func (p *Proxy) Cut() { p.set(cut) }
 
 // Stall keeps connections open but passes nothing until Heal, as a dead switch would.
 func (p *Proxy) Stall() { p.set(stalled) }
+
+// StallAnswers passes what clients send, and holds back what the target does. A Cut then loses that.
+func (p *Proxy) StallAnswers() { p.set(oneWay) }
 
 // Heal passes traffic again, starting with what a stall held back.
 func (p *Proxy) Heal() { p.set(passing) }
@@ -84,7 +88,7 @@ func (p *Proxy) accept() {
 
 func (p *Proxy) serve(client net.Conn) {
 	defer p.forget(client)
-	if !p.track(client) || !p.awaitPassing() {
+	if !p.track(client) || !p.awaitPassing(false) {
 		return
 	}
 	server, err := net.Dial("tcp", p.target)
@@ -93,18 +97,18 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	defer p.forget(server)
 	if p.track(server) {
-		p.running.Go(func() { p.pass(server, client) })
-		p.pass(client, server)
+		p.running.Go(func() { p.pass(server, client, false) })
+		p.pass(client, server, true)
 	}
 }
 
 // pass copies until either side ends, and then ends both.
-func (p *Proxy) pass(to, from net.Conn) {
+func (p *Proxy) pass(to, from net.Conn, answers bool) {
 	defer to.Close()
 	buffer := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buffer)
-		if !p.awaitPassing() {
+		if !p.awaitPassing(answers) {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
@@ -114,13 +118,13 @@ func (p *Proxy) pass(to, from net.Conn) {
 }
 
 // awaitPassing waits out a stall, and reports whether the link then works.
-func (p *Proxy) awaitPassing() bool {
+func (p *Proxy) awaitPassing(answers bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.state == stalled {
+	for p.state == stalled || answers && p.state == oneWay {
 		p.changed.Wait()
 	}
-	return p.state == passing
+	return p.state < cut
 }
 
 func (p *Proxy) track(conn net.Conn) bool {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
@@ -73,11 +74,15 @@ func TestOldConsumersThatNeverReadHoldUpNoOther(t *testing.T) {
 			stuck.send(fetchRequest("t", 1, 0, 4<<20), 2)
 		}
 	}
-	// A consumer that had to queue behind them for memory would take minutes.
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
-	defer cancel()
+	// A fetch takes milliseconds. One that queued behind them for memory would wait until they were dropped.
+	const tooLong = 10 * time.Second
+	ctx := testenv.Context(t)
 	for offset := 0; offset < 5000; {
+		began := time.Now()
 		offset += len(contentsOf(t, r.fetch(fetchRequest("t", 1, int64(offset), 1<<20), 2).RecordBatches))
+		if took := time.Since(began); took > tooLong {
+			t.Fatalf("a fetch took %v", took)
+		}
 		testenv.Must(t, ctx.Err())
 	}
 }

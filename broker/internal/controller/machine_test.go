@@ -159,6 +159,17 @@ func TestAFailedDiskGivesUpLeadingUntilItRecovers(t *testing.T) {
 	w.expect(t0, "leader 2, isr [2], replicas [1 2 3]")
 }
 
+func TestADamagedReplicaLeadsOnlyIfNoSoundOneCan(t *testing.T) {
+	w := withTopic(t)
+	w.setDamaged(1, true)
+	w.expect(t0, "leader 2, isr [1 2 3], replicas [1 2 3]")
+	expectError(t, "a preferred election", w.machine.ElectPreferred(t0), kerr.PreferredLeaderNotAvailable)
+	w.kill(2)
+	w.expect(t0, "leader 3, isr [1 3], replicas [1 2 3]")
+	w.kill(3)
+	w.expect(t0, "leader 1, isr [1], replicas [1 2 3]")
+}
+
 func TestControlledShutdownWaitsForASuccessor(t *testing.T) {
 	w := withTopic(t)
 	w.writeTopic("alone", []int32{1})

@@ -50,6 +50,7 @@ type world struct {
 type fakeBroker struct {
 	epoch      int64 // 0 while it is down
 	diskFailed bool
+	damaged    bool
 	logs       map[kafka.TopicPartition]*fakeLog
 	roles      map[kafka.TopicPartition]zkmeta.PartitionState
 	metadata   map[kafka.TopicPartition]control.Partition
@@ -160,6 +161,11 @@ func (w *world) startEmpty(id int32) {
 
 func (w *world) setDisk(id int32, failed bool) {
 	w.brokers[id].diskFailed = failed
+	w.tell(func() { w.machine.LogDirsChanged(id) })
+}
+
+func (w *world) setDamaged(id int32, damaged bool) {
+	w.brokers[id].damaged = damaged
 	w.tell(func() { w.machine.LogDirsChanged(id) })
 }
 
@@ -361,7 +367,7 @@ func (b *fakeBroker) takeRole(p control.Partition) control.Result {
 		b.logs[tp] = &fakeLog{id: p.TopicID, epoch: -1}
 	}
 	b.roles[tp] = p.State
-	return control.Result{TopicPartition: tp, LastEpoch: b.logs[tp].epoch, EndOffset: b.logs[tp].end}
+	return control.Result{TopicPartition: tp, LastEpoch: b.logs[tp].epoch, EndOffset: b.logs[tp].end, Damaged: b.damaged}
 }
 
 // acts reports whether a broker is up and in the partition's present epoch.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,8 +16,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 func TestProduceWithDefaultsLosesAndRepeatsNothingWhenTheLeaderEnds(t *testing.T) {
@@ -27,8 +31,14 @@ func TestProduceWithDefaultsLosesAndRepeatsNothingWhenTheLeaderEnds(t *testing.T
 			cluster, err := localcluster.Start(ctx, localcluster.Config{Brokers: 3, Binary: testenv.Binary(t), Dir: t.TempDir(), Logger: testenv.Logger(t)})
 			testenv.Must(t, err)
 			testenv.Cleanup(t, cluster.Close)
-			mustGregor(t, "topics", "--zookeeper", cluster.ZooKeeper, "--create", "--topic", "t", "--replica-assignment", "1:2:3")
-			leader, followers := cluster.Broker(1), cluster.Brokers()[1:]
+			// The leader is the controller, so that it can hand over while the others are paused.
+			zk := zktest.Dial(t, zkmeta.Config{Connect: cluster.ZooKeeper})
+			controller, err := zk.Controller(ctx)
+			testenv.Must(t, err)
+			leader := cluster.Broker(controller)
+			followers := slices.DeleteFunc(slices.Clone(cluster.Brokers()), func(b *localcluster.Broker) bool { return b == leader })
+			replicas := fmt.Sprintf("%d:%d:%d", leader.ID, followers[0].ID, followers[1].ID)
+			mustGregor(t, "topics", "--zookeeper", cluster.ZooKeeper, "--create", "--topic", "t", "--replica-assignment", replicas)
 
 			var stderr testenv.Buffer
 			command := exec.CommandContext(ctx, cluster.Binary(), "produce", "--bootstrap-server", strings.Join(cluster.Bootstrap(), ","), "--topic", "t")
@@ -56,6 +66,15 @@ func TestProduceWithDefaultsLosesAndRepeatsNothingWhenTheLeaderEnds(t *testing.T
 			}
 			time.Sleep(time.Second)
 			testenv.Must(t, syscall.Kill(leader.PID(), signal))
+			if signal == syscall.SIGTERM { // Resumed any sooner, the followers could still copy all that it has.
+				testenv.Eventually(t, "the leader to hand over", func() error {
+					state, err := zk.PartitionState(ctx, kafka.TopicPartition{Topic: "t"})
+					if err == nil && state.Leader == leader.ID {
+						return errors.New("it still leads")
+					}
+					return err
+				})
+			}
 			testenv.Must(t, errors.Join(followers[0].Resume(), followers[1].Resume()))
 			if signal == syscall.SIGKILL {
 				testenv.Must(t, leader.ExpireSession(ctx))
@@ -66,7 +85,7 @@ func TestProduceWithDefaultsLosesAndRepeatsNothingWhenTheLeaderEnds(t *testing.T
 			}
 
 			mustProduce(t, "end\n", "--zookeeper", cluster.ZooKeeper, "--topic", "t")
-			reader := testenv.NewClient(t, cluster.Bootstrap()[1:], kgo.ConsumeTopics("t"))
+			reader := testenv.NewClient(t, []string{followers[0].Addr, followers[1].Addr}, kgo.ConsumeTopics("t"))
 			var stored strings.Builder
 			for !strings.HasSuffix(stored.String(), "end\n") {
 				fetches := reader.PollFetches(ctx)

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,6 +101,8 @@ func (r *runner) share(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	var running sync.WaitGroup
 	stopShards := func() {}
 	release := func(context.Context, *consumer.Consumer, []kafka.TopicPartition) error {
@@ -114,7 +117,11 @@ func (r *runner) share(ctx context.Context) error {
 		var held context.Context
 		held, stopShards = context.WithCancel(ctx)
 		for _, tp := range partitions {
-			running.Go(func() { r.runShard(held, tp.Partition) })
+			running.Go(func() {
+				if err := r.runShard(held, tp.Partition); err != nil {
+					fail(err)
+				}
+			})
 		}
 		return nil
 	}
@@ -127,5 +134,5 @@ func (r *runner) share(ctx context.Context) error {
 	if closeErr := errors.Join(release(ctx, nil, nil), member.Close(closing)); closeErr != nil {
 		r.log.WithError(closeErr).Warn("Cannot leave the mirrors' group; the others go on once this session has expired")
 	}
-	return fmt.Errorf("the target's group %s: %w", config.Group, err)
+	return cmp.Or(context.Cause(ctx), fmt.Errorf("the target's group %s: %w", config.Group, err))
 }

@@ -220,7 +220,7 @@ func TestAGapOfBillionsOfOffsetsIsKept(t *testing.T) {
 	testenv.Must(t, err)
 	m, tp := p.open(), kafka.TopicPartition{Topic: "orders"}
 	testenv.Eventually(t, "a log that starts far on", func() error {
-		d := &delivery{tp: tp, numbering: &numbering{}, batches: far.batches}
+		d := &delivery{tp: tp, numbering: &numbering{}, batches: far.batches, keepsOffsets: true}
 		deliver(p.ctx, m.source, []*delivery{d}, time.Time{})
 		return errors.Join(d.err, admin.DeleteRecords(p.ctx, m.source, tp, start))
 	})

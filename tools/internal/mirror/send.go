@@ -53,6 +53,8 @@ type delivery struct {
 	tp        kafka.TopicPartition
 	numbering *numbering
 	batches   []outgoing
+	// keepsOffsets sends each batch with its offsets. Kafka takes only one that begins at 0.
+	keepsOffsets bool
 
 	// landed counts the batches that were acknowledged at their offsets. err is about the one after them.
 	landed int
@@ -152,6 +154,10 @@ func (s *sender) request(ctx context.Context, due []*delivery, n int) error {
 		}
 		batch, topic := d.batches[n].Batch, &request.Topics[places[d.tp.Topic]]
 		batch.SetProducer(record.MirrorProducerID, 0, int32((batch.BaseOffset()-d.origin)&math.MaxInt32))
+		if !d.keepsOffsets {
+			defer batch.Stamp(batch.BaseOffset(), -1)
+			batch.Stamp(0, -1)
+		}
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: d.tp.Partition, Records: batch})
 	}
 	if throttled := s.conn.Throttled(); throttled > 0 && !wait.Sleep(ctx, throttled) {

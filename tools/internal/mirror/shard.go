@@ -42,21 +42,27 @@ type shard struct {
 	stops []entry
 }
 
-func (r *runner) runShard(ctx context.Context, id int32) {
+// runShard goes on until ctx ends, or the map cannot be used.
+func (r *runner) runShard(ctx context.Context, id int32) error {
 	s := &shard{runner: r, ledger: newLedger(r.target, id), known: map[kafka.TopicPartition]*cursor{}}
 	for busy, failures := true, 0; ctx.Err() == nil; {
 		s.adopt(r.work.of(id))
 		var err error
 		busy, err = s.round(ctx, busy)
-		if err = errors.Join(err, s.recordStops(ctx)); err == nil || ctx.Err() != nil {
+		if err = cmp.Or(err, s.recordStops(ctx)); err == nil || ctx.Err() != nil {
 			failures = 0
 			continue
 		}
-		if failures++; failures%10 == 0 || !passing(err) && failures == 1 {
+		// A topic that has only just been made, or a right that has only just been given, may be refused at first.
+		if failures++; failures >= 10 && !passing(err) {
+			return err
+		}
+		if failures%10 == 0 && s.warnings.Allow() {
 			s.log.WithError(err).Warn("Cannot go on with some partitions; trying again")
 		}
 		wait.Sleep(ctx, retryBackoff.After(failures))
 	}
+	return nil
 }
 
 func (s *shard) adopt(work []assigned) {
@@ -298,7 +304,7 @@ func (s *shard) write(ctx context.Context, parcels []packed) error {
 	var sending []*delivery
 	for i, p := range parcels {
 		p.head = s.ledger.heads[p.tp]
-		deliveries[i] = &delivery{tp: p.tp, numbering: &p.numbering, batches: p.batches}
+		deliveries[i] = &delivery{tp: p.tp, numbering: &p.numbering, batches: p.batches, keepsOffsets: p.head.KeepsOffsets}
 		if len(p.head.Rivals) > 0 && len(p.batches) > 0 { // A rival's batch may be acknowledged as ours, so none may follow it unchecked.
 			deliveries[i].batches = p.batches[:1]
 		}

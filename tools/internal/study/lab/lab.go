@@ -39,6 +39,7 @@ func All() []Lab {
 		{"offset-stores", "Why did offsets move from ZooKeeper to a topic, and where is that topic?", offsetStores},
 		{"compaction", "Why does __consumer_offsets not grow for ever?", compaction},
 		{"migration", "How does a group keep its place when its offsets change stores?", migration},
+		{"mirror", "Why can offsets not be copied to another cluster?", mirror},
 		{"acks", "What do acks=0, 1 and all lose when the leader dies?", acks},
 		{"isr", "Does acks=all wait for all replicas?", isr},
 		{"idempotence", "What keeps a retry from writing a record twice?", idempotence},

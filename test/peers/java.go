@@ -49,6 +49,12 @@ func (r Release) Java(t testing.TB, class string, args ...string) *exec.Cmd {
 	return Program{release: r, classPath: r.jars(t)}.Command(t, class, args...)
 }
 
+// JavaWith is Java with the JVM's flags given, for a program whose speed matters.
+func (r Release) JavaWith(t testing.TB, jvmFlags []string, class string, args ...string) *exec.Cmd {
+	t.Helper()
+	return Program{release: r, classPath: r.jars(t)}.command(t, jvmFlags, class, args...)
+}
+
 // Program is Java source compiled against a release.
 type Program struct {
 	release   Release

@@ -95,13 +95,21 @@ func (f *fixture) wantOnlyGood(good []byte) (refused []int64) {
 	return refused
 }
 
+// bitStride spares the race detector, which has nothing to find here, most of the bits.
+func bitStride() int {
+	if testing.Short() {
+		return 13
+	}
+	return 1
+}
+
 func TestEveryFlippedBitOfABatchIsFoundAndMended(t *testing.T) {
 	// The first and last of a segment, of an epoch and of the log, and one with and one without an index entry.
 	for _, offset := range []int{0, 7, 8, 9, 10, 12, 13, 27} {
 		t.Run(fmt.Sprint(offset), func(t *testing.T) {
 			t.Parallel()
 			for bit := range 8 * batchSize {
-				if bit >= 8*(record.BatchHeaderSize+2) && bit%37 != 0 {
+				if bit >= 8*(record.BatchHeaderSize+2) && bit%37 != 0 || bit%bitStride() != 0 {
 					continue
 				}
 				f := threeEpochs(t)
@@ -130,7 +138,7 @@ func TestEveryFlippedBitOfABatchIsFoundAndMended(t *testing.T) {
 func TestABitThatFlipsWhileTheBrokerIsDownCostsNoOtherBatch(t *testing.T) {
 	for _, killed := range []bool{false, true} {
 		for _, offset := range []int{5, 20, 24, 26, 27} {
-			for bit := 0; bit < 8*batchSize; bit += 1 + bit/150*6 {
+			for bit := 0; bit < 8*batchSize; bit += bitStride() + bit/150*6 {
 				f := threeEpochs(t)
 				good := f.allBytes()
 				if killed {
@@ -263,7 +271,7 @@ func TestAFlippedBitInAnyOtherFileChangesNoAnswer(t *testing.T) {
 		if path == logPath[1:] || strings.HasSuffix(path, format.Log) || strings.HasSuffix(path, format.PartitionFile) {
 			continue
 		}
-		for bit := range 8 * len(sound.file("/"+path)) {
+		for bit := 0; bit < 8*len(sound.file("/"+path)); bit += bitStride() {
 			f := prepare()
 			f.edit("/"+path, flipBit(bit))
 			must(t, f.open())
@@ -332,5 +340,17 @@ func TestASegmentThatKafkaHasSinceCompactedMayEndEarly(t *testing.T) {
 		f.fill(6)
 		must(t, f.log.compact(&f.topic))
 		f.restart()
+	}
+}
+
+func TestAFlippedBitInTheRecordOfJoinsMakesNoDamage(t *testing.T) {
+	path := logPath + "/" + format.JoinedFile
+	for bit := 0; bit < 8*len(compactedInPlace(t).file(path)); bit += bitStride() {
+		f := compactedInPlace(t)
+		want := f.entries()
+		must(t, f.store.Close())
+		f.edit(path, flipBit(bit))
+		must(t, f.open())
+		equal(t, "records", fmt.Sprint(f.entries()), fmt.Sprint(want))
 	}
 }

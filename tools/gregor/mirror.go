@@ -220,6 +220,9 @@ func checkingMirror(
 }
 
 func runMirror(c *cli.Context, job mirrorJob, report *mirrorReport) (err error) {
+	if job.hasGroups {
+		fmt.Fprintln(c.App.ErrWriter, "This copies records, and moves no group; `gregor mirror cutover` does.")
+	}
 	show := showMirrorProgress(c.App.ErrWriter)
 	if c.IsSet("http") {
 		metrics, listenErr := serveMirrorMetrics(c)

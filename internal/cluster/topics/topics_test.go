@@ -105,6 +105,9 @@ func TestASettingFromAnotherKafkaIsNoObstacle(t *testing.T) {
 }
 
 func TestTheDefaultLimitCountsThePartitionsInZooKeeper(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is large, and slow under the race detector")
+	}
 	ctx, conn := testenv.Context(t), withoutController(t)
 	for i, left := 0, topics.DefaultMaxClusterPartitions-3; left > 0; i++ {
 		count := min(left, topics.MaxPartitions)

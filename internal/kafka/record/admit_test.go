@@ -164,6 +164,9 @@ func TestAppendLegacyBounds(t *testing.T) {
 }
 
 func TestLargeCompressedBatchBecomesSeveralWrappers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is large, and slow under the race detector")
+	}
 	records := sample(1000, 1000)
 	data := legacy(t, 1, build(t, Snappy, records...))
 	if _, rest, _ := Next(data); len(rest) == 0 {

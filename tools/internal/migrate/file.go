@@ -108,6 +108,9 @@ func (f *fileSource) checkNames() error {
 		other, found := spelled[plain]
 		both := fmt.Sprintf("%s has both %+q and %+q, which Kafka takes for two groups", f.path, other, name)
 		switch spelled[plain] = name; {
+		case found && norm.NFC.String(other) == name && shareOut(f.offsets[name], f.offsets[other]): // The same text, as macOS and others encode it.
+			maps.Copy(f.offsets[name], f.offsets[other])
+			delete(f.offsets, other)
 		case found && shareOut(f.offsets[name], f.offsets[other]):
 			return errors.New(both + ", and each has part of a topic; spell them alike, or import them from two files")
 		case found:

@@ -55,10 +55,13 @@ func TestImportStartsATopicThatTheGroupReadsAndNeverCommittedIn(t *testing.T) {
 }
 
 func TestAGroupSplitBetweenTwoSpellingsIsRefused(t *testing.T) {
-	for _, edited := range []string{"Café", "cafe\u0301", "café.", "ｃafé"} {
+	for _, edited := range []string{"Café", "café.", "ｃafé"} {
 		_, err := readFileSource(testenv.WriteFile(t, "offsets", "café,t,0,1\n"+edited+",t,1,1\n"), nil)
 		testenv.WantError(t, err, "two groups")
 	}
+	file, err := readFileSource(testenv.WriteFile(t, "offsets", "café,t,0,1\ncafe\u0301,t,1,1\n"), nil)
+	testenv.Must(t, err)
+	testenv.WantEqual(t, "groups, and partitions of the one", [2]int{len(file.offsets), len(file.offsets["café"])}, [2]int{1, 2})
 }
 
 func TestACellStaysTextWhereASpreadsheetSplitsAtSemicolons(t *testing.T) {

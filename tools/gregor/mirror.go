@@ -169,12 +169,22 @@ func mirrorOptions(c *cli.Context, job *mirrorJob) (options mirror.Options, err 
 		return options, usagef(c, "give either --all-topics, or --topic or --topic-pattern")
 	case c.IsSet("topic") && len(options.Topics) == 0:
 		return options, usagef(c, "--topic cannot be empty")
-	case c.IsSet("exclude-group") && !job.hasGroups && c.Command.Name == "cutover":
-		return options, usagef(c, "--exclude-group needs groups to be selected; without any, a cutover opens topics")
+	case c.Command.Name == "cutover" && !job.hasGroups && groupFlagOf(c) != "":
+		return options, usagef(c, "--%s is for groups, and none is selected; without any, a cutover opens topics for good", groupFlagOf(c))
 	case options.BytesPerSecond < 0 || c.Duration("quiet-period") < 0 || c.Int("replication-factor") < 0 || c.Int("replication-factor") > math.MaxInt16:
 		return options, usagef(c, "--max-bytes-per-second, --quiet-period and --replication-factor cannot be negative, or beyond reason")
 	}
 	return options, nil
+}
+
+// groupFlagOf names a flag that is set, and has a meaning only for groups.
+func groupFlagOf(c *cli.Context) string {
+	for _, flag := range append(mirrorGroupFlags(), readJournalFlag(), &cli.StringFlag{Name: "exclude-group"}) {
+		if name := flag.Names()[0]; c.IsSet(name) {
+			return name
+		}
+	}
+	return ""
 }
 
 // onGroups runs one of migrate's operations, with the mirror's offsets, if groups are selected.
@@ -271,7 +281,8 @@ func runMirrorCutover(c *cli.Context, job mirrorJob, report *mirrorReport) error
 }
 
 func runMirrorTranslate(c *cli.Context, job mirrorJob, _ *mirrorReport) error {
-	return migrate.TranslateFile(c.Context, c.String("file"), job.NewTranslator(), job.TargetID(), c.App.Writer, func(why string) {
+	sourceID, targetID := job.ClusterIDs()
+	return migrate.TranslateFile(c.Context, c.String("file"), job.NewTranslator(), sourceID, targetID, c.App.Writer, func(why string) {
 		fmt.Fprintln(c.App.ErrWriter, "Left out:", why)
 	})
 }

@@ -58,6 +58,7 @@ func TestMirrorCommandsBetweenTwoSecuredClusters(t *testing.T) {
 	atTarget.do("migrate rollback"+journal, "1 remove")
 	o.do("mirror status --all-topics --all-groups", "caught-up", "copy 1")
 	o.do("mirror cutover --all-topics --all-groups --quiet-period 0s --summary"+journal, "1 equal")
+	o.try("mirror cutover --topic haha"+journal).wantFailure(t, exitUsage, "is for groups")
 	o.do("mirror cutover --topic haha --quiet-period 0s", "1 opened")
 	testenv.WantEqual(t, "the group's next record", atTarget.do("consume --topic haha --group g --max-messages 1"), "c\n")
 }

@@ -123,6 +123,8 @@ type job struct {
 	// Asked are the partitions that Target was read for.
 	Asked     []kafka.TopicPartition
 	Following following
+	// Ends are the source's, for partitions with no offset that are to start at the end of a copy.
+	Ends map[kafka.TopicPartition]Offset
 }
 
 // fail records an error, if there is one, against the group and all that it had yet to write.

@@ -137,7 +137,7 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 		read[topic] = s.read.ranges(ctx, topic, j.Source)
 	}
 	j.Asked, j.Rows, j.Note = partitionsRead(j.Source, read), nil, ""
-	translated := s.translate(ctx, j)
+	translated := s.translate(ctx, j, read)
 	if j.Target, err = s.target.readSome(ctx, j.TargetName, j.Asked); err != nil {
 		return err
 	}

@@ -75,13 +75,25 @@ func (m *Migration) Preview(ctx context.Context) (Report, error) {
 // translations are those of one group's partitions.
 type translations map[kafka.TopicPartition]Translation
 
-func (s surveyor) translate(ctx context.Context, j *job) translations {
+func (s surveyor) translate(ctx context.Context, j *job, read map[string]topicRanges) translations {
 	if s.translator == nil {
 		return nil
 	}
+	if j.Ends == nil {
+		j.Ends = map[kafka.TopicPartition]Offset{}
+	}
 	all := translations{}
 	for _, tp := range j.Asked {
-		all[tp] = s.translator.Translate(ctx, tp, j.Source.offset(tp))
+		offset, log := j.Source.offset(tp), read[tp.Topic].of(tp)
+		if offset != None || s.options.Uncommitted != LatestUncommitted || !log.known() {
+			all[tp] = s.translator.Translate(ctx, tp, offset)
+			continue
+		}
+		// The target's end stands for the source's only once the copy has come as far as that had when it was first seen.
+		if _, seen := j.Ends[tp]; !seen {
+			j.Ends[tp] = log.end
+		}
+		all[tp] = Translation{Offset: None, Problem: s.translator.Translate(ctx, tp, j.Ends[tp]).Problem}
 	}
 	return all
 }
@@ -109,14 +121,17 @@ func (g *Group) awaitsCopy() bool {
 
 // TranslateFile writes the offsets in a file as those of the target, in the file's own format. It leaves
 // out those that it cannot translate, and tells of each.
-func TranslateFile(ctx context.Context, path string, translator Translator, targetID string, w io.Writer, leftOut func(string)) error {
+func TranslateFile(ctx context.Context, path string, translator Translator, sourceID, targetID string, w io.Writer, leftOut func(string)) error {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return CodeBadFile.wrap(err)
 	}
-	rows, _, err := parseOffsets(text)
+	rows, header, err := parseOffsets(text)
 	if err != nil {
 		return CodeBadFile.Errorf("%s: %w", path, err)
+	}
+	if header.Cluster != "" && header.Cluster != sourceID {
+		return CodeOtherCluster.Errorf("%s has the offsets of cluster %s, which is not the source", path, header.Cluster)
 	}
 	var translated []groups.Row
 	var first Problem

@@ -2,14 +2,20 @@ package mirror
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"hash/maphash"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/tools/internal/migrate"
+	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
 // Comparison counts what a walk through both logs has met.
@@ -20,9 +26,30 @@ type Comparison struct {
 	Compacted int64 `json:"compacted"`
 }
 
+// leniency says which records may be in only one of two logs.
+type leniency int8
+
+const (
+	noneMayLack leniency = iota
+	// anyMayLack is for a part of logs that may be compacted.
+	anyMayLack
+	// supersededMayLack is for the whole of them: there must be a later record of the key, unless it is a deletion itself.
+	supersededMayLack
+)
+
+func (l leniency) ifCompacted(compacted bool) leniency {
+	if compacted {
+		return l
+	}
+	return noneMayLack
+}
+
+// mostUnexplained bounds the keys that a walk remembers, at about 40 bytes each.
+const mostUnexplained = 4 << 20
+
 // compare walks both logs through some of the target's offsets, as far as retention has left them in both.
-// It holds one fetch of each. With compacted, a record may be missing on either side.
-func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int64, compacted bool) (Comparison, error) {
+// It holds one fetch of each.
+func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int64, lenient leniency) (Comparison, error) {
 	sourceStart, _ := mapped.targetOf(s.source.start)
 	if from = max(from, s.target.start, sourceStart); from >= to {
 		return Comparison{}, nil
@@ -33,7 +60,7 @@ func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int
 	}
 	copies, stop := iter.Pull2(m.target.Records(ctx, s.TopicPartition, from, to, route.ReadUncommitted))
 	defer stop()
-	w := walk{mapped: mapped, compacted: compacted, copies: copies}
+	w := walk{mapped: mapped, lenient: lenient, copies: copies, seed: maphash.MakeSeed(), unexplained: map[uint64]int64{}}
 	err := w.advance()
 	for original, readErr := range m.source.Records(ctx, s.TopicPartition, mapped.sourceOf(from), sourceTo, route.ReadCommitted) {
 		if readErr != nil {
@@ -49,15 +76,34 @@ func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int
 	if err == nil {
 		err = w.passTo(to)
 	}
+	if err == nil && len(w.unexplained) > 0 {
+		err = m.explain(ctx, &w, s.TopicPartition, sourceTo, to)
+	}
 	return w.Comparison, err
+}
+
+// explain looks for the later records among those that have come since.
+func (m *Mirror) explain(ctx context.Context, w *walk, tp kafka.TopicPartition, sourceFrom, targetFrom int64) error {
+	supersede := func(r *record.Record) (bool, error) {
+		w.met(r)
+		return len(w.unexplained) > 0, nil
+	}
+	if err := errors.Join(m.source.Scan(ctx, tp, sourceFrom, supersede), m.target.Scan(ctx, tp, targetFrom, supersede)); err != nil || len(w.unexplained) == 0 {
+		return err
+	}
+	return migrate.CodeRecordsDiffer.Errorf("only one cluster has a value for %s, as when a deletion had left the source before it was copied; the first is from its offset %d",
+		narrate.Count(len(w.unexplained), "key"), slices.Min(slices.Collect(maps.Values(w.unexplained))))
 }
 
 // walk follows the target's records while it is shown the source's.
 type walk struct {
 	Comparison
-	mapped    runs
-	compacted bool
-	copies    func() (*record.Record, error, bool)
+	mapped  runs
+	lenient leniency
+	// unexplained has, by the hash of its key, the source's offset of each record that only one log has and none has superseded.
+	unexplained map[uint64]int64
+	seed        maphash.Seed
+	copies      func() (*record.Record, error, bool)
 	// next is the first copy that has not been accounted for, or nil after the last.
 	next *record.Record
 }
@@ -69,13 +115,31 @@ func (w *walk) advance() (err error) {
 	return nil
 }
 
+func (w *walk) met(r *record.Record) {
+	if len(w.unexplained) > 0 {
+		delete(w.unexplained, maphash.Bytes(w.seed, r.Key))
+	}
+}
+
+// lacking counts a record that compaction may have taken from the other log.
+func (w *walk) lacking(r *record.Record, sourceOffset int64) error {
+	w.Compacted++
+	if w.met(r); w.lenient != supersededMayLack || r.Key == nil || r.Value == nil {
+		return nil
+	}
+	if w.unexplained[maphash.Bytes(w.seed, r.Key)] = sourceOffset; len(w.unexplained) > mostUnexplained {
+		return migrate.CodeRecordsUnknown.Errorf("over %d keys are compacted in only one cluster; try again once the other's cleaner has run", mostUnexplained)
+	}
+	return nil
+}
+
 // passTo accounts for the copies before an offset, whose originals were not met.
 func (w *walk) passTo(offset int64) error {
-	for ; w.next != nil && w.next.Offset < offset; w.Compacted++ {
-		if !w.compacted {
+	for w.next != nil && w.next.Offset < offset {
+		if w.lenient == noneMayLack {
 			return migrate.CodeRecordsDiffer.Errorf("the target has a record at offset %d, and the source none at %d", w.next.Offset, w.mapped.sourceOf(w.next.Offset))
 		}
-		if err := w.advance(); err != nil {
+		if err := cmp.Or(w.lacking(w.next, w.mapped.sourceOf(w.next.Offset)), w.advance()); err != nil {
 			return err
 		}
 	}
@@ -91,15 +155,15 @@ func (w *walk) find(original *record.Record) error {
 		return err
 	}
 	switch missing := w.next == nil || w.next.Offset > offset; {
-	case missing && w.compacted:
-		w.Compacted++
-		return nil
+	case missing && w.lenient != noneMayLack:
+		return w.lacking(original, original.Offset)
 	case missing:
 		return migrate.CodeRecordsDiffer.Errorf("the source has a record at offset %d, and the target none at %d", original.Offset, offset)
 	case !sameRecord(original, w.next):
 		return migrate.CodeRecordsDiffer.Errorf("the source's record at offset %d is not the target's at %d", original.Offset, offset)
 	}
 	w.Equal++
+	w.met(original)
 	return w.advance()
 }
 

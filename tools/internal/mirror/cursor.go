@@ -29,9 +29,10 @@ type cursor struct {
 	unwritten bool
 	// untrimmed is set while a copy that keeps its offsets starts earlier than its source did.
 	untrimmed bool
-	// leader gave the last fetch, at fetchedAt. With another, or long after, the log may be another.
+	// leader gave the last fetch, at fetchedAt. With another, or after a time unwatched, the log may be another.
 	leader    route.Broker
 	fetchedAt time.Time
+	unwatched bool
 
 	numbering  numbering
 	fetchBytes int32

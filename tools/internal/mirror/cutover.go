@@ -1,9 +1,7 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +26,7 @@ func (m *Mirror) OpenTopics(ctx context.Context, quietPeriod time.Duration, anno
 	if err != nil {
 		return nil, err
 	}
-	o := &opener{offsetMap: m.newOffsetMap(true), quietPeriod: quietPeriod, announce: announce, topics: map[string]*opening{}, compacts: m.newCompaction()}
+	o := &opener{offsetMap: m.newOffsetMap(true), quietPeriod: quietPeriod, announce: announce, topics: map[string]*opening{}}
 	for {
 		partitions, err := o.look(ctx, names)
 		if err != nil && !passing(err) {
@@ -53,7 +51,6 @@ type opener struct {
 	*offsetMap
 	quietPeriod time.Duration
 	announce    func(string)
-	compacts    *compaction
 	topics      map[string]*opening
 }
 
@@ -110,8 +107,7 @@ func (o *opener) step(ctx context.Context, topic string, partitions []Partition)
 
 // open closes the map first, so that no mirror takes the new producers' records for a fault.
 func (o *opener) open(ctx context.Context, topic string, partitions []Partition) error {
-	compacted, err := o.compacts.of(ctx, topic)
-	if err = cmp.Or(err, o.confirm(ctx, partitions)); err != nil {
+	if err := o.confirm(ctx, partitions); err != nil {
 		return err
 	}
 	heads := map[kafka.TopicPartition]head{}
@@ -119,13 +115,13 @@ func (o *opener) open(ctx context.Context, topic string, partitions []Partition)
 		if p.Problem != nil {
 			return p.Code.Errorf("%s: %s", p.Name(), p.Message)
 		}
-		all := o.runsOf(p.TopicPartition)
-		if _, err := o.compare(ctx, p.sides, all, max(all[0].target, p.landed-100), p.landed, compacted); err != nil {
+		if p.State == Opened {
+			continue
+		}
+		if _, err := o.compareCopy(ctx, p, 100); err != nil {
 			return fmt.Errorf("%s: %w", p.Name(), err)
 		}
-		if !p.head.Opened {
-			heads[p.TopicPartition] = p.head
-		}
+		heads[p.TopicPartition] = p.head
 	}
 	if err := o.replace(ctx, heads, func(h head) head { h.Opened = true; return h }); err != nil {
 		return err
@@ -135,11 +131,11 @@ func (o *opener) open(ctx context.Context, topic string, partitions []Partition)
 
 // releaseSettings gives a topic the settings that were held back, and lets other producers in.
 func (o *opener) releaseSettings(ctx context.Context, topic string) error {
-	source, sourceErr := o.sourceSettings(ctx, topic)
-	target, targetErr := settingsOf(ctx, o.target, topic)
-	if err := errors.Join(sourceErr, targetErr); err != nil {
+	both, err := o.settings.of(ctx, topic)
+	if err != nil {
 		return err
 	}
+	source, target := both.source, both.target
 	brokers, entity := admin.ViaBrokers(o.target), zkmeta.TopicEntity(topic)
 	for name, value := range o.wantedSettings(source, target.parsed()) {
 		if !slices.Contains(heldBack, name) || target.all[name] == value {

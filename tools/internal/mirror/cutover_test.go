@@ -116,7 +116,7 @@ func TestACutoverRefusesWhatMigrateWould(t *testing.T) {
 	p.source.create("orders", 1)
 	p.source.send(orders("orders", 0, 100, 200)...)
 	p.putZnode("h/offsets/orders/0", "30")
-	wantCode(t, p.cutOver(migrate.Options{Selection: migrate.Selection{Groups: []string{"h"}}}, func(migrate.Pass) {}), migrate.CodeRecordsDiffer)
+	wantCode(t, p.cutOver(migrate.Options{Selection: migrate.Selection{Groups: []string{"h"}}}, func(migrate.Pass) {}), CodeSourceChanged)
 }
 
 func TestATopicOpensOnceItIsQuietAndCopied(t *testing.T) {

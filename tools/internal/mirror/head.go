@@ -23,9 +23,12 @@ type head struct {
 	// Copy tells this copy's pages from those of an earlier topic of the name.
 	Copy string `json:"copy,omitempty"`
 	// KeepsOffsets is set if both sides have the same offsets. There is then one run, which covers the gaps too.
-	KeepsOffsets bool `json:"keepsOffsets,omitempty"`
+	KeepsOffsets bool     `json:"keepsOffsets,omitempty"`
+	SourceTopic  identity `json:"sourceTopic,omitzero"`
 	// Start is the source's offset at which the copy began.
 	Start int64 `json:"start"`
+	// Lost are the source's offsets, from and below, that retention took before they were copied.
+	Lost [][2]int64 `json:"lost,omitempty"`
 	// Settled is an offset that the target is known to have reached.
 	Settled int64 `json:"settled"`
 	claim
@@ -67,6 +70,16 @@ type stop struct {
 	Time time.Time `json:"time"`
 }
 
+// stoppedFor reports whether the partition has stopped with one of the codes.
+func (h head) stoppedFor(codes ...migrate.Code) bool {
+	return h.Stopped != nil && slices.Contains(codes, h.Stopped.Code)
+}
+
+// lost reports whether the record at an offset of the source was gone before it could be copied.
+func (h head) lost(offset int64) bool {
+	return offset < h.Start || slices.ContainsFunc(h.Lost, func(gap [2]int64) bool { return gap[0] <= offset && offset < gap[1] })
+}
+
 func (c claim) begun() bool { return len(c.Runs) > 0 }
 
 // position is where to go on in the source, once the target's log ends at an offset within the claim.
@@ -75,6 +88,14 @@ func (h head) position(end int64) int64 {
 		return h.Read
 	}
 	return max(h.Start, h.Runs.sourceOf(end))
+}
+
+// written is an offset that the target's log has had.
+func (h head) written() int64 {
+	if h.Opened {
+		return h.Runs.end()
+	}
+	return h.Settled
 }
 
 // landed is how much of the map is true, for a reader who saw the target's log end at an offset, and then read the head.

@@ -209,7 +209,7 @@ func (p *pair) open() *Mirror {
 	p.t.Helper()
 	m, err := Open(p.ctx, p.sourceConfig(), map[string]string{"bootstrap.servers": strings.Join(p.target.bootstrap, ",")}, p.options)
 	testenv.Must(p.t, err)
-	m.timing = timing{doubt: time.Second, retry: 2 * time.Second, topics: 50 * time.Millisecond}
+	m.timing = timing{doubt: time.Second, retry: 2 * time.Second, topics: 50 * time.Millisecond, unwatched: 100 * time.Millisecond}
 	p.t.Cleanup(m.Close)
 	return m
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/tools/internal/migrate"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -57,6 +57,8 @@ type timing struct {
 	doubt time.Duration
 	// retry is the time between tries of a partition that has stopped, and topics that between looks for new topics.
 	retry, topics time.Duration
+	// unwatched is how long between two fetches a log is taken to stay the same log.
+	unwatched time.Duration
 }
 
 // Mirror holds the connections to both clusters.
@@ -65,8 +67,9 @@ type Mirror struct {
 	timing         timing
 	log            logrus.FieldLogger
 	source, target *route.Cluster
-	// sourceZooKeeper is nil if only brokers are named.
-	sourceZooKeeper admin.Client
+	// zooKeeper is nil if only brokers are named.
+	zooKeeper  *sourceZooKeeper
+	identities identities
 	// targetSettings are those of the target's connections, by Kafka's names.
 	targetSettings map[string]string
 	// takesZstd is false of a target before Kafka 2.1.
@@ -77,8 +80,8 @@ type Mirror struct {
 // The target is given as a client's settings.
 func Open(ctx context.Context, source route.Config, target map[string]string, options Options) (*Mirror, error) {
 	m := &Mirror{
-		options: options, log: source.Log(), targetSettings: target,
-		timing: timing{doubt: 10 * time.Second, retry: 15 * time.Second, topics: 2 * time.Second},
+		options: options, log: source.Log(), targetSettings: target, identities: identities{read: map[string]identityAt{}},
+		timing: timing{doubt: 10 * time.Second, retry: 15 * time.Second, topics: 2 * time.Second, unwatched: time.Second},
 	}
 	if err := m.open(ctx, source); err != nil {
 		m.Close()
@@ -95,8 +98,10 @@ func (m *Mirror) TargetConfig() (route.Config, error) {
 	return config, err
 }
 
-// TargetID is the target's cluster id.
-func (m *Mirror) TargetID() string { return m.target.ClusterID() }
+// ClusterIDs are the source's, which is empty before Kafka 0.10.1, and the target's.
+func (m *Mirror) ClusterIDs() (source, target string) {
+	return m.source.ClusterID(), m.target.ClusterID()
+}
 
 func (m *Mirror) open(ctx context.Context, source route.Config) error {
 	target, err := m.TargetConfig()
@@ -110,12 +115,16 @@ func (m *Mirror) open(ctx context.Context, source route.Config) error {
 		return migrate.CodeUnavailable.Errorf("the target: %w", err)
 	}
 	if source.ZooKeeper != "" {
-		conn, err := zkmeta.Dial(ctx, source.ZooKeeperConfig())
+		m.zooKeeper = &sourceZooKeeper{config: source.ZooKeeperConfig()}
+		var id string
+		err := m.zooKeeper.use(ctx, func(conn *zkmeta.Conn) (err error) {
+			id, err = conn.ClusterID(ctx)
+			return errs.Unless(err, zkmeta.ErrNoNode)
+		})
 		if err != nil {
-			return migrate.CodeUnavailable.Errorf("the source: %w", err)
+			return fmt.Errorf("the source: %w", err)
 		}
-		m.sourceZooKeeper = admin.ViaZooKeeper(conn)
-		if id, err := conn.ClusterID(ctx); err == nil && m.source.ClusterID() != "" && id != m.source.ClusterID() {
+		if id != m.source.ClusterID() {
 			return migrate.CodeOtherCluster.Errorf("--zookeeper and --bootstrap-server both name the source, and are of two clusters; the target is --target-bootstrap-server")
 		}
 	}
@@ -140,9 +149,7 @@ func (m *Mirror) Close() {
 			cluster.Close()
 		}
 	}
-	if m.sourceZooKeeper != nil {
-		m.sourceZooKeeper.Close()
-	}
+	m.zooKeeper.close()
 }
 
 // topics lists the selected ones, with both clusters' routes for them read anew. One that is named need not exist.

@@ -20,13 +20,15 @@ import (
 // offsetMap reads all the ledgers, for a command or for a run's view of its progress.
 type offsetMap struct {
 	*Mirror
+	settings settingsCache
+
 	mu      sync.Mutex
 	ledgers [shards]*ledger
 }
 
 // newOffsetMap keeps the earlier runs of the selected topics only if asked to.
 func (m *Mirror) newOffsetMap(withPages bool) *offsetMap {
-	o := &offsetMap{Mirror: m}
+	o := &offsetMap{Mirror: m, settings: settingsCache{mirror: m, topics: map[string]bothSettings{}}}
 	for i := range o.ledgers {
 		if o.ledgers[i] = newLedger(m.target, int32(i)); withPages {
 			o.ledgers[i].pages, o.ledgers[i].wants = map[kafka.TopicPartition][]page{}, m.options.SelectsTopic

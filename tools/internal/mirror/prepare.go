@@ -129,10 +129,7 @@ func (r *runner) prepareTopic(ctx context.Context, plan *TopicPlan) error {
 	} else if err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
-	if plan.opened && plan.Partitions > len(r.mapped.headsOf(plan.Topic)) {
-		return CodeLeftBehind.Errorf("the source's topic has gained partitions since its cutover")
-	}
-	r.work.add(plan.Topic, plan.Partitions, topicRules{plan.KeepsOffsets, int(plan.target.MaxMessageBytes)})
+	r.work.add(plan.Topic, plan.Partitions, topicRules{plan.KeepsOffsets, int(plan.target.MaxMessageBytes), plan.opened})
 	return nil
 }
 

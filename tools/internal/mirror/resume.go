@@ -17,7 +17,7 @@ type doubtful struct{ error }
 
 func (d doubtful) Unwrap() error { return d.error }
 
-const startOver = "; to copy the topic anew, delete it in the target and start the mirror again"
+const startOver = "; to copy the topic anew, stop every mirror, delete it in the target, and start them again"
 
 // resume gives the head to go on with from the target's log end, or why there is no going on. The head must have
 // been read before the logs' ends were, and its error counts only if the head is still the newest.
@@ -26,7 +26,10 @@ func (m *Mirror) resume(ctx context.Context, s sides, h head, rules topicRules, 
 		return h, err
 	}
 	if !h.begun() {
-		return m.begin(s, rules)
+		return m.begin(ctx, s, rules)
+	}
+	if h.stoppedFor(CodeOtherWriter, migrate.CodeRecordsDiffer) { // Retention would take the evidence away, and not the fault.
+		return h, h.Stopped.Code.Errorf("%s", h.Stopped.Message)
 	}
 	if s.target.end < h.Settled {
 		return h, doubtful{CodeTargetLost.Errorf("the target's log ends at offset %d, and had reached %d"+startOver, s.target.end, h.Settled)}
@@ -34,23 +37,31 @@ func (m *Mirror) resume(ctx context.Context, s sides, h head, rules topicRules, 
 	if err := m.checkWriter(ctx, s, h, n); err != nil {
 		return h, err
 	}
+	if err := m.checkSource(ctx, s, h); err != nil {
+		return h, err
+	}
 	h, err := m.pickClaim(ctx, s, h)
 	if err != nil {
 		return h, err
 	}
-	if err := m.checkSource(ctx, s, h.claim); err != nil {
-		return h, err
-	}
-	if position := h.position(s.target.end); position < s.source.start && !m.options.AcceptGaps {
+	switch position := h.position(s.target.end); {
+	case position >= s.source.start || h.lost(position) && h.lost(s.source.start-1):
+	case m.options.AcceptGaps:
+		h.Lost = append(slices.Clone(h.Lost), [2]int64{position, s.source.start})
+	default:
 		return h, CodeSourceOvertaken.Errorf("the source deleted offsets %d to %d before they were copied; --accept-gaps goes on without them", position, s.source.start-1)
 	}
 	return h, nil
 }
 
-func (m *Mirror) begin(s sides, rules topicRules) (head, error) {
+func (m *Mirror) begin(ctx context.Context, s sides, rules topicRules) (head, error) {
+	topic, err := m.identify(ctx, s)
+	if err != nil {
+		return head{}, err
+	}
 	h := head{
 		SourceCluster: m.source.ClusterID(), TargetCluster: m.target.ClusterID(), Copy: rand.Text()[:13],
-		KeepsOffsets: rules.keepsOffsets, Start: s.source.start, Settled: s.target.end,
+		SourceTopic: topic, KeepsOffsets: rules.keepsOffsets, Start: s.source.start, Settled: s.target.end,
 		claim: claim{Runs: runs{{s.source.start, s.target.end, 0}}, Read: s.source.start},
 	}
 	if s.target.start < s.target.end || h.KeepsOffsets && s.target.end > s.source.start {
@@ -77,7 +88,7 @@ func (m *Mirror) checkWriter(ctx context.Context, s sides, h head, n *numbering)
 	return nil
 }
 
-// pickClaim gives the head whose claim is the one that was written.
+// pickClaim gives the head whose claim is the one that was written, by the records that no round has accounted for.
 func (m *Mirror) pickClaim(ctx context.Context, s sides, h head) (head, error) {
 	claims := append([]claim{h.claim}, h.Rivals...)
 	failure := CodeOtherWriter.Errorf("the target's log ends at offset %d, and the mirror has written only up to %d"+startOver, s.target.end, h.Runs.end())
@@ -85,37 +96,48 @@ func (m *Mirror) pickClaim(ctx context.Context, s sides, h head) (head, error) {
 		if s.target.end > c.Runs.end() {
 			continue
 		}
-		if len(h.Rivals) > 0 {
-			// There are rivals only where records have gone from the source.
-			_, err := m.compare(ctx, s, c.Runs, h.Settled, s.target.end, true)
-			if err != nil && migrate.ProblemOf(err).Code != migrate.CodeRecordsDiffer {
-				return h, err
-			}
-			if failure = cmp.Or(err, failure); err != nil {
-				continue
-			}
+		_, err := m.compare(ctx, s, c.Runs, max(c.Runs[0].target, h.Settled-1), s.target.end, anyMayLack)
+		if err == nil {
+			h.claim, h.Rivals = c, slices.Delete(claims, i, i+1)
+			return h, nil
 		}
-		h.claim, h.Rivals = c, slices.Delete(claims, i, i+1)
-		return h, nil
+		if migrate.ProblemOf(err).Code != migrate.CodeRecordsDiffer {
+			return h, err
+		}
+		failure = fmt.Errorf("%w"+startOver, err)
 	}
 	return h, failure
 }
 
 // checkSource finds a log that was truncated, or made again, even if it has since grown.
-func (m *Mirror) checkSource(ctx context.Context, s sides, c claim) error {
-	if s.source.end < c.Read {
-		return doubtful{CodeSourceChanged.Errorf("the source's log ends at offset %d, and had reached %d: it was truncated, or made again"+startOver, s.source.end, c.Read)}
+func (m *Mirror) checkSource(ctx context.Context, s sides, h head) error {
+	topic, err := m.identify(ctx, s)
+	switch {
+	case err != nil:
+		return err
+	case topic.differs(h.SourceTopic):
+		return CodeSourceChanged.Errorf("the source's topic was deleted and made again" + startOver)
+	case s.source.end < h.Read:
+		return doubtful{CodeSourceChanged.Errorf("the source's log ends at offset %d, and had reached %d: it was truncated, or made again"+startOver, s.source.end, h.Read)}
 	}
-	if c.Witness.Digest == "" || c.Witness.Offset < s.source.start {
-		return nil
+	if h.Witness.Digest != "" && h.Witness.Offset >= s.source.start {
+		for r, err := range m.source.Records(ctx, s.TopicPartition, h.Witness.Offset, h.Witness.Offset+1, route.ReadUncommitted) {
+			switch {
+			case err != nil:
+				return fmt.Errorf("the source: %w", err)
+			case digestOf(r) != h.Witness.Digest:
+				return CodeSourceChanged.Errorf("the source has another record at offset %d than it had: it was truncated, or made again"+startOver, r.Offset)
+			default:
+				return nil
+			}
+		}
 	}
-	for r, err := range m.source.Records(ctx, s.TopicPartition, c.Witness.Offset, c.Witness.Offset+1, route.ReadUncommitted) {
-		if err != nil {
-			return fmt.Errorf("the source: %w", err)
-		}
-		if digestOf(r) != c.Witness.Digest {
-			return CodeSourceChanged.Errorf("the source has another record at offset %d than it had: it was truncated, or made again"+startOver, r.Offset)
-		}
+	// With no witness left, nothing shows that a log which once looked wrong is right.
+	switch {
+	case h.stoppedFor(CodeSourceChanged):
+		return CodeSourceChanged.Errorf("%s", h.Stopped.Message)
+	case s.source.start < h.Start && !topic.matches(h.SourceTopic):
+		return doubtful{CodeSourceChanged.Errorf("the source's log starts at offset %d, and had started at %d: it was made again"+startOver, s.source.start, h.Start)}
 	}
 	return nil
 }

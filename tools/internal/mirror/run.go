@@ -38,15 +38,20 @@ type runner struct {
 	records, bytes atomic.Int64
 }
 
-// Run copies until ctx ends, which is no error. With untilCaughtUp it returns once all that the source had at
-// the start is copied, by whichever process, or the rest has stopped. It shows its progress as it goes, and returns the last.
-func (m *Mirror) Run(ctx context.Context, untilCaughtUp bool, show func(Progress)) (Progress, error) {
+func (m *Mirror) newRunner() *runner {
 	r := &runner{Mirror: m, mapped: m.newOffsetMap(false), fetchBytes: usualFetchBytes, warnings: rate.NewLimiter(rate.Every(5*time.Second), 1)}
 	r.work.prepared, r.work.refused = map[string]int{}, map[string]stop{}
 	if limit := m.options.BytesPerSecond; limit > 0 {
 		r.fetchBytes = int32(max(leastFetchBytes, min(limit/4, usualFetchBytes)))
 		r.limiter = rate.NewLimiter(rate.Limit(limit), int(r.fetchBytes))
 	}
+	return r
+}
+
+// Run copies until ctx ends, which is no error. With untilCaughtUp it returns once all that the source had at
+// the start is copied, by whichever process, or the rest has stopped. It shows its progress as it goes, and returns the last.
+func (m *Mirror) Run(ctx context.Context, untilCaughtUp bool, show func(Progress)) (Progress, error) {
+	r := m.newRunner()
 	names, err := r.start(ctx, untilCaughtUp)
 	if err != nil {
 		return Progress{}, err

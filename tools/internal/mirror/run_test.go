@@ -127,8 +127,9 @@ func TestASourceThatWasMadeAgainIsNotBridged(t *testing.T) {
 		p.source.delete("orders")
 		p.source.create("orders", 2)
 		p.source.send(slices.Concat(orders("orders", 0, 100, 150), orders("orders", 1, 100, 105))...)
-		wantCode(t, p.verify(), migrate.CodeRecordsDiffer)
-		wantCode(t, p.catchUp(), CodeSourceChanged, "2 of 2 partitions", "another record at offset 9")
+		wantCode(t, p.verify(), CodeSourceChanged, "deleted and made again")
+		p.source.zooKeeper = "" // The map has only the znode's age, so now the records must tell.
+		wantCode(t, p.catchUp(), CodeSourceChanged, "2 of 2 partitions")
 		testenv.WantEqual(t, "records", len(p.target.read("orders", 0, kgo.ReadUncommitted())), 10)
 
 		p.target.delete("orders")

@@ -31,18 +31,17 @@ func (p *planner) sample(ctx context.Context, plan *TopicPlan, partitions []kafk
 	if source.knows("max.message.bytes") && theirs.MaxMessageBytes > ours.MaxMessageBytes {
 		plan.note("The source takes batches of %d bytes, and the target of %d. Longer ones are split; `plan --read-all` looks for records that cannot be.", theirs.MaxMessageBytes, ours.MaxMessageBytes)
 	}
-	if plan.begun || !ours.Delete {
+	if plan.begun {
 		return nil
 	}
 	// What the source is about to delete too is no loss.
 	const remedy = "; --topic-config, or the topic's own setting in the target, changes that"
 	age := time.Since(time.UnixMilli(min(oldestMs, time.Now().UnixMilli())))
-	keptLonger := !theirs.Delete || !source.knows("retention.ms") || theirs.Retention < 0 || theirs.Retention > ours.Retention
-	if ours.Retention >= 0 && age > ours.Retention && keptLonger {
+	byAge, bySize := source.outlasts(ours)
+	if byAge && age > ours.Retention {
 		plan.object(CodeRetention.Errorf("the oldest record is %v old, and the target's retention.ms=%d would delete its copy at once"+remedy, age.Round(time.Second), ours.Retention.Milliseconds()))
 	}
-	keptMore := !theirs.Delete || !source.knows("retention.bytes") || theirs.RetentionBytes < 0 || theirs.RetentionBytes > ours.RetentionBytes
-	if ours.RetentionBytes >= 0 && longest > ours.RetentionBytes && keptMore {
+	if bySize && longest > ours.RetentionBytes {
 		plan.object(CodeRetention.Errorf("a partition has about %d bytes, and the target's retention.bytes=%d would delete copies at once"+remedy, longest, ours.RetentionBytes))
 	}
 	return nil

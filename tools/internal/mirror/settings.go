@@ -2,9 +2,11 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -19,6 +21,8 @@ import (
 type topicRules struct {
 	keepsOffsets bool
 	maxBytes     int
+	// opened is set if the topic had had its cutover when the partition was found.
+	opened bool
 }
 
 const timestampType = "message.timestamp.type"
@@ -49,6 +53,14 @@ func (t topicSettings) parsed() topicconfig.Config {
 // knows reports whether a setting's value is known, and not assumed.
 func (t topicSettings) knows(name string) bool { return t.own[name] != "" || t.all != nil }
 
+// outlasts reports whether a topic keeps records that another's retention would delete, by age and by size, or may do.
+func (t topicSettings) outlasts(other topicconfig.Config) (byAge, bySize bool) {
+	own := t.parsed()
+	byAge = other.Retention >= 0 && (!own.Delete || !t.knows("retention.ms") || own.Retention < 0 || own.Retention > other.Retention)
+	bySize = other.RetentionBytes >= 0 && (!own.Delete || !t.knows("retention.bytes") || own.RetentionBytes < 0 || own.RetentionBytes > other.RetentionBytes)
+	return other.Delete && byAge, other.Delete && bySize
+}
+
 func settingsOf(ctx context.Context, cluster *route.Cluster, topic string) (t topicSettings, err error) {
 	brokers := admin.ViaBrokers(cluster)
 	if t.own, err = brokers.Config(ctx, zkmeta.TopicEntity(topic)); err == nil {
@@ -62,11 +74,15 @@ func (m *Mirror) sourceSettings(ctx context.Context, topic string) (topicSetting
 	switch {
 	case !errs.IsAny(err, kerr.UnsupportedVersion, kerr.TopicAuthorizationFailed):
 		return t, err
-	case m.sourceZooKeeper == nil:
+	case m.zooKeeper == nil:
 		return t, CodeSettings.Errorf("the source's brokers do not tell the topic's settings; give --zookeeper")
 	}
-	own, err := m.sourceZooKeeper.Config(ctx, zkmeta.TopicEntity(topic))
-	return topicSettings{own: own}, err
+	t = topicSettings{}
+	err = m.zooKeeper.use(ctx, func(conn *zkmeta.Conn) (err error) {
+		t.own, err = admin.ViaZooKeeper(conn).Config(ctx, zkmeta.TopicEntity(topic))
+		return err
+	})
+	return t, err
 }
 
 // targetDefaults are those of a new topic. Kafka's stand in where the brokers do not tell this user theirs.
@@ -116,4 +132,32 @@ func whileMirrored(wanted map[string]string, defaults topicconfig.Config) map[st
 		settings[timestampType] = "CreateTime"
 	}
 	return settings
+}
+
+// bothSettings are a topic's in each cluster.
+type bothSettings struct{ source, target topicSettings }
+
+func (b bothSettings) compacted() bool { return b.source.parsed().Compact || b.target.parsed().Compact }
+
+// settingsCache reads each topic's once in a command.
+type settingsCache struct {
+	mirror *Mirror
+	mu     sync.Mutex
+	topics map[string]bothSettings
+}
+
+func (c *settingsCache) of(ctx context.Context, topic string) (both bothSettings, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if both, known := c.topics[topic]; known {
+		return both, nil
+	}
+	if both.source, err = c.mirror.sourceSettings(ctx, topic); err != nil {
+		return both, fmt.Errorf("the source: %w", err)
+	}
+	if both.target, err = settingsOf(ctx, c.mirror.target, topic); err != nil {
+		return both, fmt.Errorf("the target: %w", err)
+	}
+	c.topics[topic] = both
+	return both, nil
 }

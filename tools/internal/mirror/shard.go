@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/tools/internal/admin"
-	"github.com/gregor/gregor/tools/internal/migrate"
 )
 
 const (
@@ -39,12 +37,17 @@ type shard struct {
 	known   map[kafka.TopicPartition]*cursor
 	builder record.Builder
 	// stops are yet to be written to the map.
-	stops []entry
+	stops       []entry
+	targetsSeen time.Time
+}
+
+func (r *runner) newShard(id int32) *shard {
+	return &shard{runner: r, ledger: newLedger(r.target, id), known: map[kafka.TopicPartition]*cursor{}}
 }
 
 // runShard goes on until ctx ends, or the map cannot be used.
 func (r *runner) runShard(ctx context.Context, id int32) error {
-	s := &shard{runner: r, ledger: newLedger(r.target, id), known: map[kafka.TopicPartition]*cursor{}}
+	s := r.newShard(id)
 	for busy, failures := true, 0; ctx.Err() == nil; {
 		s.adopt(r.work.of(id))
 		var err error
@@ -77,6 +80,7 @@ func (s *shard) adopt(work []assigned) {
 
 // round fetches, claims and writes once. It reports whether there may be more to do at once.
 func (s *shard) round(ctx context.Context, hurry bool) (busy bool, err error) {
+	s.watchTargets(ctx)
 	if err := s.resumeAll(ctx); err != nil {
 		return false, err
 	}
@@ -86,6 +90,7 @@ func (s *shard) round(ctx context.Context, hurry bool) (busy bool, err error) {
 		longest = 0
 	}
 	parcels, behind := s.packAll(due, s.fetch(ctx, due, longest))
+	parcels = s.recheck(ctx, parcels)
 	if err := s.limit(ctx, parcels); err != nil {
 		return false, err
 	}
@@ -97,95 +102,6 @@ func (s *shard) round(ctx context.Context, hurry bool) (busy bool, err error) {
 	}
 	s.trim(ctx)
 	return busy, nil
-}
-
-// resumeAll finds the place of each partition that has lost it.
-func (s *shard) resumeAll(ctx context.Context) error {
-	var lost []kafka.TopicPartition
-	for _, c := range s.cursors {
-		leader, _ := s.source.Leader(ctx, c.tp) // Without one, it is not that of the last fetch.
-		c.ready = c.ready && s.ledger.isCurrent(c.tp, c.head) && leader == c.leader && time.Since(c.fetchedAt) < s.timing.retry
-		if !c.ready && time.Now().After(c.retryAt) {
-			c.leader, lost = leader, append(lost, c.tp)
-		}
-	}
-	if len(lost) == 0 {
-		return nil
-	}
-	if err := s.ledger.catchUp(ctx); err != nil {
-		return err
-	}
-	targets, sources := spansOf(ctx, s.target, lost, route.ReadUncommitted), spansOf(ctx, s.source, lost, route.ReadUncommitted)
-	failures := make([]error, len(lost))
-	err := wait.Pipeline(ctx, len(lost), atOnce, func(ctx context.Context, i int) error {
-		failures[i] = s.resumeOne(ctx, s.known[lost[i]], sides{lost[i], sources[lost[i]], targets[lost[i]]})
-		return ctx.Err()
-	})
-	if err != nil {
-		return err
-	}
-	for i, failure := range failures {
-		s.fail(s.known[lost[i]], failure)
-	}
-	return nil
-}
-
-func (s *shard) resumeOne(ctx context.Context, c *cursor, at sides) (err error) {
-	stored := s.ledger.heads[c.tp]
-	if stored.Opened {
-		c.retryAt = time.Now().Add(s.timing.retry)
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, spanPatience)
-	defer cancel()
-	if c.head, err = s.resume(ctx, at, stored, c.rules, &c.numbering); err != nil {
-		return err
-	}
-	c.ready, c.fetchedAt, c.head.Write = true, time.Now(), stored.Write
-	c.end, c.position = at.target.end, max(at.source.start, c.head.position(at.target.end), c.head.Start)
-	c.unwritten = !stored.begun() || stored.Stopped != nil || len(stored.Rivals) > 0
-	c.untrimmed = c.head.KeepsOffsets && at.target.start < c.head.Start
-	return nil
-}
-
-// fail has a partition tried again. One whose trouble will not pass is marked in the map as stopped.
-func (s *shard) fail(c *cursor, err error) {
-	if err == nil {
-		return
-	}
-	now := time.Now()
-	if c.failures++; c.failures == 1 {
-		c.failingSince = now
-	}
-	_, doubted := errors.AsType[doubtful](err)
-	if !doubted || c.doubtedSince.IsZero() {
-		c.doubtedSince = now
-	}
-	c.ready, c.retryAt = false, now.Add(retryBackoff.After(c.failures))
-	if passing(err) || doubted && now.Sub(c.doubtedSince) < s.timing.doubt || errors.Is(err, context.Canceled) {
-		if now.Sub(c.failingSince) > spanPatience && s.warnings.Allow() {
-			s.log.WithError(err).Warnf("%s has not moved for %v; trying again", c.tp, now.Sub(c.failingSince).Round(time.Second))
-		}
-		return
-	}
-	h := s.ledger.heads[c.tp]
-	h.Stopped, c.retryAt = &stop{migrate.ProblemOf(err), now.UTC()}, now.Add(s.timing.retry)
-	s.stops = append(s.stops, entry{tp: c.tp, head: h})
-}
-
-// recordStops drops those that come too late: their cause may be another mirror's progress.
-func (s *shard) recordStops(ctx context.Context) error {
-	stops := s.stops
-	s.stops = nil
-	for some := range slices.Chunk(stops, roundPartitions) {
-		if err := s.ledger.write(ctx, some); err != nil {
-			for _, e := range stops {
-				s.known[e.tp].retryAt = time.Time{}
-			}
-			return err
-		}
-	}
-	return nil
 }
 
 // takeTurns gives the partitions of this round, and moves them to the back. all is false if some must wait for the next.
@@ -250,10 +166,6 @@ func (s *shard) packAll(due []*cursor, fetched []route.Fetched) (parcels []packe
 			s.fail(c, fmt.Errorf("the source: %w", fetched[i].Err))
 			continue
 		}
-		if time.Since(c.fetchedAt) > s.timing.retry { // This process was frozen.
-			s.fail(c, errStale)
-			continue
-		}
 		how := packing{
 			keepsOffsets: c.head.KeepsOffsets, takesZstd: s.takesZstd, maxBytes: c.rules.maxBytes, singlyUpTo: c.singlyUpTo,
 			maxRuns: roundRuns / len(due), maxBatches: 1000, nowMs: time.Now().UnixMilli(),
@@ -266,6 +178,7 @@ func (s *shard) packAll(due []*cursor, fetched []route.Fetched) (parcels []packe
 			s.fail(c, err)
 			continue
 		}
+		c.unwatched = c.unwatched || time.Since(c.fetchedAt) > s.timing.unwatched+idleWait
 		c.fetchedAt, behind = time.Now(), behind || p.Read < fetched[i].End(route.ReadCommitted)
 		if p.Read > c.position || len(p.batches) > 0 || c.unwritten {
 			parcels = append(parcels, packed{c, p, len(fetched[i].Records), len(p.batches) > 0 || p.Read >= fetched[i].End(route.ReadCommitted)})

@@ -21,6 +21,8 @@ import (
 type span struct {
 	start, end int64
 	err        error
+	// at is when that had been read.
+	at time.Time
 }
 
 // spanPatience is how long a partition may hold up the others.
@@ -42,8 +44,9 @@ func spansOf(ctx context.Context, cluster *route.Cluster, partitions []kafka.Top
 	asking.Go(func() { starts, startsErr = cluster.ListOffsets(ctx, led, route.Earliest) })
 	ends, endsErr := cluster.ListOffsetsIsolated(ctx, led, route.Latest, isolation)
 	asking.Wait()
+	now := time.Now()
 	for _, tp := range led {
-		spans[tp] = span{starts[tp], max(starts[tp], ends[tp]), cmp.Or(offsets.ErrorOf(startsErr, tp), offsets.ErrorOf(endsErr, tp))}
+		spans[tp] = span{starts[tp], max(starts[tp], ends[tp]), cmp.Or(offsets.ErrorOf(startsErr, tp), offsets.ErrorOf(endsErr, tp)), now}
 	}
 	return spans
 }

@@ -81,12 +81,27 @@ func (o *offsetMap) look(ctx context.Context, topics []string) (all []Partition,
 		return nil, err
 	}
 	heads := make([]head, len(partitions))
+	opened := map[string]bool{}
+	var short []kafka.TopicPartition
 	for i, tp := range partitions {
 		heads[i] = o.head(tp)
+		if opened[tp.Topic] = opened[tp.Topic] || heads[i].Opened; targets[tp].end < heads[i].written() {
+			short = append(short, tp)
+		}
 	}
-	sources := spansOf(ctx, o.source, partitions, route.ReadUncommitted)
+	// A run may have moved on meanwhile. Only a second look tells that from a log that has lost records.
+	again, sources := spansOf(ctx, o.target, short, route.ReadUncommitted), spansOf(ctx, o.source, partitions, route.ReadUncommitted)
 	for i, tp := range partitions {
-		all = append(all, o.judge(sides{tp, sources[tp], targets[tp]}, heads[i]))
+		target := targets[tp]
+		if second, asked := again[tp]; asked {
+			second.end = min(second.end, heads[i].written())
+			target = second
+		}
+		p := o.judge(sides{tp, sources[tp], target}, heads[i])
+		if opened[tp.Topic] && !heads[i].begun() && p.State == NotStarted {
+			p.gainedLate()
+		}
+		all = append(all, p)
 	}
 	return all, ctx.Err()
 }
@@ -118,10 +133,11 @@ func (m *Mirror) judge(s sides, h head) Partition {
 func (p *Partition) measure() {
 	s, h := p.sides, p.head
 	p.landed, p.TargetEnd = h.landed(s.target.end), migrate.Offset(s.target.end)
-	copied := h.position(max(p.landed, h.Runs[0].target))
-	if p.landed < h.Runs[0].target { // The mirror has moved on since the target was asked, or that has lost records.
-		copied = h.Start
+	if s.target.end < h.written() {
+		p.fail(Stopped, CodeTargetLost.Errorf("the target's log ends at offset %d, and had reached %d", s.target.end, h.written()))
+		return
 	}
+	copied := h.position(p.landed)
 	p.State, p.Copied, p.Lag = Copying, migrate.Offset(copied), migrate.Offset(max(0, s.source.end-copied))
 	switch trimmed := !h.KeepsOffsets || s.target.start >= h.Start; {
 	case h.Opened && p.Lag > 0:
@@ -134,6 +150,13 @@ func (p *Partition) measure() {
 		p.State, p.Copied = NotStarted, migrate.None
 	case p.Lag == 0:
 		p.State = CaughtUp
+	}
+}
+
+// gainedLate is for a partition that the source has got since its topic's cutover.
+func (p *Partition) gainedLate() {
+	if p.State, p.Copied = Opened, migrate.Offset(p.sides.source.start); p.Lag > 0 {
+		p.fail(Stopped, CodeLeftBehind.Errorf("the source got this partition after the cutover, and its records are not in the target"))
 	}
 }
 
@@ -187,16 +210,24 @@ func FirstProblem(partitions []Partition) error {
 func (m *Mirror) confirm(ctx context.Context, partitions []Partition) error {
 	return wait.Pipeline(ctx, len(partitions), atOnce, func(ctx context.Context, i int) error {
 		p := &partitions[i]
-		if p.Problem != nil || p.State == NotStarted {
+		if p.State != Copying && p.State != CaughtUp && p.State != Opened || !p.head.begun() {
 			return nil
 		}
-		s := p.sides
-		s.target.end = p.landed
-		if err := cmp.Or(m.checkWriter(ctx, s, p.head, new(numbering)), m.checkSource(ctx, s, p.head.claim)); err != nil && passing(err) {
+		if err := m.checkCopy(ctx, *p); err != nil && passing(err) {
 			p.fail(Unknown, err)
 		} else if err != nil {
 			p.fail(Stopped, err)
 		}
 		return ctx.Err()
 	})
+}
+
+func (m *Mirror) checkCopy(ctx context.Context, p Partition) error {
+	s := p.sides
+	s.target.end = p.landed
+	if err := cmp.Or(m.checkWriter(ctx, s, p.head, new(numbering)), m.checkSource(ctx, s, p.head)); err != nil {
+		return err
+	}
+	_, err := m.compare(ctx, s, p.head.Runs, max(p.head.Runs[0].target, p.landed-1), p.landed, anyMayLack)
+	return err
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -12,8 +13,7 @@ import (
 
 // Translator turns the source's offsets into the target's, on the evidence of the records on both sides.
 type Translator struct {
-	mapped   *offsetMap
-	compacts *compaction
+	mapped *offsetMap
 
 	mu     sync.Mutex
 	topics map[string]*topicView
@@ -33,7 +33,7 @@ const viewLasts = 500 * time.Millisecond
 
 // NewTranslator holds the selected topics' maps in memory, at 24 bytes for each gap.
 func (m *Mirror) NewTranslator() *Translator {
-	return &Translator{mapped: m.newOffsetMap(true), compacts: m.newCompaction(), topics: map[string]*topicView{}}
+	return &Translator{mapped: m.newOffsetMap(true), topics: map[string]*topicView{}}
 }
 
 // Translate implements migrate.Translator.
@@ -55,12 +55,14 @@ func (t *Translator) translate(ctx context.Context, tp kafka.TopicPartition, off
 		return found, err
 	case p.State == NotStarted:
 		return found, errNotMirrored
-	case p.Copied < 0 || p.Problem != nil && p.Code == migrate.CodeOtherCluster:
+	case p.Problem != nil && (!p.head.begun() || p.Code != CodeRecordRefused && p.Code != CodeLeftBehind): // With those two, what is copied is sound.
 		return found, p.Code.Errorf("%s", p.Message)
+	case !p.head.begun():
+		return found, CodeLeftBehind.Errorf("the source got this partition after its topic's cutover")
 	case offset == int64(migrate.None):
 		return migrate.Translation{Offset: migrate.None}, nil
 	}
-	found.BelowStart, found.PastEnd = offset < p.head.Start, offset > p.sides.source.end
+	found.BelowStart, found.PastEnd = p.head.lost(offset), offset > p.sides.source.end
 	switch offset = max(p.head.Start, min(offset, p.sides.source.end)); {
 	case offset <= int64(p.Copied):
 	case p.Problem != nil:
@@ -75,18 +77,18 @@ func (t *Translator) translate(ctx context.Context, tp kafka.TopicPartition, off
 
 // checkEvidence compares the records on both sides of an offset in the target with those that they were copied from.
 func (t *Translator) checkEvidence(ctx context.Context, p Partition, all runs, target int64) error {
-	compacted, err := t.compacts.of(ctx, p.Topic)
-	if err != nil {
+	both, err := t.mapped.settings.of(ctx, p.Topic)
+	if err = cmp.Or(err, t.mapped.checkSource(ctx, p.sides, p.head)); err != nil {
 		return err
 	}
 	// Offsets that are kept may hold nothing, as those of markers do.
 	for _, reach := range []int64{1, 1000} {
-		found, err := t.mapped.compare(ctx, p.sides, all, max(all[0].target, target-reach), min(target+reach, p.landed), compacted)
+		found, err := t.mapped.compare(ctx, p.sides, all, max(all[0].target, target-reach), min(target+reach, p.landed), anyMayLack.ifCompacted(both.compacted()))
 		if err != nil || found.Equal > 0 {
 			return err
 		}
 	}
-	return t.mapped.checkSource(ctx, p.sides, p.head.claim)
+	return nil
 }
 
 // view is never older than an offset that seems to lie past the source's end.

@@ -1,10 +1,9 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/gregor/gregor/internal/base/wait"
@@ -24,35 +23,52 @@ func (m *Mirror) Verify(ctx context.Context) ([]Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	compacts := m.newCompaction()
 	return partitions, wait.Pipeline(ctx, len(partitions), atOnce, func(ctx context.Context, i int) error {
-		p := &partitions[i]
-		if p.State == NotStarted || p.Copied < 0 {
-			return nil
-		}
-		compacted, err := compacts.of(ctx, p.Topic)
-		if err == nil {
-			all := mapped.runsOf(p.TopicPartition)
-			p.Compared = new(Comparison)
-			*p.Compared, err = m.compare(ctx, p.sides, all, all[0].target, p.landed, compacted)
-		}
-		if err == nil && p.sides.target.end < p.head.Settled {
-			err = m.checkStillShort(ctx, p)
-		}
-		if err != nil {
-			p.Problem = new(migrate.ProblemOf(err))
+		if p := &partitions[i]; p.head.begun() && p.Copied >= 0 {
+			compared, err := mapped.compareCopy(ctx, *p, math.MaxInt64)
+			if p.Compared = &compared; err != nil {
+				p.Problem = cmp.Or(p.Problem, new(migrate.ProblemOf(err)))
+			}
 		}
 		return ctx.Err()
 	})
 }
 
-// checkStillShort tells a target that has lost records from one that a run has added to since it was asked.
-func (m *Mirror) checkStillShort(ctx context.Context, p *Partition) error {
-	now := spansOf(ctx, m.target, []kafka.TopicPartition{p.TopicPartition}, route.ReadUncommitted)[p.TopicPartition]
-	if now.err == nil && now.end < p.head.Settled {
-		return CodeTargetLost.Errorf("the target's log ends at offset %d, and had reached %d", now.end, p.head.Settled)
+// compareCopy compares a partition's last so many offsets; of a compacted one all, since any may be a key that was deleted.
+func (o *offsetMap) compareCopy(ctx context.Context, p Partition, last int64) (Comparison, error) {
+	both, err := o.settings.of(ctx, p.Topic)
+	if err != nil {
+		return Comparison{}, err
 	}
-	return now.err
+	all := o.runsOf(p.TopicPartition)
+	if !p.head.Opened {
+		if err := o.checkDropped(ctx, p, all, both); err != nil {
+			return Comparison{}, err
+		}
+	}
+	if both.compacted() {
+		last = p.landed
+	}
+	return o.compare(ctx, p.sides, all, max(all[0].target, p.landed-last), p.landed, supersededMayLack.ifCompacted(both.compacted()))
+}
+
+// checkDropped looks for copies that the target has deleted, and whose originals the source is not about to.
+func (m *Mirror) checkDropped(ctx context.Context, p Partition, all runs, both bothSettings) error {
+	first, _ := all.targetOf(p.sides.source.start)
+	next := min(p.sides.target.start, p.landed)
+	if first >= next {
+		return nil
+	}
+	for r, err := range m.source.Records(ctx, p.TopicPartition, max(p.sides.source.start, all.sourceOf(first)), all.sourceOf(next-1)+1, route.ReadCommitted) {
+		target := both.target.parsed()
+		byAge, bySize := both.source.outlasts(target)
+		due := err == nil && target.Delete && (target.RetentionBytes >= 0 || target.Retention >= 0 && time.Since(time.UnixMilli(r.Timestamp)) > target.Retention)
+		if err == nil && (byAge || bySize || !due) && target.Delete {
+			err = CodeRetention.Errorf("the target has deleted its copies of offsets %d to %d, which the source still has", r.Offset, all.sourceOf(next-1))
+		}
+		return err
+	}
+	return nil
 }
 
 // awaitCopied waits for as long as the copy keeps moving towards the source's first ends. What falls short gets a problem.
@@ -91,29 +107,3 @@ func (o *offsetMap) awaitCopied(ctx context.Context, names []string) ([]Partitio
 }
 
 var errNotMirrored = migrate.CodeNotMirrored.Errorf("its copy has not begun; `gregor mirror run` begins it")
-
-// compaction remembers which topics either cluster compacts.
-type compaction struct {
-	*Mirror
-	mu     sync.Mutex
-	topics map[string]bool
-}
-
-func (m *Mirror) newCompaction() *compaction {
-	return &compaction{Mirror: m, topics: map[string]bool{}}
-}
-
-func (c *compaction) of(ctx context.Context, topic string) (bool, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if compacted, known := c.topics[topic]; known {
-		return compacted, nil
-	}
-	source, sourceErr := c.sourceSettings(ctx, topic)
-	target, targetErr := settingsOf(ctx, c.target, topic)
-	if err := errors.Join(sourceErr, targetErr); err != nil {
-		return false, err
-	}
-	c.topics[topic] = source.parsed().Compact || target.parsed().Compact
-	return c.topics[topic], nil
-}

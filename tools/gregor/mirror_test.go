@@ -91,8 +91,8 @@ func TestMirrorRunServesMetricsUntilItIsStopped(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		defer response.Body.Close()
 		page, err := io.ReadAll(response.Body)
+		testenv.Must(t, response.Body.Close())
 		for _, line := range []string{"gregor_mirror_records_total 2", `gregor_mirror_lag_offsets{topic="haha"} 0`, `gregor_mirror_partitions{state="caught-up"} 1`} {
 			if !bytes.Contains(page, []byte(line)) {
 				return fmt.Errorf("no %s in %s", line, page)

@@ -12,7 +12,6 @@ import (
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/tools/internal/migrate"
 	"github.com/gregor/gregor/zkmeta"
@@ -150,7 +149,7 @@ func (o *opener) releaseSettings(ctx context.Context, topic string) error {
 	if !target.parsed().Mirrored {
 		return nil
 	}
-	return brokers.AlterConfig(ctx, entity, nil, []string{topicconfig.MirroredSetting})
+	return o.setMirrored(ctx, topic, false)
 }
 
 // outcome looks once more, which finds a record that came at the last moment.

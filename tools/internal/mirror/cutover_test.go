@@ -136,7 +136,7 @@ func TestATopicOpensOnceItIsQuietAndCopied(t *testing.T) {
 		p.wantCopy("orders", 0)
 		p.wantCopy("orders", 1)
 		testenv.WantEqual(t, "the time's type", p.target.setting("orders", timestampType), "LogAppendTime")
-		testenv.Eventually(t, "a new producer", func() error { return p.target.client.ProduceSync(p.ctx, orders("orders", 0, 10, 11)...).FirstErr() })
+		p.target.send(orders("orders", 0, 10, 11)...)
 		testenv.Must(t, p.verify())
 
 		p.source.send(orders("orders", 0, 11, 13)...)

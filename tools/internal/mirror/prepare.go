@@ -15,10 +15,8 @@ import (
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
-	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/tools/internal/migrate"
-	"github.com/gregor/gregor/zkmeta"
 )
 
 // assigned is a partition that is ready to be copied.
@@ -155,9 +153,8 @@ func (r *runner) create(ctx context.Context, plan *TopicPlan) error {
 }
 
 func (r *runner) adjust(ctx context.Context, plan *TopicPlan) error {
-	brokers := admin.ViaBrokers(r.target)
 	if plan.KeepsOffsets && !plan.target.Mirrored {
-		if err := brokers.AlterConfig(ctx, zkmeta.TopicEntity(plan.Topic), map[string]string{topicconfig.MirroredSetting: "true"}, nil); err != nil {
+		if err := r.setMirrored(ctx, plan.Topic, true); err != nil {
 			return err
 		}
 	}
@@ -166,5 +163,5 @@ func (r *runner) adjust(ctx context.Context, plan *TopicPlan) error {
 		return err
 	}
 	defer r.target.Invalidate()
-	return brokers.AddPartitions(ctx, plan.Topic, int32(plan.Partitions), nil)
+	return admin.ViaBrokers(r.target).AddPartitions(ctx, plan.Topic, int32(plan.Partitions), nil)
 }

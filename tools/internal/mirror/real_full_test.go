@@ -119,9 +119,7 @@ func TestFullFromKafka08WithLiveScalaClients(t *testing.T) {
 			offsets := peers.Output(t, peers.Command(t, testenv.Binary(t), "migrate", "export", "--group", "in-zookeeper", "--zookeeper", source.zooKeeper))
 			testenv.WantEqual(t, "translated offsets", p.do("translate --file", testenv.WriteFile(t, "offsets", offsets)), offsets)
 		}
-		testenv.Eventually(t, "a new producer", func() error {
-			return p.target.client.ProduceSync(p.ctx, &kgo.Record{Topic: "orders", Value: []byte("new")}).FirstErr()
-		})
+		p.target.send(&kgo.Record{Topic: "orders", Value: []byte("new")})
 		for storage, before := range read {
 			after := peers.Output(t, next.Command(t, "NewConsumer", p.target.bootstrap[0], "in-"+storage, "read_uncommitted", "-1", "orders"))
 			wantEachOnce(t, "what the group in "+storage+" read", before.String()+after, append(expected, "new"))

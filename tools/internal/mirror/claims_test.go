@@ -22,7 +22,7 @@ func TestWhicheverOfTwoRivalClaimsWasWrittenIsFoundFromTheRecords(t *testing.T) 
 	for _, lateWriteLands := range []bool{true, false} {
 		t.Run(fmt.Sprint(lateWriteLands), func(t *testing.T) {
 			p := newPair(t, false)
-			p.source.create("state", 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0", "min.compaction.lag.ms=86400000")
+			p.source.create("state", 1, "cleanup.policy=compact,delete", "segment.ms=1", "min.cleanable.dirty.ratio=0", "min.compaction.lag.ms=86400000")
 			testenv.Must(t, p.catchUp())
 			records := orders("state", 0, 0, 6)
 			records[1].Key = records[4].Key
@@ -35,7 +35,7 @@ func TestWhicheverOfTwoRivalClaimsWasWrittenIsFoundFromTheRecords(t *testing.T) 
 					testenv.Must(t, err)
 					fetched.Records = append(fetched.Records, batch...)
 				}
-				made, err := pack(packing{maxBytes: 1 << 20, maxRuns: 99, maxBatches: 99}, new(record.Builder), fetched, 0, 0)
+				made, err := pack(packing{oneBatch: true, maxBytes: 1 << 20, maxRuns: 99, maxBatches: 99}, new(record.Builder), fetched, 0, 0)
 				testenv.Must(t, errors.Join(err, l.catchUp(p.ctx)))
 				h, _ := l.heads[tp].extended(0, made.claim)
 				testenv.Must(t, l.write(p.ctx, []entry{{tp: tp, head: h}}))
@@ -57,6 +57,7 @@ func TestWhicheverOfTwoRivalClaimsWasWrittenIsFoundFromTheRecords(t *testing.T) 
 			}
 			d := &delivery{tp: tp, numbering: &numbering{}, batches: written.batches}
 			deliver(p.ctx, m.target, []*delivery{d}, time.Time{})
+			p.source.dropBefore("state", 0, 6) // So the source has nothing left to tell by.
 			testenv.Must(t, errors.Join(d.err, p.catchUp(), p.verify()))
 			testenv.WantEqual(t, "records", len(p.target.read("state", 0, kgo.ReadUncommitted())), want)
 		})
@@ -89,6 +90,7 @@ func TestTheMapIsTrueHoweverRoundsAreCutShort(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		source, visible := logOf(t)
 		keeps := rapid.Bool().Draw(t, "keeps")
+		oneBatch := !keeps && rapid.Bool().Draw(t, "one batch")
 		h := head{KeepsOffsets: keeps, claim: claim{Runs: runs{{0, 0, 0}}}}
 		var paged runs
 		var end int64
@@ -100,11 +102,11 @@ func TestTheMapIsTrueHoweverRoundsAreCutShort(t *testing.T) {
 			for _, batch := range source[first:min(len(source), first+rapid.IntRange(1, 4).Draw(t, "batches"))] {
 				fetched.Records = append(fetched.Records, batch...)
 			}
-			how := packing{keepsOffsets: keeps, maxBytes: rapid.SampledFrom([]int{140, 9999}).Draw(t, "limit"), maxRuns: rapid.IntRange(1, 9).Draw(t, "runs"), maxBatches: 99}
+			how := packing{keepsOffsets: keeps, maxBytes: rapid.SampledFrom([]int{140, 9999}).Draw(t, "limit"), maxRuns: rapid.IntRange(1, 9).Draw(t, "runs"), maxBatches: 99, oneBatch: oneBatch}
 			p, err := pack(how, new(record.Builder), fetched, h.position(end), end)
 			var page runs
-			if h, page = h.extended(end, p.claim); err != nil || len(h.Rivals) > 0 {
-				t.Fatalf("%v, with rivals %v", err, h.Rivals)
+			if h, page = h.extended(end, p.claim); err != nil || !oneBatch && len(h.Rivals) > 0 || oneBatch && len(p.batches) > 1 {
+				t.Fatalf("%v, with %d batches and rivals %v", err, len(p.batches), h.Rivals)
 			}
 			paged = append(paged, page...)
 			if rounds < 20 {

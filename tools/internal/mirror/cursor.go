@@ -45,12 +45,14 @@ type cursor struct {
 }
 
 // resize fits the next fetch to how the last one went. A broker may cut off a batch that is longer than was asked for, or leave it out.
-func (c *cursor) resize(fetched route.Fetched, read int64, usual int32) error {
+func (c *cursor) resize(fetched route.Fetched, p parcel, usual int32) error {
 	switch {
-	case read >= fetched.End(route.ReadCommitted):
+	case p.Read >= fetched.End(route.ReadCommitted):
 		c.fetchBytes = int32(max(leastFetchBytes, min(2*len(fetched.Records), int(usual))))
-	case read > c.position:
-		c.fetchBytes = min(4*c.fetchBytes, usual)
+	case p.Read > c.position && 2*p.used < len(fetched.Records): // Most of it will be fetched again.
+		c.fetchBytes = int32(max(leastFetchBytes, p.used+p.used/4))
+	case p.Read > c.position:
+		c.fetchBytes = min(2*c.fetchBytes, usual)
 	case c.fetchBytes >= route.MostFetchBytes:
 		return CodeRecordRefused.Errorf("the source gives no whole batch at offset %d in %d bytes", c.position, c.fetchBytes)
 	default:

@@ -15,6 +15,9 @@ import (
 
 const mapVersion = 1
 
+// mostRivals is more than a mirror can make in the time that a write may be under way.
+const mostRivals = 64
+
 // head is the newest part of one partition's map. Earlier runs are in pages, which never change.
 type head struct {
 	Version       int    `json:"version"`
@@ -32,7 +35,7 @@ type head struct {
 	// Settled is an offset that the target is known to have reached.
 	Settled int64 `json:"settled"`
 	claim
-	// Rivals are claims that were given up, because the source no longer had their records. A write that
+	// Rivals are claims that were given up, as when the source no longer had their records. A write that
 	// was under way may still make one of them true, and only the target's records can tell.
 	Rivals []claim `json:"rivals,omitempty"`
 	// Opened is set by the topic's cutover, after which the target has other writers.
@@ -49,6 +52,9 @@ type claim struct {
 	// Read is the source's offset after all that the runs account for.
 	Read    int64   `json:"read"`
 	Witness witness `json:"witness,omitzero"`
+	// OneBatch is set if all that the claim adds is one batch, as it is where compaction can take claimed records away.
+	// Whichever rival's batch lands then fences the others, and shows by its last record whose it is.
+	OneBatch bool `json:"oneBatch,omitempty"`
 }
 
 // witness is the last record that was read. While the source has it, its log is the one that was copied.
@@ -121,13 +127,14 @@ func (h head) extended(end int64, p claim) (next head, page runs) {
 	next.Settled, next.claim, next.Rivals = end, rest(p), nil
 	next.Witness = cmp.Or(p.Witness, h.Witness)
 	for _, rival := range h.Rivals {
-		if rival.Runs.end() > end && slices.Equal(rival.Runs.between(0, end), h.Runs.between(0, end)) {
+		if fenced := rival.OneBatch && end > h.Settled; !fenced && rival.Runs.end() > end && slices.Equal(rival.Runs.between(0, end), h.Runs.between(0, end)) {
 			next.Rivals = append(next.Rivals, rest(rival))
 		}
 	}
 	switch earlier := rest(h.claim); {
-	case !earlier.agrees(next.claim):
-		next.Rivals = append(next.Rivals, earlier)
+	case earlier.OneBatch && (end > h.Settled || earlier.Runs.end() == end || slices.Equal(earlier.Runs, next.Runs)):
+	case earlier.OneBatch || !earlier.agrees(next.claim):
+		next.Rivals = append(next.Rivals[max(0, len(next.Rivals)-mostRivals+1):], earlier)
 	case earlier.Read > next.Read || earlier.Runs.end() > next.Runs.end(): // Whoever made it may be writing it still.
 		next.claim = earlier
 	}

@@ -22,6 +22,8 @@ const (
 type packing struct {
 	keepsOffsets bool
 	takesZstd    bool
+	// oneBatch gathers as much as fits in one batch, and leaves the rest.
+	oneBatch bool
 	// maxBytes is the target's max.message.bytes.
 	maxBytes int
 	// singlyUpTo is an offset of the source up to which each record goes alone, to find one that the target refuses.
@@ -36,6 +38,8 @@ type packing struct {
 type parcel struct {
 	claim
 	batches []outgoing
+	// used is how many of the fetched bytes went into it.
+	used int
 }
 
 // packer turns the source's batches into the target's. It does no I/O.
@@ -56,7 +60,7 @@ type packer struct {
 // If a batch cannot be read, the parcel ends before it; the error comes once nothing precedes it.
 func pack(how packing, builder *record.Builder, fetched route.Fetched, position, end int64) (parcel, error) {
 	p := &packer{packing: how, builder: builder, end: end}
-	p.Read = position
+	p.Read, p.OneBatch = position, how.oneBatch
 	builder.Reset()
 	err := p.cover(position)
 	aborts := route.NewAbortFilter(fetched.Aborted)
@@ -65,7 +69,7 @@ func pack(how packing, builder *record.Builder, fetched route.Fetched, position,
 			break
 		}
 		if err = badFraming; err == nil {
-			err = p.add(batch, aborts)
+			err, p.used = p.add(batch, aborts), p.used+len(batch)
 		}
 	}
 	if err != nil && p.Read == position {
@@ -81,7 +85,9 @@ func pack(how packing, builder *record.Builder, fetched route.Fetched, position,
 	return p.parcel, err
 }
 
-func (p *packer) full() bool { return len(p.Runs) >= p.maxRuns || len(p.batches) >= p.maxBatches }
+func (p *packer) full() bool {
+	return len(p.Runs) >= p.maxRuns || len(p.batches) >= p.maxBatches || p.oneBatch && len(p.batches) > 0
+}
 
 func (p *packer) add(batch record.Batch, aborts *route.AbortFilter) error {
 	if err := batch.Verify(); err != nil {
@@ -103,7 +109,7 @@ func (p *packer) add(batch record.Batch, aborts *route.AbortFilter) error {
 				return err
 			}
 			if r.Offset >= p.Read {
-				if err := p.addRecord(r, batch.Codec()); err != nil {
+				if err := p.addRecord(r, batch.Codec()); err != nil || p.Read <= r.Offset {
 					return err
 				}
 			}
@@ -121,8 +127,8 @@ func (p *packer) passes(batch record.Batch) bool {
 		return false
 	case batch.BaseOffset() < max(p.Read, p.singlyUpTo) || int64(batch.Count()) != batch.LastOffset()-batch.BaseOffset()+1:
 		return false
-	case batch.Codec() == record.None:
-		return wholeFrom <= len(batch) && len(batch) <= p.maxBytes
+	case (batch.Codec() == record.None || p.oneBatch) && len(batch) < wholeFrom, p.oneBatch && p.builder.Count() > 0:
+		return false
 	}
 	return len(batch) <= p.maxBytes && (p.takesZstd || batch.Codec() != record.Zstd)
 }
@@ -137,6 +143,7 @@ func (p *packer) place(source, count int64) (target int64) {
 	return target
 }
 
+// addRecord leaves the record out if that ends the parcel.
 func (p *packer) addRecord(r *record.Record, codec record.Codec) error {
 	if codec == record.Zstd && !p.takesZstd {
 		codec = record.Gzip
@@ -146,8 +153,8 @@ func (p *packer) addRecord(r *record.Record, codec record.Codec) error {
 		size += len(header.Key) + len(header.Value) + 10
 	}
 	// A sixteenth is left for a codec that makes them longer.
-	if codec != p.codec || p.builder.Size()+size > min(mergedBytes, p.maxBytes-p.maxBytes/16) || p.building.first < p.singlyUpTo {
-		if err := p.flush(); err != nil {
+	if codec != p.codec && !p.oneBatch || p.builder.Size()+size > min(mergedBytes, p.maxBytes-p.maxBytes/16) || p.building.first < p.singlyUpTo {
+		if err := p.flush(); err != nil || p.oneBatch && p.full() {
 			return err
 		}
 	}

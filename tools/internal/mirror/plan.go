@@ -42,6 +42,8 @@ type TopicPlan struct {
 	// target is the topic's config there, as it is or will be. begun is true once any partition's copy is.
 	target        topicconfig.Config
 	begun, opened bool
+	// compacted is about the source.
+	compacted bool
 }
 
 func (p *TopicPlan) note(format string, args ...any) {
@@ -122,6 +124,7 @@ func (p *planner) fill(ctx context.Context, plan *TopicPlan) error {
 	if err != nil {
 		return fmt.Errorf("the source: %w", err)
 	}
+	plan.compacted = source.parsed().Compact
 	existing, err := partitionsOf(ctx, p.target, plan.Topic)
 	switch {
 	case err == nil:

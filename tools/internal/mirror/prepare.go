@@ -127,7 +127,7 @@ func (r *runner) prepareTopic(ctx context.Context, plan *TopicPlan) error {
 	} else if err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
-	r.work.add(plan.Topic, plan.Partitions, topicRules{plan.KeepsOffsets, int(plan.target.MaxMessageBytes), plan.opened})
+	r.work.add(plan.Topic, plan.Partitions, topicRules{plan.KeepsOffsets, int(plan.target.MaxMessageBytes), plan.compacted, plan.opened})
 	return nil
 }
 

@@ -92,8 +92,17 @@ func (m *Mirror) checkWriter(ctx context.Context, s sides, h head, n *numbering)
 func (m *Mirror) pickClaim(ctx context.Context, s sides, h head) (head, error) {
 	claims := append([]claim{h.claim}, h.Rivals...)
 	failure := CodeOtherWriter.Errorf("the target's log ends at offset %d, and the mirror has written only up to %d"+startOver, s.target.end, h.Runs.end())
+	last := ""
+	if len(h.Rivals) > 0 && s.target.end > max(h.Settled, s.target.start) {
+		for r, err := range m.target.Records(ctx, s.TopicPartition, s.target.end-1, s.target.end, route.ReadUncommitted) {
+			if err != nil {
+				return h, fmt.Errorf("the target: %w", err)
+			}
+			last = digestOf(r)
+		}
+	}
 	for i, c := range claims {
-		if s.target.end > c.Runs.end() {
+		if s.target.end > c.Runs.end() || c.OneBatch && last != "" && (s.target.end != c.Runs.end() || last != c.Witness.Digest) {
 			continue
 		}
 		_, err := m.compare(ctx, s, c.Runs, max(c.Runs[0].target, h.Settled-1), s.target.end, anyMayLack)

@@ -21,6 +21,8 @@ import (
 type topicRules struct {
 	keepsOffsets bool
 	maxBytes     int
+	// compacted is about the source.
+	compacted bool
 	// opened is set if the topic had had its cutover when the partition was found.
 	opened bool
 }

@@ -167,14 +167,14 @@ func (s *shard) packAll(due []*cursor, fetched []route.Fetched) (parcels []packe
 			continue
 		}
 		how := packing{
-			keepsOffsets: c.head.KeepsOffsets, takesZstd: s.takesZstd, maxBytes: c.rules.maxBytes, singlyUpTo: c.singlyUpTo,
+			keepsOffsets: c.head.KeepsOffsets, oneBatch: c.rules.compacted && !c.head.KeepsOffsets, takesZstd: s.takesZstd, maxBytes: c.rules.maxBytes, singlyUpTo: c.singlyUpTo,
 			maxRuns: roundRuns / len(due), maxBatches: 1000, nowMs: time.Now().UnixMilli(),
 		}
 		p, err := pack(how, &s.builder, fetched[i], c.position, c.end)
 		if err != nil {
 			err = CodeRecordRefused.Errorf("%v", err)
 		}
-		if err = cmp.Or(err, c.resize(fetched[i], p.Read, s.fetchBytes)); err != nil {
+		if err = cmp.Or(err, c.resize(fetched[i], p, s.fetchBytes)); err != nil {
 			s.fail(c, err)
 			continue
 		}

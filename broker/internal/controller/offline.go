@@ -76,6 +76,9 @@ func (p *partition) unrefilled() (ids brokerSet) {
 // nothingIsOnlyElsewhere reports whether, with every replica present, the longest log has all
 // acknowledged records that still exist: no disk is missing, or too few to have held every copy of one.
 func (p *partition) nothingIsOnlyElsewhere() bool {
+	if len(p.state.Ahead) > 0 && len(p.elsewhere) > 0 { // A restored ZooKeeper has forgotten who else lost records.
+		return false
+	}
 	unrefilled := p.unrefilled()
 	replaced := unrefilled.where(func(id int32) bool { return p.state.LossOf(id).ReplacedIn > 0 })
 	return len(p.elsewhere)+len(replaced) == 0 || len(p.lost.with(unrefilled...)) < p.copies()

@@ -135,3 +135,10 @@ func TestTheMapIsTrueHoweverRoundsAreCutShort(t *testing.T) {
 		}
 	})
 }
+
+func TestARecordThatOnlyAnotherReplicaHadCompactedIsNoDifference(t *testing.T) {
+	for lenient, differs := range map[leniency]bool{noneMayLack: true, anyMayLack: false} {
+		w := walk{mapped: runs{{0, 0, 1}, {2, 1, 1}}, lenient: lenient, next: &record.Record{Offset: 1}}
+		testenv.WantEqual(t, "a difference", w.find(&record.Record{Offset: 1}) != nil, differs)
+	}
+}

@@ -148,7 +148,10 @@ func (w *walk) passTo(offset int64) error {
 
 func (w *walk) find(original *record.Record) error {
 	offset, copied := w.mapped.targetOf(original.Offset)
-	if !copied {
+	switch {
+	case !copied && w.lenient != noneMayLack: // Each replica compacts in its own time, and another one may have led.
+		return cmp.Or(w.passTo(offset), w.lacking(original, original.Offset))
+	case !copied:
 		return migrate.CodeRecordsDiffer.Errorf("the source has a record at offset %d that was never copied", original.Offset)
 	}
 	if err := w.passTo(offset); err != nil {

@@ -44,7 +44,8 @@ func (n *node) othersHoldAll() bool {
 	topic := n.zooKeeper.topic
 	return !n.restoring() && slices.ContainsFunc(topic.Replicas[0], func(id int32) bool {
 		other := n.node(id)
-		return id != n.id && !slices.Contains(topic.Removing[0], id) &&
+		// One that is being added again may yet obey an earlier order to delete its log.
+		return id != n.id && !slices.Contains(topic.Removing[0], id) && !slices.Contains(topic.Adding[0], id) &&
 			(n.ledger.soundIn(other.log) || other.unmounted != nil && n.ledger.soundIn(other.unmounted.log))
 	})
 }
@@ -112,7 +113,9 @@ func (n *node) restore() bool {
 	*z = *backup
 	z.zxid, z.sessions, z.controller, z.diskNotices = zxid, [simBrokers + 1]int64{}, 0, nil
 	for _, each := range n.nodes {
-		n.unreconciled[each.id] = true
+		if n.unreconciled[each.id] = true; !n.heedless { // Clients that are stopped hear no answer.
+			each.waiting = nil
+		}
 	}
 	n.ledger.restored(n.heedless)
 	return true
@@ -120,9 +123,10 @@ func (n *node) restore() bool {
 
 // acceptLoss is the operator's last resort, once disks that held records are gone for good.
 func (w *world) acceptLoss() {
-	// A log that was never made cannot be told from one on a missing disk, after a restore.
+	// A log that was never made cannot be told from one on a missing disk, after a restore or beside a replaced disk.
 	lacksLog := slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], func(id int32) bool { return w.node(id).log == nil })
-	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && (lacksLog || len(w.zooKeeper.state.Losses) > 0)) && w.node(id).term.serving() &&
+	hasLosses := len(w.zooKeeper.state.Losses) > 0
+	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && (lacksLog || hasLosses) || lacksLog && hasLosses) && w.node(id).term.serving() &&
 		w.node(id).term.ElectUnclean(simPartition) == nil {
 		w.ledger.happened["accepted loss"]++
 		// The last copy may have been wiped too, or moved off the replicas and set aside.

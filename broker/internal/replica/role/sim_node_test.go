@@ -261,7 +261,7 @@ func (n *node) replicate() {
 	if !n.replica.Leads() {
 		return
 	}
-	if n.random.IntN(5) == 0 && !n.ledger.quiet && (n.heedless || !n.restoring()) {
+	if n.random.IntN(5) == 0 && !n.ledger.quiet && (n.heedless || !n.ledger.unsettled) {
 		n.produce()
 	}
 	n.replica.CheckLag(n.now())

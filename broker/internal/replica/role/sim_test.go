@@ -54,6 +54,15 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// After a restore, a blank disk beside one that had been wiped let a short log lead.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for _, seed := range []uint64{311691, 976835, 993392} {
+		if err := newWorld(seed, "").run(); err != nil {
+			t.Errorf("seed %d: %.300v", seed, err)
+		}
+	}
+}
+
 func TestSimulationRepeatsItself(t *testing.T) {
 	for seed := uint64(1); seed <= 20; seed++ {
 		first, second := newWorld(seed, ""), newWorld(seed, "")

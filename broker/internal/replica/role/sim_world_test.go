@@ -49,7 +49,7 @@ type world struct {
 	zooKeeper zooKeeperModel
 	backup    *zooKeeperModel
 	// unreconciled are the brokers that have not registered since a restore. Unless the operator is
-	// heedless, clients wait until there are none.
+	// heedless, clients wait until there are none, and a leader is elected anew.
 	unreconciled [simBrokers + 1]bool
 	heedless     bool
 	inFlight     []message

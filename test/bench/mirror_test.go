@@ -145,7 +145,8 @@ func TestMirrorBesideMirrorMaker(t *testing.T) {
 	m := mirrored{t, zooKeeper, start(peers.Kafka39, map[string]string{"zookeeper.connect": zooKeeper}), start(peers.Kafka4, map[string]string{}), "", 1_200_000}
 	source, target := kadm.NewClient(testenv.NewClient(t, []string{m.source})), kadm.NewClient(testenv.NewClient(t, []string{m.target}))
 	var results Results
-	for name, codec := range map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression()} {
+	for _, name := range []string{"none", "lz4"} {
+		codec := map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression()}[name]
 		m.topic = "orders-" + name
 		m.fill(partitions, codec)
 		committed := kadm.Offsets{}
@@ -153,14 +154,15 @@ func TestMirrorBesideMirrorMaker(t *testing.T) {
 			committed.AddOffset(m.topic, partition, m.records/partitions*99/100, -1)
 		}
 		testenv.Eventually(t, "a commit", func() error { return source.CommitAllOffsets(t.Context(), m.topic, committed) })
-		// The first run warms the brokers. MirrorMaker comes last, since it remembers what it has copied.
-		for run, side := range []Side{Gregor, Gregor, Peer} {
+		// The first runs warm the brokers. MirrorMaker runs once and last, since it remembers what it has copied.
+		const warmUps = 3
+		for run, side := range append(slices.Repeat([]Side{Gregor}, warmUps+3), Peer) {
 			cmd := m.gregor("run")
 			if side == Peer {
 				cmd = m.mirrorMaker(name)
 			}
 			cost, tool := m.measure(cmd)
-			if run > 0 {
+			if run >= warmUps {
 				if side == Gregor {
 					peers.Output(t, m.gregor("cutover", "--group", m.topic, "--quiet-period", "0s", "--journal", filepath.Join(t.TempDir(), "journal")))
 				}

@@ -190,7 +190,7 @@ func TestMirrorMemory(t *testing.T) {
 	for _, size := range []struct {
 		records    int64
 		partitions int32
-	}{{200_000, partitions}, {2_000_000, partitions}, {1_000_000, 10_000}} {
+	}{{400_000, partitions}, {4_000_000, partitions}, {1_000_000, 10_000}} {
 		m := mirrored{t, source.zooKeeper, source.brokers[0].addr, target.brokers[0].addr, fmt.Sprint("orders-", size.records), size.records}
 		m.fill(size.partitions, kgo.NoCompression())
 		cost, tool := m.measure(m.gregor("run"))

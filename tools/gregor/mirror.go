@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -232,6 +234,9 @@ func checkingMirror(
 func runMirror(c *cli.Context, job mirrorJob, report *mirrorReport) (err error) {
 	if job.hasGroups {
 		fmt.Fprintln(c.App.ErrWriter, "This copies records, and moves no group; `gregor mirror cutover` does.")
+	}
+	if os.Getenv("GOMEMLIMIT") == "" { // Nearly all that it allocates is fetches, which are soon garbage.
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), 240<<20)))
 	}
 	show := showMirrorProgress(c.App.ErrWriter)
 	if c.IsSet("http") {

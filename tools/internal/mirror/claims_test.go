@@ -56,7 +56,7 @@ func TestWhicheverOfTwoRivalClaimsWasWrittenIsFoundFromTheRecords(t *testing.T) 
 				written, want = before, 7
 			}
 			d := &delivery{tp: tp, numbering: &numbering{}, batches: written.batches}
-			deliver(p.ctx, m.target, []*delivery{d}, time.Time{})
+			newCourier(m.target).deliver(p.ctx, []*delivery{d}, time.Now().Add(time.Hour))
 			p.source.dropBefore("state", 0, 6) // So the source has nothing left to tell by.
 			testenv.Must(t, errors.Join(d.err, p.catchUp(), p.verify()))
 			testenv.WantEqual(t, "records", len(p.target.read("state", 0, kgo.ReadUncommitted())), want)

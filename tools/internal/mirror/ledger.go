@@ -171,7 +171,7 @@ func (l *ledger) write(ctx context.Context, entries []entry) error {
 	}
 	batch.Stamp(l.next, -1)
 	one := &delivery{tp: l.tp, numbering: &l.numbering, batches: []outgoing{{Batch: batch}}}
-	deliver(ctx, l.target, []*delivery{one}, time.Time{})
+	newCourier(l.target).deliver(ctx, []*delivery{one}, time.Now().Add(time.Hour)) // It is refused if it comes late.
 	if one.err == nil {
 		err = l.readTo(ctx, batch.LastOffset()+1)
 	} else {

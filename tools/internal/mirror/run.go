@@ -28,8 +28,9 @@ type Progress struct {
 
 type runner struct {
 	*Mirror
-	mapped *offsetMap
-	work   work
+	mapped  *offsetMap
+	work    work
+	courier *courier
 	// limiter is nil if there is no limit. fetchBytes is the most that a partition is asked for, unless a batch is longer.
 	limiter    *rate.Limiter
 	fetchBytes int32
@@ -39,7 +40,7 @@ type runner struct {
 }
 
 func (m *Mirror) newRunner() *runner {
-	r := &runner{Mirror: m, mapped: m.newOffsetMap(false), fetchBytes: usualFetchBytes, warnings: rate.NewLimiter(rate.Every(5*time.Second), 1)}
+	r := &runner{Mirror: m, mapped: m.newOffsetMap(false), courier: newCourier(m.target), fetchBytes: usualFetchBytes, warnings: rate.NewLimiter(rate.Every(5*time.Second), 1)}
 	r.work.prepared, r.work.refused = map[string]int{}, map[string]stop{}
 	if limit := m.options.BytesPerSecond; limit > 0 {
 		r.fetchBytes = int32(max(leastFetchBytes, min(limit/4, usualFetchBytes)))

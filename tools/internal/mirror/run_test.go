@@ -222,7 +222,7 @@ func TestAGapOfBillionsOfOffsetsIsKept(t *testing.T) {
 	m, tp := p.open(), kafka.TopicPartition{Topic: "orders"}
 	testenv.Eventually(t, "a log that starts far on", func() error {
 		d := &delivery{tp: tp, numbering: &numbering{}, batches: far.batches, keepsOffsets: true}
-		deliver(p.ctx, m.source, []*delivery{d}, time.Time{})
+		newCourier(m.source).deliver(p.ctx, []*delivery{d}, time.Now().Add(time.Hour))
 		return errors.Join(d.err, admin.DeleteRecords(p.ctx, m.source, tp, start))
 	})
 	p.source.set("orders", topicconfig.MirroredSetting, "false")

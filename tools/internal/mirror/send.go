@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -67,37 +66,6 @@ var (
 	errMisplaced = errors.New("the batch did not get the offset that was claimed for it")
 	errStale     = errors.New("the claim is too old to write by")
 )
-
-// deliver writes batches. It sends none after a time, unless that is zero.
-func deliver(ctx context.Context, target *route.Cluster, deliveries []*delivery, until time.Time) {
-	byLeader := map[route.Broker][]*delivery{}
-	for _, d := range deliveries {
-		if d.origin = d.numbering.origin; d.numbering.forgotten {
-			d.origin = d.batches[0].BaseOffset()
-		}
-		var leader route.Broker
-		if leader, d.err = target.Leader(ctx, d.tp); d.err == nil {
-			byLeader[leader] = append(byLeader[leader], d)
-		}
-	}
-	var sending sync.WaitGroup
-	for leader, led := range byLeader {
-		sending.Go(func() {
-			err := target.OnBroker(ctx, leader, func(conn *route.Conn) error {
-				return (&sender{conn: conn, deliveries: led, until: until}).send(ctx)
-			})
-			for _, d := range led {
-				if d.err == nil && d.landed < len(d.batches) {
-					d.err = err
-				}
-				if route.Retriable(d.err) {
-					target.Invalidate()
-				}
-			}
-		})
-	}
-	sending.Wait()
-}
 
 // sender writes to one broker. A request has at most one batch for each partition, so the n-th batches go together.
 type sender struct {
@@ -163,7 +131,7 @@ func (s *sender) request(ctx context.Context, due []*delivery, n int) error {
 	if throttled := s.conn.Throttled(); throttled > 0 && !wait.Sleep(ctx, throttled) {
 		return ctx.Err()
 	}
-	if !s.until.IsZero() && time.Now().After(s.until) {
+	if time.Now().After(s.until) {
 		return errStale
 	}
 	err := s.conn.Produce(request, func(response *kmsg.ProduceResponse, err error) {

@@ -225,7 +225,7 @@ func (s *shard) write(ctx context.Context, parcels []packed) error {
 			sending = append(sending, deliveries[i])
 		}
 	}
-	deliver(ctx, s.target, sending, until)
+	s.courier.deliver(ctx, sending, until)
 	for i, p := range parcels {
 		for _, batch := range p.batches[:deliveries[i].landed] {
 			s.records.Add(int64(batch.Count()))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/test/testenv/zktest"
 	"github.com/gregor/gregor/zkmeta"
@@ -46,6 +47,7 @@ func TestFullCommandsOnEveryRelease(t *testing.T) {
 
 			// The second member starts from the first one's commit.
 			c.wantConsumed(c.newGroup(), 60, 75)
+			c.wantMirrored(75, 100)
 			c.wantConsumed(c.newGroup(), 75, 100)
 
 			if release != peers.Kafka4 {
@@ -68,6 +70,25 @@ func startRealCluster(t *testing.T, release peers.Release, zooKeeper string) rea
 		c.oldEra = c.newEra
 	}
 	return c
+}
+
+// wantMirrored moves the topic and the group to Gregor, and from there the topic to the release, if that is new enough.
+func (c realCluster) wantMirrored(from, to int) {
+	gregor := testcluster.Start(c.t, 1, map[string]string{"offsets.topic.num.partitions": "1"})
+	atGregor := []string{"--bootstrap-server", gregor.Addr(1)}
+	both := slices.Concat(c.oldEra, []string{"--target-bootstrap-server", gregor.Addr(1), "--topic", "orders"})
+	c.gregor("", both, "mirror", "run", "--until-caught-up")
+	c.gregor("", both, "mirror", "cutover", "--group", "billing", "--quiet-period", "0s", "--journal", filepath.Join(c.t.TempDir(), "journal"))
+	c.gregor("", both, "mirror", "verify")
+	c.wantConsumed(atGregor, from, to)
+	if c.release.Before(peers.Kafka011) {
+		return
+	}
+	c.gregor(orderLines(0, 10), atGregor, "produce", "--topic", "returns")
+	back := slices.Concat(atGregor, []string{"--target-bootstrap-server", c.broker.Addr, "--topic", "returns"})
+	c.gregor("", back, "mirror", "run", "--until-caught-up")
+	c.gregor("", back, "mirror", "cutover", "--quiet-period", "0s")
+	c.gregor("", back, "mirror", "verify")
 }
 
 // wantRestartAfterSettings writes settings through ZooKeeper, where the broker cannot refuse them.

@@ -92,14 +92,16 @@ func TestRetentionThatARestoreBringsBackSetsRecordsAside(t *testing.T) {
 		testenv.Must(t, err)
 		return string(data)
 	}
-	before := witnessed()
-	setRetention("-1")
-	testenv.Eventually(t, "the broker to hear of it", func() error {
-		if witnessed() == before {
-			return errors.New("it has not")
-		}
-		return nil
-	})
+	for _, ms := range []string{"86400000", "-1"} { // The first change of the file may still be for something before the backup.
+		before := witnessed()
+		setRetention(ms)
+		testenv.Eventually(t, "the broker to hear of it", func() error {
+			if witnessed() == before {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+	}
 	s.kill(1)
 	s.restore(backup)
 	s.start(1)

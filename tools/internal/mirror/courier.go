@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,10 @@ func (c *courier) deliver(ctx context.Context, deliveries []*delivery, until tim
 
 // carry joins the next trip to a broker. Whoever begins a trip makes it.
 func (c *courier) carry(ctx context.Context, leader route.Broker, deliveries []*delivery, until time.Time) {
+	if slices.ContainsFunc(deliveries, func(d *delivery) bool { return len(d.batches[0].Batch) >= wholeFrom }) { // Company would only take memory.
+		c.travel(ctx, leader, &trip{deliveries: deliveries, until: until})
+		return
+	}
 	c.mu.Lock()
 	if c.queues[leader] == nil {
 		c.queues[leader] = &queue{turns: make(chan struct{}, connsPerLeader)}

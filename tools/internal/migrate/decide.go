@@ -128,10 +128,15 @@ func decide(p Policy, f facts) verdict {
 	}
 }
 
+// mayNotLowerPastEnd reports a target past the end of the log that is somebody else's commit, with no leave to lower it.
+func (p Policy) mayNotLowerPastEnd(f facts) bool {
+	return f.target > f.log.end && !p.AllowRewind && !f.ours
+}
+
 // uncommitted gives an offset to a partition that has none: a new consumer would start at its end.
 func (p Policy) uncommitted(f facts) verdict {
 	switch {
-	case f.target > f.log.end && !p.AllowRewind && !f.ours:
+	case p.mayNotLowerPastEnd(f):
 		return refusal(Skip, CodePastEnd, "the source has no offset, and the target is past the end of the log; --allow-rewind would lower it")
 	case f.target != None && !f.targetOutside() && (!f.ours && !p.AllowRewind || p.Uncommitted == LatestUncommitted):
 		return because(Keep, "only the target has an offset")
@@ -148,7 +153,7 @@ func (p Policy) stranded(f facts) verdict {
 		return because(Keep, why+"; the target has an offset of its own")
 	case p.OutOfRange != ClampOutOfRange:
 		return refusal(Skip, CodeTopicRecreated, why+", so the records before it were never read; choose --out-of-range clamp or keep")
-	case f.target > f.log.end && !p.AllowRewind && !f.ours:
+	case p.mayNotLowerPastEnd(f):
 		return refusal(Skip, CodePastEnd, "the target is past the end of the log; --allow-rewind would lower it")
 	}
 	return write(f, f.log.start, why+"; it gets the start of the log")
@@ -161,7 +166,7 @@ func (p Policy) pastEnd(f facts) verdict {
 	case f.target != None && !f.targetOutside():
 		// The end moves. Clamping again would jump over the records that came since the first time.
 		return because(Keep, "past the end of the log; the target already has an offset inside it")
-	case f.target > f.log.end && !p.AllowRewind && !f.ours:
+	case p.mayNotLowerPastEnd(f):
 		return refusal(Skip, CodePastEnd, "both are past the end of the log; clamping the target needs --allow-rewind")
 	}
 	return write(f, f.log.end, "past the end of the log; clamped to the end")
@@ -171,7 +176,7 @@ func (p Policy) belowStart(f facts) verdict {
 	switch {
 	case p.OutOfRange != ClampOutOfRange:
 		return refusal(Skip, CodeBelowStart, "below the start of the log, so unread records are gone; choose --out-of-range clamp or keep")
-	case f.target > f.log.end && !p.AllowRewind && !f.ours:
+	case p.mayNotLowerPastEnd(f):
 		return refusal(Skip, CodePastEnd, "the target is past the end of the log; --allow-rewind would lower it")
 	}
 	return write(f, max(f.source, f.log.start), "below the start of the log; clamped to the start")

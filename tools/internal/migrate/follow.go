@@ -221,7 +221,8 @@ func (f *follower) count(j *job, behind Pass) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.pass.Partitions, f.pass.Records, f.pass.Skipped = f.pass.Partitions+behind.Partitions, f.pass.Records+behind.Records, f.pass.Skipped+behind.Skipped
-	if f.pass.Waiting += behind.Waiting; j.Source.Members != "" {
+	f.pass.Waiting += behind.Waiting
+	if j.Source.Members != "" {
 		f.pass.LiveGroups++
 	}
 	if _, undone := j.problem(); !j.Following.Concluded {

@@ -141,8 +141,9 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 	if j.Target, err = s.target.readSome(ctx, j.TargetName, j.Asked); err != nil {
 		return err
 	}
+	translatedOffsets := translated.reading()
 	for _, topic := range topics { // The target, too, may have moved since the ends were read.
-		ranges[topic] = s.logs.ranges(ctx, topic, j.Target, translated.reading())
+		ranges[topic] = s.logs.ranges(ctx, topic, j.Target, translatedOffsets)
 	}
 	j.Live = cmp.Or(j.Source.Members, j.Target.Members)
 	histories, err := s.written.of(j.TargetName)

@@ -172,6 +172,8 @@ func TestAMoveIsListedCancelledAndDoneThroughAnyBroker(t *testing.T) {
 	c.Stop(1) // The move waits for it.
 	testenv.Must(t, move([]int32{3, 1}))
 	expect(t, "moves", list(), []string{"t[3 1 2] [3] [2]"})
+	// Once in sync, 3 stays until 1 is back. Before that, a cancelled move would set its log aside.
+	c.await(t0, "leader 2, isr [2 3], replicas [3 1 2]")
 	testenv.Must(t, move(nil))
 	c.Restart(1)
 	c.await(t0, "leader 2, isr [1 2], replicas [1 2]")

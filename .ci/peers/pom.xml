@@ -26,6 +26,12 @@
       </dependencies>
     </profile>
     <profile>
+      <id>kafka-0.10.2</id>
+      <dependencies>
+        <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.11</artifactId><version>0.10.2.2</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>kafka-0.11</id>
       <dependencies>
         <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.11</artifactId><version>0.11.0.3</version></dependency>
@@ -74,6 +80,12 @@
           <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
         </dependency>
         <dependency><groupId>log4j</groupId><artifactId>log4j</artifactId><version>1.2.17</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>curator</id>
+      <dependencies>
+        <dependency><groupId>org.apache.curator</groupId><artifactId>curator-recipes</artifactId><version>5.9.0</version></dependency>
       </dependencies>
     </profile>
   </profiles>

@@ -15,18 +15,19 @@ type Release string
 
 // The releases that .ci/peers/pom.xml names.
 const (
-	Kafka08  Release = "kafka-0.8" // 0.8.2.2, with the Scala clients.
-	Kafka09  Release = "kafka-0.9"
-	Kafka010 Release = "kafka-0.10.0"
-	Kafka011 Release = "kafka-0.11"
-	Kafka11  Release = "kafka-1.1"
-	Kafka28  Release = "kafka-2.8"
-	Kafka39  Release = "kafka-3.9" // The last with ZooKeeper; has Kafka Streams too.
-	Kafka4   Release = "kafka-4"
+	Kafka08   Release = "kafka-0.8" // 0.8.2.2, with the Scala clients.
+	Kafka09   Release = "kafka-0.9"
+	Kafka010  Release = "kafka-0.10.0"
+	Kafka0102 Release = "kafka-0.10.2"
+	Kafka011  Release = "kafka-0.11"
+	Kafka11   Release = "kafka-1.1"
+	Kafka28   Release = "kafka-2.8"
+	Kafka39   Release = "kafka-3.9" // The last with ZooKeeper; has Kafka Streams too.
+	Kafka4    Release = "kafka-4"
 )
 
 // Releases lists them, oldest first.
-var Releases = []Release{Kafka08, Kafka09, Kafka010, Kafka011, Kafka11, Kafka28, Kafka39, Kafka4}
+var Releases = []Release{Kafka08, Kafka09, Kafka010, Kafka0102, Kafka011, Kafka11, Kafka28, Kafka39, Kafka4}
 
 // Before reports whether r is older than other.
 func (r Release) Before(other Release) bool {

@@ -33,6 +33,8 @@ const (
 type lease struct {
 	tp    TopicPartition
 	state ownership
+	// start is an offset that the membership has read, or else unknown.
+	start int64
 }
 
 // revocation asks for partitions back. done, which must not block, is called on their release.
@@ -88,11 +90,18 @@ func (a *assignment) whoAmI() identity {
 	return a.identity
 }
 
-func (a *assignment) grant(partitions []TopicPartition) {
+func (a *assignment) grant(partitions []TopicPartition) { a.grantFrom(partitions, nil) }
+
+// grantFrom starts the partitions that have an entry there, in place of a lookup.
+func (a *assignment) grantFrom(partitions []TopicPartition, starts Offsets) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, tp := range partitions {
-		a.leases[tp] = &lease{tp: tp, state: granted}
+		start, read := starts[tp]
+		if !read {
+			start = unknown
+		}
+		a.leases[tp] = &lease{tp: tp, state: granted, start: start}
 		a.arriving = append(a.arriving, a.leases[tp])
 		a.changed.wake()
 	}

@@ -70,18 +70,16 @@ func (b *buffer) partitions() []TopicPartition {
 	return kafka.Sorted(b.cursors)
 }
 
-// add starts fetching partitions. Nothing of them is handed out until open.
-func (b *buffer) add(partitions []TopicPartition) {
+// add starts fetching a partition, from a start that may be unknown. Nothing of it is handed out until open.
+func (b *buffer) add(tp TopicPartition, start int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, tp := range partitions {
-		b.addLocked(tp)
-	}
+	b.addLocked(tp, start)
 }
 
-func (b *buffer) addLocked(tp TopicPartition) *cursor {
+func (b *buffer) addLocked(tp TopicPartition, start int64) *cursor {
 	if b.cursors[tp] == nil {
-		b.cursors[tp] = &cursor{tp: tp, position: unknown, next: unknown, gapFrom: unknown, outOfRange: unknown}
+		b.cursors[tp] = &cursor{tp: tp, position: start, next: start, gapFrom: start, outOfRange: unknown}
 		b.changed.wake()
 	}
 	return b.cursors[tp]
@@ -101,7 +99,7 @@ func (b *buffer) replace(partitions []TopicPartition) Offsets {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, tp := range partitions {
-		c := b.addLocked(tp)
+		c := b.addLocked(tp, unknown)
 		c.open, c.manual = true, true
 	}
 	return dropped

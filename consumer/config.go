@@ -51,6 +51,17 @@ const (
 	CooperativeSticky Strategy = "cooperative-sticky"
 )
 
+// Rebalance is how the members of a ZooKeeper group pass partitions to one another.
+type Rebalance string
+
+const (
+	// IncrementalRebalance releases only the partitions that move, and waits for a claim for as long as it takes.
+	IncrementalRebalance Rebalance = "incremental"
+	// Kafka08Rebalance is for study. Like Kafka 0.8, it releases everything, and gives up after
+	// RebalanceMaxRetries tries, which leaves its share of the partitions unread.
+	Kafka08Rebalance Rebalance = "kafka-0.8"
+)
+
 // Reset is where a partition starts when it has no commit, or its position is outside the log.
 type Reset string
 
@@ -102,6 +113,10 @@ type Config struct {
 	Strategy  Strategy
 	Reset     Reset
 	Isolation Isolation
+	Rebalance Rebalance
+	// Kafka08Rebalance makes RebalanceMaxRetries tries, and waits for RebalanceBackoff after each that fails.
+	RebalanceMaxRetries int
+	RebalanceBackoff    time.Duration
 	// ConsumerID fixes the name of a member in ZooKeeper.
 	ConsumerID string
 	// InstanceID makes a coordinator's member static: it does not leave on Close, and gets its
@@ -149,6 +164,9 @@ func DefaultConfig() Config {
 		Strategy:                Range,
 		Reset:                   NoSkip,
 		Isolation:               ReadCommitted,
+		Rebalance:               IncrementalRebalance,
+		RebalanceMaxRetries:     4,
+		RebalanceBackoff:        2 * time.Second,
 		ExcludeInternalTopics:   true,
 		AutoCommit:              true,
 		AutoCommitInterval:      5 * time.Second,
@@ -213,6 +231,8 @@ func (c Config) validate() error {
 		return errors.New("membership or offsets in ZooKeeper need zookeeper.connect")
 	case inZooKeeper && c.Strategy != Range && c.Strategy != RoundRobin:
 		return fmt.Errorf("a ZooKeeper group has no %s strategy: use range or roundrobin, or a coordinator", c.Strategy)
+	case !inZooKeeper && c.Rebalance == Kafka08Rebalance:
+		return errors.New("rebalance.protocol=kafka-0.8 needs group.membership=zookeeper")
 	case inZooKeeper && c.InstanceID != "":
 		return errors.New("group.instance.id needs a coordinator; in ZooKeeper, consumer.id fixes a member's name")
 	case !inZooKeeper && c.HeartbeatInterval >= c.SessionTimeout:

@@ -49,6 +49,7 @@ func TestSettingsOfBothEras(t *testing.T) {
 		old + "group.id=a/b":                         "a/b",
 		old + "group.id=g consumer.id=a/b":           "a/b",
 		old + "group.instance.id=i":                  "needs a coordinator",
+		current + "rebalance.protocol=kafka-0.8":     "needs group.membership=zookeeper",
 		current + "dual.commit.enabled=true":         "need zookeeper.connect",
 		current + "session.timeout.ms=1000":          "must be below",
 		current + "max.poll.interval.ms=2147483648":  "1 to 2147483647",

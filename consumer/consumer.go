@@ -44,6 +44,8 @@ var (
 	ErrNoOffset = errors.New("there is no commit")
 	// ErrOffsetOutOfRange comes only with NoReset. Seek to go on.
 	ErrOffsetOutOfRange = errors.New("the offset is outside the log, and auto.offset.reset is none")
+	// ErrRebalanceFailed comes only with Kafka08Rebalance. The member holds nothing until the group next changes.
+	ErrRebalanceFailed = errors.New("can't rebalance")
 )
 
 // Consumer reads records. Its methods are safe for concurrent use, but only one goroutine should

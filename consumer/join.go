@@ -51,7 +51,7 @@ func join(ctx context.Context, streams []*Consumer, filter topicFilter, listener
 	case config.Group == "":
 		run = soloReader{topicView: view, assignment: held[0]}.run
 	case config.Membership == ZooKeeperMembership:
-		run = (&zkMember{config: config, filter: filter, streams: held, log: config.Logger}).run
+		run = (&zkMember{config: config, filter: filter, streams: held, store: shared.store, log: config.Logger}).run
 	default:
 		member := newGroupMember(view, held[0], streams[0].pollTimer)
 		run, farewell = member.run, member.leave

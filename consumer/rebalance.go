@@ -47,9 +47,9 @@ func (a *assignment) nextStep() step {
 	case len(a.arriving) > 0 && a.identity.sure():
 		for _, l := range a.arriving {
 			l.state = assigning
+			a.buffer.add(l.tp, l.start)
 		}
 		next = step{phase: partitionsAssigned, partitions: inState(a.arriving, assigning), leases: slices.Clone(a.arriving)}
-		a.buffer.add(next.partitions)
 	}
 	return next
 }

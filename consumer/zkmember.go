@@ -30,6 +30,7 @@ type zkMember struct {
 	config  Config
 	filter  topicFilter
 	streams []*assignment
+	store   *offsetStore
 	log     logrus.FieldLogger
 }
 
@@ -78,6 +79,9 @@ func (m *zkMember) liveOneSession(ctx context.Context) error {
 		stream.identify(identity{name: assign.ThreadID(id, i), member: route.NoMember, session: session, consumerID: id})
 	}
 	helpers.Go(func() { m.resumeWhenSure(ctx, session) })
+	if m.config.Rebalance == Kafka08Rebalance {
+		return m.rebalanceEagerly(ctx, session, id)
+	}
 	return m.rebalance(ctx, session, id)
 }
 

@@ -53,6 +53,11 @@ func (m *zkMember) readPlan(ctx context.Context, watcher *zkmeta.Watcher, self s
 			}
 		}
 	}
+	if m.config.Rebalance == Kafka08Rebalance && m.config.Strategy == RoundRobin {
+		if err := requireSameTopics(threads, len(wanted)); err != nil {
+			return nil, err
+		}
+	}
 	topics, err := watcher.Topics(ctx, slices.Sorted(maps.Keys(wanted)))
 	if err = m.passOverMalformed(err); err != nil {
 		return nil, err

@@ -30,6 +30,7 @@ type Config struct {
 	rack              string
 	zooKeeper         zkmeta.Config
 	quorum            quorumConfig
+	initialTopics     initialTopics
 
 	listeners     listeners.Config
 	limits        network.Limits
@@ -48,7 +49,7 @@ type Config struct {
 func defaultConfig() *Config {
 	return &Config{
 		id: -1, maxReservedID: 1000, generateID: true, quorum: defaultQuorumConfig(),
-		zooKeeper: zkmeta.Config{SessionTimeout: 18 * time.Second, ConnectTimeout: 8 * time.Second},
+		zooKeeper: zkmeta.Config{SessionTimeout: 18 * time.Second},
 		listeners: listeners.DefaultConfig(), limits: network.DefaultLimits(), api: api.DefaultConfig(),
 		logs: commitlog.DefaultConfig(), topicDefaults: topicconfig.Default(), replica: replica.DefaultConfig(),
 		controller: controller.DefaultConfig(), groups: coordinator.DefaultConfig(),
@@ -63,9 +64,10 @@ func (c *Config) table() settings.Table {
 		settings.String("broker.rack", &c.rack, "The broker's rack. A new partition's replicas are spread over racks."),
 		settings.String("zookeeper.connect", &c.zooKeeper.Connect, "ZooKeeper, as host:port[,host:port][/chroot]."),
 		settings.Millis("zookeeper.session.timeout.ms", &c.zooKeeper.SessionTimeout, 1, "How long a silent broker stays registered, and so keeps its partitions."),
-		settings.Millis("zookeeper.connection.timeout.ms", &c.zooKeeper.ConnectTimeout, 1, "How long a starting broker tries to reach ZooKeeper."),
+		settings.Millis("zookeeper.connection.timeout.ms", &c.zooKeeper.ConnectTimeout, 1, "How long a starting broker waits for ZooKeeper. Unset: until it is up.").ZeroIsUnset(),
 		settings.String("zookeeper.digest", &c.zooKeeper.Digest, "ZooKeeper credentials, as user:password.").AsSecret(),
 		settings.Bool("zookeeper.set.acl", &c.zooKeeper.SetACL, "Whether the cluster's znodes, but for /consumers, can be written only with zookeeper.digest."),
+		c.initialTopics.setting(),
 	}
 	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
 		c.topicDefaults.BrokerSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
@@ -115,7 +117,17 @@ func LoadConfig(file string, environment []string, overrides map[string]string) 
 	}
 	maps.Copy(values, fromEnvironment(environment))
 	maps.Copy(values, overrides)
-	return NewConfig(values)
+	warnings, err := completeInImage(values, environment)
+	if err != nil {
+		return nil, err
+	}
+	listenWhereAdvertised(values, environment)
+	config, err := NewConfig(values)
+	if err != nil {
+		return nil, err
+	}
+	config.warnings = append(config.warnings, warnings...)
+	return config, nil
 }
 
 // Warnings lists what is doubtful in the settings, such as unknown keys. A starting broker logs them.

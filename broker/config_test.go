@@ -126,3 +126,18 @@ func TestEverySettingIsListedOnceAndReadsItsOwnDefault(t *testing.T) {
 		}
 	}
 }
+
+func TestWhereAdvertisedListenersAloneAreListenedOn(t *testing.T) {
+	const advertised = "ADVERTISED_LISTENERS=PLAINTEXT://kafka:19092"
+	for variables, want := range map[string]string{
+		"KAFKA_" + advertised:                                     "PLAINTEXT://127.0.0.1:19092",
+		"KAFKA_" + advertised + " GREGOR_IMAGE=1":                 "PLAINTEXT://0.0.0.0:19092",
+		"KAFKA_" + advertised + " KAFKA_LISTENERS=PLAINTEXT://:1": "PLAINTEXT://:1",
+		"KAFKA_" + advertised + " KAFKA_PORT=1":                   "",
+		"KAFKA_CFG_" + advertised:                                 "",
+	} {
+		if got := valueOf(loadText(t, "zookeeper.connect=zk", strings.Fields(variables), nil), "listeners"); got != want {
+			t.Errorf("%s: listeners=%s, want %s", variables, got, want)
+		}
+	}
+}

@@ -1,14 +1,23 @@
 package broker
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/gregor/gregor/broker/internal/image"
+	"github.com/gregor/gregor/broker/internal/listeners"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // launcherVariables start the KAFKA_* variables that steer Kafka's scripts and its JVM, or that
 // images and Kubernetes set, and that are no settings.
 var launcherVariables = []string{
 	"OPTS", "HEAP_OPTS", "JVM_", "JMX_", "GC_LOG_OPTS", "LOG4J_", "TOOLS_LOG4J_", "DEBUG", "HOME", "VERSION", "SERVICE_", "PORT_",
+	"CREATE_TOPICS", "ENABLE_KRAFT", "KRAFT_CLUSTER_ID", "CLUSTER_ID", "CLIENT_LISTENER_NAME",
 }
 
 // keySpelling is how the common images write in a variable's name what it cannot hold.
@@ -27,5 +36,45 @@ func fromEnvironment(environment []string) map[string]string {
 			values[keySpelling.Replace(strings.ToLower(strings.TrimPrefix(name, "CFG_")))] = value
 		}
 	}
+	if file := settings.JAASFileIn(getenv(environment, "KAFKA_OPTS")); file != "" {
+		values[settings.JAASProperty] = file
+	}
+	if topics := getenv(environment, "KAFKA_CREATE_TOPICS"); topics != "" {
+		separator := cmp.Or(getenv(environment, "KAFKA_CREATE_TOPICS_SEPARATOR"), ",")
+		values[initialTopicsSetting] = strings.ReplaceAll(topics, separator, ",")
+	}
 	return values
+}
+
+func getenv(environment []string, name string) (value string) {
+	for _, variable := range environment {
+		if rest, found := strings.CutPrefix(variable, name+"="); found {
+			value = rest
+		}
+	}
+	return value
+}
+
+// listenWhereAdvertised follows Confluent's and Apache's images, where KAFKA_ADVERTISED_LISTENERS alone
+// gives the listeners too. Kafka itself, and so a properties file or Bitnami's variable, has no such rule.
+func listenWhereAdvertised(values map[string]string, environment []string) {
+	if getenv(environment, "KAFKA_ADVERTISED_LISTENERS") != "" && values["listeners"] == "" && values["port"] == "" {
+		values["listeners"] = listeners.OnHost(values["host.name"], values["advertised.listeners"])
+	}
+}
+
+// completeInImage does nothing outside Gregor's own container image.
+func completeInImage(values map[string]string, environment []string) (warnings []string, err error) {
+	container := image.Container{SecretsDir: image.SecretsDir, Getenv: func(name string) string { return getenv(environment, name) }}
+	if container.Getenv(image.Variable) == "" {
+		return nil, nil
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fmt.Errorf("find the container's volumes: %w", err)
+	}
+	for _, mount := range mounts {
+		container.MountPoints = append(container.MountPoints, mount.Mountpoint)
+	}
+	return container.Complete(values)
 }

@@ -17,7 +17,7 @@ import (
 func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 	config := b.config.zooKeeper
 	config.Logger, config.CreateChroot = b.log, b.isNew()
-	conn, err := zkmeta.Dial(ctx, config)
+	conn, err := b.dial(ctx, config)
 	if errors.Is(err, zkmeta.ErrNoNode) {
 		return nil, b.emptyZooKeeper()
 	} else if err != nil {

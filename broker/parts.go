@@ -60,6 +60,7 @@ func (b *Broker) start(ctx context.Context) error {
 		return err
 	}
 	b.keepRegistered()
+	b.createInitialTopics(ctx)
 	b.serve()
 	return nil
 }

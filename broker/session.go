@@ -91,6 +91,7 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 	repeat("follow changes of settings", func() error {
 		return b.configs.Follow(ctx, conn, b.id, b.replicas, func() error { return b.witness.Advance(ctx, witness.Epochs{}) })
 	})
+	repeat("watch the connection to ZooKeeper", func() error { return b.reportReconnections(ctx, conn) })
 	grower := growth.Grower{
 		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0,
 		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,

@@ -50,9 +50,21 @@ func tryStart(t testing.TB, settings values) (lone, error) {
 	if err != nil {
 		return lone{}, err
 	}
-	b, log := lone{settings: settings, log: &testenv.Buffer{}}, testenv.Logger(t)
+	b, err := startConfig(t, config)
+	b.settings = settings
+	return b, err
+}
+
+// watchedLog gives a logger, and a lone without a broker yet that sees what it writes.
+func watchedLog(t testing.TB) (lone, *logrus.Logger) {
+	b, log := lone{log: &testenv.Buffer{}}, testenv.Logger(t)
 	log.SetOutput(io.MultiWriter(log.Out, b.log))
 	log.SetLevel(logrus.DebugLevel)
+	return b, log
+}
+
+func startConfig(t testing.TB, config *broker.Config) (b lone, err error) {
+	b, log := watchedLog(t)
 	if b.Broker, err = broker.Start(testenv.Context(t), config, log); err != nil {
 		return b, err
 	}

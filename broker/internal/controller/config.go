@@ -21,10 +21,10 @@ type Config struct {
 	RequestTimeout time.Duration
 }
 
-// DefaultConfig returns Kafka's defaults.
+// DefaultConfig returns Kafka's defaults, except that leadership is spread within seconds of a restart, not minutes.
 func DefaultConfig() Config {
 	return Config{
-		AutoRebalance: true, RebalanceInterval: 300 * time.Second, ImbalancePercent: 10, DeleteTopics: true,
+		AutoRebalance: true, RebalanceInterval: 5 * time.Second, ImbalancePercent: 10, DeleteTopics: true,
 		ControlledShutdown: true, ShutdownRetries: 3, ShutdownBackoff: 5 * time.Second, RequestTimeout: 30 * time.Second,
 	}
 }

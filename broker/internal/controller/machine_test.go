@@ -329,3 +329,20 @@ func TestALostStateIsWrittenAnewWithOnlyTheLeaderInSync(t *testing.T) {
 	w.expect(t0, "leader 1, isr [1], replicas [1 2 3]")
 	expect(t, "epoch", w.states[t0].LeaderEpoch, epoch+1)
 }
+
+func TestByDefaultLeadershipReturnsWithinSecondsOfASlowRestart(t *testing.T) {
+	w := withTopic(t)
+	w.kill(1)
+	now := time.Now()
+	pass := func(seconds int) {
+		for range seconds {
+			now = now.Add(time.Second)
+			w.tell(func() { w.machine.Tick(now) })
+		}
+	}
+	pass(20)
+	w.start(1)
+	w.catchUp(t0)
+	pass(5)
+	expect(t, "the leader", w.states[t0].Leader, 1)
+}

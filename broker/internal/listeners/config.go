@@ -72,6 +72,7 @@ type Guard struct {
 	ClientAuth clientAuth
 	Mechanisms []string
 	JAAS       string
+	JAASFile   string
 
 	plainJAAS, scram256JAAS, scram512JAAS string
 }
@@ -84,6 +85,8 @@ func (g *Guard) Settings() settings.Table {
 		settings.List("sasl.enabled.mechanisms", &g.Mechanisms, "Any of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512."),
 		settings.String("sasl.jaas.config", &g.JAAS,
 			"A login module: user_<name> options are the users, and username and password are this broker's own.").AsSecret(),
+		settings.String(settings.JAASProperty, &g.JAASFile,
+			"A JAAS file whose KafkaServer section stands in for sasl.jaas.config. KAFKA_OPTS can name it, as for Kafka."),
 	)
 }
 

@@ -77,6 +77,9 @@ func (p *Plan) open(set *Set, l listener, stored auth.Stored, log logrus.FieldLo
 		return err
 	}
 	set.Advertised = append(set.Advertised, zkmeta.Listener{Name: l.name, Protocol: string(l.protocol), Host: at.host, Port: at.port})
+	if at.port != int32(bound.Port) {
+		log.Infof("listener %s is on %s, so something must forward the advertised %s to it", l.name, bound, at)
+	}
 	if warning := l.warning(bound.IP.IsLoopback()); warning != "" {
 		log.Warnf("listener %s on %s %s", l.name, bound, warning)
 	}

@@ -10,7 +10,10 @@ import (
 	"strings"
 
 	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/base/settings"
 )
+
+const defaultHost = "127.0.0.1"
 
 // Plan is the listeners that a Config describes. Nothing has been bound or read yet.
 type Plan struct {
@@ -42,7 +45,7 @@ func (c Config) Resolve(values map[string]string) (*Plan, error) {
 	plan := &Plan{config: c}
 	entries := c.Listeners
 	if len(entries) == 0 {
-		entries = []string{"PLAINTEXT://" + address{cmp.Or(c.HostName, "127.0.0.1"), c.Port}.String()}
+		entries = []string{"PLAINTEXT://" + address{cmp.Or(c.HostName, defaultHost), c.Port}.String()}
 	}
 	for _, entry := range entries {
 		if err := plan.add(entry, values); err != nil {
@@ -106,6 +109,18 @@ func parseListener(entry string) (name string, at address, err error) {
 		return "", address{}, fmt.Errorf("%q is not of the form NAME://host:port, with a port from 0 to 65535", entry)
 	}
 	return strings.ToUpper(name), address{host, int32(port)}, nil
+}
+
+// OnHost gives a list of listeners with the same names and ports on another host, by default loopback.
+// It leaves out what is malformed, which Resolve reports of the original.
+func OnHost(host, list string) string {
+	var moved []string
+	for _, entry := range settings.SplitList(list) {
+		if name, at, err := parseListener(entry); err == nil {
+			moved = append(moved, name+"://"+address{cmp.Or(host, defaultHost), at.port}.String())
+		}
+	}
+	return strings.Join(moved, ",")
 }
 
 func (c Config) protocolOf(name string) (security.Protocol, error) {

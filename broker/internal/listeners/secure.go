@@ -10,6 +10,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/auth"
 	"github.com/gregor/gregor/internal/base/security"
+	"github.com/gregor/gregor/internal/base/settings"
 )
 
 // serverTLS returns nil for a listener that does not encrypt.
@@ -56,7 +57,7 @@ func (l listener) policy(stored auth.Stored) (*auth.Policy, error) {
 			return nil, fmt.Errorf("sasl.enabled.mechanisms: %q: %w", name, err)
 		}
 		if err := l.addUsers(policy.Accounts, mechanism); err != nil {
-			return nil, fmt.Errorf("%s: %w", prefixOf(l.name)+jaasKey(mechanism), err)
+			return nil, fmt.Errorf("%s: %w", l.jaasSource(mechanism), err)
 		}
 		policy.Mechanisms = append(policy.Mechanisms, mechanism)
 	}
@@ -65,10 +66,29 @@ func (l listener) policy(stored auth.Stored) (*auth.Policy, error) {
 
 func (l listener) jaas(mechanism security.Mechanism) (security.JAAS, error) {
 	text := cmp.Or(*l.guard.jaasOf(mechanism), l.guard.JAAS)
+	if text == "" && l.guard.JAASFile != "" {
+		sections, err := settings.ReadJAASFile(l.guard.JAASFile)
+		if err != nil {
+			return nil, err
+		}
+		modules, hasOwn := sections[strings.ToLower(l.name)+".KafkaServer"]
+		if !hasOwn {
+			modules = sections["KafkaServer"]
+		}
+		text = settings.LoginModuleFor(string(mechanism), modules)
+	}
 	if text == "" {
 		return nil, nil
 	}
 	return security.ParseJAAS(text)
+}
+
+// jaasSource names where jaas looks, for an error.
+func (l listener) jaasSource(mechanism security.Mechanism) string {
+	if *l.guard.jaasOf(mechanism) == "" && l.guard.JAAS == "" && l.guard.JAASFile != "" {
+		return "KafkaServer in " + l.guard.JAASFile
+	}
+	return prefixOf(l.name) + jaasKey(mechanism)
 }
 
 // addUsers counts the broker's own user among them, so that brokers can log in to a new cluster.
@@ -129,7 +149,7 @@ func (p *Plan) chooseLogin(l listener, policy *auth.Policy, client *security.Con
 	}
 	client.Mechanism, client.Username, client.Password = mechanism, jaas["username"], jaas["password"]
 	if client.Username == "" || client.Password == "" {
-		return fmt.Errorf("brokers log in to each other here, so %s needs the options username and password", prefixOf(l.name)+jaasKey(mechanism))
+		return fmt.Errorf("brokers log in to each other here, so %s needs the options username and password", l.jaasSource(mechanism))
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type Broker struct {
 
 	dir     string
 	cluster *Cluster
+	// listenAddr is Addr, and zooKeeper the cluster's, unless there are relays.
+	listenAddr, zooKeeper string
 
 	mu    sync.Mutex
 	child *process.Process // The latest, which may have ended.
@@ -97,7 +99,7 @@ func (b *Broker) launch() (*process.Process, error) {
 		return nil, errors.New("it is running already")
 	}
 	// Another cluster's broker on the port would answer in this one's name.
-	if err := loopback.CheckFree(b.Addr); err != nil {
+	if err := loopback.CheckFree(b.listenAddr); err != nil {
 		return nil, fmt.Errorf("%w; stop what has the port, or choose another", err)
 	}
 	if err := os.MkdirAll(b.dir, 0o700); err != nil {
@@ -111,19 +113,26 @@ func (b *Broker) launch() (*process.Process, error) {
 	// Variables meant for some other Kafka would override the file.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KAFKA_") })
 	child, err := process.Start(cmd, b.OutputPath())
-	if err == nil {
-		b.child = child
+	if err != nil {
+		return nil, err
 	}
-	return child, err
+	b.child = child
+	if relays := b.cluster.config.Relays; relays != nil {
+		relays.BrokerStarted(b.ID, child.PID())
+	}
+	return child, nil
 }
 
 func (b *Broker) settings() map[string]string {
 	config := b.cluster.config
 	values := map[string]string{
 		"broker.id":         strconv.Itoa(int(b.ID)),
-		"listeners":         "PLAINTEXT://" + b.Addr,
+		"listeners":         "PLAINTEXT://" + b.listenAddr,
 		"log.dirs":          b.LogDir,
-		"zookeeper.connect": b.cluster.ZooKeeper,
+		"zookeeper.connect": b.zooKeeper,
+	}
+	if b.listenAddr != b.Addr {
+		values["advertised.listeners"] = "PLAINTEXT://" + b.Addr
 	}
 	if !config.Bare {
 		values["zookeeper.session.timeout.ms"] = "6000"
@@ -134,14 +143,14 @@ func (b *Broker) settings() map[string]string {
 	}
 	maps.Copy(values, config.Settings)
 	if config.BrokerSettings != nil {
-		maps.Copy(values, config.BrokerSettings(b.ID, b.Addr))
+		maps.Copy(values, config.BrokerSettings(b.ID, b.listenAddr))
 	}
 	return values
 }
 
 // joined checks that the controller has told the broker of itself and of enough others.
 func (b *Broker) joined(ctx context.Context, wantBrokers int) error {
-	conn, err := wire.Dialer{ClientID: "gregor"}.Dial(ctx, b.Addr)
+	conn, err := wire.Dialer{ClientID: "gregor"}.Dial(ctx, b.listenAddr)
 	if err != nil {
 		return err
 	}
@@ -210,7 +219,7 @@ func (b *Broker) ExpireSession(ctx context.Context) error {
 	if b.cluster.keeper == nil {
 		return errors.New("only a cluster on its own keeper can expire a session")
 	}
-	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: b.cluster.ZooKeeper})
+	conn, err := zkmeta.Dial(ctx, zkmeta.Config{Connect: b.cluster.DirectZooKeeper})
 	if err != nil {
 		return err
 	}

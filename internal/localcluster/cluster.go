@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -46,7 +47,9 @@ type Config struct {
 	Settings map[string]string
 	// BrokerSettings gives further settings to the broker that will listen on addr.
 	BrokerSettings func(id int32, addr string) map[string]string
-	Logger         logrus.FieldLogger
+	// Relays, if set, take the addresses and ports above, and the servers listen on free ones behind them.
+	Relays Relays
+	Logger logrus.FieldLogger
 }
 
 // reservedSettings are what the cluster must know of a broker to find it and to tell that it is up.
@@ -56,12 +59,17 @@ var reservedSettings = []string{"broker.id", "node.id", "listeners", "log.dirs",
 type Cluster struct {
 	// ZooKeeper is the connect string.
 	ZooKeeper string
+	// DirectZooKeeper is the same, except that it goes around any relays.
+	DirectZooKeeper string
 	// Dir holds a directory for each broker, and the keeper's.
 	Dir string
 
 	config Config
 	keeper *keeper.Keeper // Nil on a quorum, or a ZooKeeper of the user's.
 	quorum quorum
+
+	relaying sync.Mutex
+	connects map[string]string // What ZooKeeperFor has given out.
 
 	mu       sync.Mutex
 	brokers  []*Broker
@@ -78,7 +86,12 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 			return nil, fmt.Errorf("a local cluster sets %s itself; to choose it, run `gregor broker`", name)
 		}
 	}
-	c := &Cluster{ZooKeeper: config.ZooKeeper, Dir: config.Dir, config: config}
+	for name := range config.Settings {
+		if config.Relays != nil && strings.HasPrefix(name, "advertised.") {
+			return nil, fmt.Errorf("%s would lead clients around the trace: leave one of the two out", name)
+		}
+	}
+	c := &Cluster{DirectZooKeeper: config.ZooKeeper, Dir: config.Dir, config: config, connects: map[string]string{}}
 	if err := c.start(ctx); err != nil {
 		_ = c.Close() // The other brokers would only repeat the cause.
 		return nil, err
@@ -96,14 +109,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	if _, err := os.Stat(c.brokerDir(c.config.Brokers + 1)); err == nil && c.config.Logger != nil {
 		c.config.Logger.Warnf("%s holds more than %d brokers; partitions that only the others have will be offline", c.Dir, c.config.Brokers)
 	}
-	if c.config.Quorum != 0 {
-		if err := c.planQuorum(); err != nil {
-			return err
-		}
-	} else if c.ZooKeeper == "" {
-		if err := c.startKeeper(); err != nil {
-			return err
-		}
+	if err := c.findZooKeeper(); err != nil {
+		return err
 	}
 	for range c.config.Brokers {
 		if _, err := c.newBroker(); err != nil {
@@ -115,6 +122,19 @@ func (c *Cluster) start(ctx context.Context) error {
 		starting.Go(func() error { return broker.start(ctx, c.config.Brokers) })
 	}
 	return starting.Wait()
+}
+
+// findZooKeeper plans a quorum, starts the keeper or takes the user's ZooKeeper.
+func (c *Cluster) findZooKeeper() (err error) {
+	if c.config.Quorum != 0 {
+		err = c.planQuorum()
+	} else if c.DirectZooKeeper == "" {
+		err = c.startKeeper()
+	}
+	if err == nil {
+		c.ZooKeeper, err = c.relayZooKeeper("", c.config.KeeperPort)
+	}
+	return err
 }
 
 // prepare finds the binary and makes the directory.
@@ -139,14 +159,14 @@ func (c *Cluster) prepare() (err error) {
 func (c *Cluster) throwaway() bool { return c.config.Dir == "" }
 
 func (c *Cluster) startKeeper() (err error) {
-	config := keeper.Config{Listen: loopbackAddr(c.config.KeeperPort), InMemory: c.throwaway(), Logger: c.config.Logger}
+	config := keeper.Config{Listen: loopbackAddr(c.keeperPort()), InMemory: c.throwaway(), Logger: c.config.Logger}
 	if !c.throwaway() {
 		config.Dir = filepath.Join(c.Dir, "keeper")
 	}
 	if c.keeper, err = keeper.Start(config); err != nil {
 		return fmt.Errorf("start the keeper: %w", err)
 	}
-	c.ZooKeeper = c.keeper.Addr()
+	c.DirectZooKeeper = c.keeper.Addr()
 	c.cleanups = append(c.cleanups, c.keeper.Close)
 	return nil
 }
@@ -164,6 +184,9 @@ func (c *Cluster) newBroker() (*Broker, error) {
 	}
 	dir := c.brokerDir(int(id))
 	broker := &Broker{ID: id, Addr: addr, LogDir: filepath.Join(dir, "logs"), dir: dir, cluster: c}
+	if err := broker.relay(); err != nil {
+		return nil, err
+	}
 	c.brokers = append(c.brokers, broker)
 	if c.throwaway() {
 		c.cleanups = append(c.cleanups, broker.Kill)

@@ -20,6 +20,7 @@ func TestWhatCannotWorkIsRefused(t *testing.T) {
 		"at least one broker":       {},
 		"sets listeners itself":     {Brokers: 1, Settings: map[string]string{"listeners": "PLAINTEXT://127.0.0.1:0"}},
 		"sets log.dirs itself":      {Brokers: 1, Settings: map[string]string{"log.dirs": t.TempDir()}},
+		"around the trace":          {Brokers: 1, Relays: struct{ Relays }{}, Settings: map[string]string{"advertised.port": "1"}},
 		"cannot make a quorum of 3": {Brokers: 2, Quorum: 3},
 		"without a quorum":          {Brokers: 1, Quorum: 1, Dir: holding("keeper")},
 		"with a quorum of 1":        {Brokers: 1, Dir: holding("broker-1/metadata")},

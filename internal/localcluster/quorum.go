@@ -15,6 +15,8 @@ import (
 // quorum holds the addresses of the brokers that are also the keeper's voters, by id from 1.
 type quorum struct {
 	voters, clientAddrs []string
+	// binds are where the voters listen, if relays have the addresses in voters.
+	binds []string
 }
 
 // checkSameMode refuses a directory whose znodes are kept another way, since they would seem lost.
@@ -47,14 +49,17 @@ func (c *Cluster) planQuorum() error {
 		if err != nil {
 			return err
 		}
-		clientAddr, err := c.nthAddr(c.config.KeeperPort, i)
+		if err := c.relayVoter(raftAddr); err != nil {
+			return err
+		}
+		clientAddr, err := c.nthAddr(c.keeperPort(), i)
 		if err != nil {
 			return err
 		}
 		c.quorum.voters = append(c.quorum.voters, keeper.Voter{ID: int32(i + 1), Addr: raftAddr}.String())
 		c.quorum.clientAddrs = append(c.quorum.clientAddrs, clientAddr)
 	}
-	c.ZooKeeper = strings.Join(c.quorum.clientAddrs, ",")
+	c.DirectZooKeeper = strings.Join(c.quorum.clientAddrs, ",")
 	return nil
 }
 
@@ -73,5 +78,9 @@ func (b *Broker) useQuorum(values map[string]string) {
 		values["process.roles"] = "broker,controller"
 		values["keeper.listen"] = q.clientAddrs[b.ID-1]
 		values["metadata.log.dir"] = b.MetadataDir()
+	}
+	if int(b.ID) <= len(q.binds) {
+		values["controller.listener.names"] = "CONTROLLER"
+		values["listeners"] += ",CONTROLLER://" + q.binds[b.ID-1]
 	}
 }

@@ -34,12 +34,13 @@ func upCommand() *cli.Command {
 			&cli.IntFlag{Name: "quorum", Usage: "make the first `N` brokers the keeper's voters; their ports count up from --zookeeper-port"},
 			choiceFlag("era", "", "treat clients as this `RELEASE` of Kafka did", "0.8"),
 			&cli.StringSliceFlag{Name: "override", Usage: "a setting for every broker, as `KEY=VALUE`"},
+			&cli.StringFlag{Name: "trace", Usage: "add each exchange among clients, brokers and ZooKeeper to `FILE`, as a line of JSON"},
 		}, consoleFlags()...),
 		Action: runUp,
 	}
 }
 
-func runUp(c *cli.Context) error {
+func runUp(c *cli.Context) (err error) {
 	config, err := upConfig(c)
 	if err != nil {
 		return err
@@ -49,6 +50,11 @@ func runUp(c *cli.Context) error {
 		return err
 	}
 	defer server.Close()
+	_, finishTrace, err := startTrace(c, &config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, finishTrace()) }()
 	surviveBrokenPipe()
 	cluster, err := localcluster.Start(c.Context, config)
 	if err != nil {
@@ -57,8 +63,10 @@ func runUp(c *cli.Context) error {
 	repeatWarnings(config)
 	printCluster(c.App.Writer, cluster, server.URL())
 	watched := route.DefaultConfig()
-	watched.ZooKeeper, watched.Logger = cluster.ZooKeeper, config.Logger
-	err = server.Serve(c.Context, watched, cluster)
+	watched.Logger = config.Logger
+	if watched.ZooKeeper, err = cluster.ZooKeeperFor(consoleClientID); err == nil {
+		err = server.Serve(c.Context, watched, cluster)
+	}
 	fmt.Fprintln(c.App.ErrWriter, "Stopping.")
 	return errors.Join(err, cluster.Close())
 }

@@ -27,6 +27,7 @@ func labCommand() *cli.Command {
 					&cli.BoolFlag{Name: "all", Usage: "run every lab"},
 					&cli.BoolFlag{Name: "step", Usage: "wait for Enter between steps"},
 					&cli.BoolFlag{Name: "keep", Usage: "leave the cluster up at the end, until Ctrl-C"},
+					&cli.BoolFlag{Name: "trace", Usage: "list each step's exchanges among clients, brokers and ZooKeeper"},
 					&cli.StringFlag{
 						Name: "mysql", EnvVars: []string{"GREGOR_LAB_MYSQL"},
 						Usage: "give the delivery lab this database in place of a file, as a `DSN` like user:password@tcp(host:3306)/name",
@@ -87,7 +88,7 @@ func chooseLabs(c *cli.Context) ([]lab.Lab, error) {
 }
 
 func labOptions(c *cli.Context) lab.Options {
-	options := lab.Options{Out: c.App.Writer, MySQL: c.String("mysql")}
+	options := lab.Options{Out: c.App.Writer, MySQL: c.String("mysql"), Trace: c.Bool("trace")}
 	if c.Bool("step") {
 		keyboard := bufio.NewReader(c.App.Reader)
 		options.BetweenSteps = func(ctx context.Context) error {

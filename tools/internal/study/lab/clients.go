@@ -13,6 +13,9 @@ import (
 	"github.com/gregor/gregor/producer"
 )
 
+// The client ids of the labs' producers and consumers, unless a lab names them.
+const producerID, consumerID = "producer", "consumer"
+
 // unhurried keeps a client from giving up, or sending twice, merely because the machine is slow.
 func unhurried() settings {
 	long := strconv.FormatInt(patience.Milliseconds(), 10)
@@ -36,12 +39,15 @@ func (x *experiment) producerConfig(acks producer.Acks) producer.Config {
 	x.must(config.Apply(unhurried()))
 	x.must(config.Apply(settings{"enable.idempotence": "false"}))
 	config.Logger = logging.Silent()
-	config.ZooKeeper, config.Acks = x.cluster.ZooKeeper, acks
+	config.ZooKeeper, config.ClientID, config.Acks = x.cluster.ZooKeeper, producerID, acks
 	config.BatchSize, config.MaxBatchSize, config.DeliveryTimeout = 1, 0, 2*patience
 	return config
 }
 
 func (x *experiment) producer(config producer.Config) *producer.Producer {
+	if own := x.zooKeeperFor(config.ClientID); config.ZooKeeper != "" {
+		config.ZooKeeper = own
+	}
 	sender, err := producer.New(x.ctx, config)
 	x.must(err)
 	x.abandonAtClose(sender.Close)
@@ -95,7 +101,7 @@ func (x *experiment) oldConsumer(group string) consumer.Config {
 	config := consumer.DefaultConfig()
 	x.must(config.Apply(unhurried()))
 	config.Logger = logging.Silent()
-	config.ZooKeeper, config.Group = x.cluster.ZooKeeper, group
+	config.ZooKeeper, config.ClientID, config.Group = x.cluster.ZooKeeper, consumerID, group
 	config.Reset, config.AutoCommit, config.MaxPollRecords = consumer.Earliest, false, 1
 	return config
 }
@@ -110,6 +116,9 @@ func (x *experiment) newConsumer(group string) consumer.Config {
 }
 
 func (x *experiment) consumer(config consumer.Config) *consumer.Consumer {
+	if own := x.zooKeeperFor(config.ClientID); config.ZooKeeper != "" {
+		config.ZooKeeper = own
+	}
 	reader, err := consumer.New(x.ctx, config)
 	x.must(err)
 	x.abandonAtClose(reader.Close)
@@ -145,7 +154,9 @@ func (x *experiment) committed(reader *consumer.Consumer, tp kafka.TopicPartitio
 // readAll returns all that a consumer can get from a partition now.
 func (x *experiment) readAll(tp kafka.TopicPartition) (records []consumer.Record) {
 	next, end := x.offsetAt(tp, route.Earliest), x.offsetAt(tp, route.Latest)
-	reader := x.reader(x.oldConsumer(""), tp)
+	config := x.oldConsumer("")
+	config.ClientID = labClientID
+	reader := x.reader(config, tp)
 	for next < end {
 		records = append(records, x.take(reader, 1)...)
 		next = records[len(records)-1].Offset + 1

@@ -76,6 +76,7 @@ func (x *experiment) clearAway() (err error) {
 }
 
 func (x *experiment) step(title string) {
+	x.listTraffic()
 	if x.begun && x.options.BetweenSteps != nil {
 		x.must(x.options.BetweenSteps(x.lifetime))
 	}
@@ -104,6 +105,7 @@ func (x *experiment) check(holds bool, format string, args ...any) {
 
 // conclude answers the lab's question, if the evidence bears the answer out.
 func (x *experiment) conclude(holds bool, format string, args ...any) {
+	x.listTraffic()
 	x.require(holds, format, args...)
 	x.concluded = true
 	x.Heading("Answer")

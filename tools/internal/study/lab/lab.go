@@ -30,12 +30,17 @@ func All() []Lab {
 		{"read-path", "How does a broker get from an offset to the bytes?", readPath},
 		{"retention", "When are records deleted?", retention},
 		{"keys", "Which partition does a record go to, and what stays in order?", keys},
+		{"keyless", "Where did Kafka 0.8's producer send records without a key?", keyless},
+		{"batching", "What does batching buy, and at what price?", batching},
+		{"long-poll", "Why does an idle consumer not spin?", longPoll},
 		{"groups", "How do consumers share a topic?", groups},
 		{"position", "Does a consumer that does not commit get the same records again?", position},
+		{"auto-commit", "When does a consumer commit by itself, and what does the interval decide?", autoCommit},
 		{"offset-reset", "Where does a consumer without a usable offset start?", offsetReset},
 		{"delivery", "What does a consumer's crash lose or repeat?", delivery},
 		{"assignors", "Who gets which partition, and how many move when a member leaves?", assignors},
 		{"rebalance", "Why did groups move from ZooKeeper to a coordinator?", rebalance},
+		{"rebalance-failure", "What did Kafka 0.8's consumer do when it could not claim its share?", rebalanceFailure},
 		{"offset-stores", "Why did offsets move from ZooKeeper to a topic, and where is that topic?", offsetStores},
 		{"compaction", "Why does __consumer_offsets not grow for ever?", compaction},
 		{"migration", "How does a group keep its place when its offsets change stores?", migration},
@@ -47,6 +52,8 @@ func All() []Lab {
 		{"truncation", "How could Kafka 0.8 lose a record that every replica had?", truncation},
 		{"controller", "Who elects the leaders, and what if that broker dies?", controllerFailover},
 		{"partitions", "What does a partition cost?", partitionCosts},
+		{"partition-memory", "What does a partition cost a producer, and ZooKeeper?", partitionMemory},
+		{"add-broker", "What does a new broker take over from busy ones?", addBroker},
 		{"quorum", "Can a cluster do without ZooKeeper?", raftQuorum},
 	}
 }
@@ -58,6 +65,8 @@ type Options struct {
 	Binary string
 	// MySQL is a data source name. Without it the delivery lab keeps its ledger in a file.
 	MySQL string
+	// Trace lists, after each step, who asked whom for what.
+	Trace bool
 	// BetweenSteps runs before each step but the first.
 	BetweenSteps func(context.Context) error
 	// AtEnd runs when the script has ended, well or badly, if its cluster is up.

@@ -69,10 +69,11 @@ func TestAcks(t *testing.T) {
 	t.Setenv("GREGOR_LISTENER_NAME", "OF_ANOTHER_CLUSTER")
 	var out strings.Builder
 	pauses := 0
-	options := Options{Out: &out, Binary: testenv.Binary(t), BetweenSteps: func(context.Context) error { pauses++; return nil }}
+	options := Options{Out: &out, Binary: testenv.Binary(t), Trace: true, BetweenSteps: func(context.Context) error { pauses++; return nil }}
 	all := All()
 	testenv.Must(t, all[slices.IndexFunc(all, func(l Lab) bool { return l.Name == "acks" })].Run(t.Context(), options))
-	testenv.WantPhrases(t, out.String(), "before, acks=0, acks=1, acks=all", "Leader: 2", "Answer")
+	testenv.WantPhrases(t, out.String(), "before, acks=0, acks=1, acks=all", "Leader: 2", "Answer",
+		"producer → broker 1", "Produce haha-0: 1 record, acks=all ⇒ no answer", "watchEvent NodeChildrenChanged /brokers/ids", "LeaderAndIsr haha-0: leader 2")
 	if pauses != 2 {
 		t.Errorf("%d pauses in three steps", pauses)
 	}

@@ -31,7 +31,8 @@ type notes struct {
 	revoked int
 	records []consumer.Record
 	logged  []string
-	failure error
+	// gaveUp is the end of a rebalance of Kafka 0.8's kind, after which the member polls on.
+	gaveUp, failure error
 }
 
 func (x *experiment) join(name string, config consumer.Config, topics ...string) *member {
@@ -72,6 +73,10 @@ func (m *member) startPolling() {
 			records, err := m.Poll(ctx)
 			if errors.Is(err, context.Canceled) {
 				return
+			}
+			if errors.Is(err, consumer.ErrRebalanceFailed) {
+				m.note(func(n *notes) { n.gaveUp = err })
+				continue
 			}
 			m.note(func(n *notes) { n.records, n.failure = append(n.records, records...), err })
 			if err != nil {

@@ -4,13 +4,14 @@ import (
 	"slices"
 
 	"github.com/gregor/gregor/tools/internal/study/narrate"
+	"github.com/gregor/gregor/tools/internal/study/trace"
 )
 
 const rebalancePartitions = 6
 
 func rebalance(x *experiment) {
 	x.step("In ZooKeeper, every member plans for itself, and claims can collide")
-	x.start(setup{brokers: 1})
+	x.start(setup{brokers: 1, traced: true})
 	x.create(topic, rebalancePartitions, nil, 1)
 	herd := rebalanceInZooKeeper(x)
 
@@ -36,6 +37,7 @@ func rebalanceInZooKeeper(x *experiment) (herd []string) {
 	x.table("c2\tc3\tc4", x.settle(members, 1, rebalancePartitions).cells())
 	busy := members[0]
 	busy.stopPolling()
+	mark := x.mark()
 	newcomer := x.join("c1", x.oldConsumer("old"), topic)
 	members = slices.Insert(members, 0, newcomer)
 	x.Say("c2 is busy with a record, and does not poll. c1 joins by creating a znode under /consumers/old/ids, which all members watch.")
@@ -52,6 +54,11 @@ func rebalanceInZooKeeper(x *experiment) (herd []string) {
 	x.Say("c2 polls again, and lets go.")
 	busy.startPolling()
 	x.table("c1\tc2\tc3\tc4", x.settle(members, 1, rebalancePartitions).cells())
+	x.Say("The list of members, its watches and the claims, from the trace:")
+	talk := groupTraffic(x.since(mark), "old")
+	x.draw(talk)
+	woken := talk.by(trace.ZooKeeperName, trace.WatchEvent)
+	x.check(len(woken) >= len(members)-1, "One new znode fired %d watches.", len(woken))
 	return herd
 }
 
@@ -60,6 +67,7 @@ func rebalanceAtCoordinator(x *experiment) (leaders []string) {
 	x.settle(members, 1, rebalancePartitions)
 	busy := members[0]
 	busy.stopPolling()
+	mark := x.mark()
 	members = slices.Insert(members, 0, x.join("c1", x.newConsumer("new"), topic))
 	x.Say("The same again: c2 is busy, and c1 joins. The coordinator, a broker, asks everyone to give up their partitions and join anew.")
 	x.until("c3 and c4 have stopped", func() bool { return len(members[2].seen().held)+len(members[3].seen().held) == 0 })
@@ -68,6 +76,9 @@ func rebalanceAtCoordinator(x *experiment) (leaders []string) {
 	x.Say("c2 polls again.")
 	busy.startPolling()
 	x.table("c1\tc2\tc3\tc4", x.settle(members, 1, rebalancePartitions).cells())
+	x.draw(x.since(mark).where(func(e trace.Exchange) bool {
+		return e.Group == "new" && !e.Routine && slices.Contains([]string{"Heartbeat", "JoinGroup", "SyncGroup"}, e.Name)
+	}))
 	leaders = planners(members)
 	x.Say("The plan came from the group's leader, %s. The coordinator only passed it on.", list(leaders))
 	return leaders

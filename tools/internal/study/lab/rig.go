@@ -17,6 +17,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/tools/internal/study/narrate"
+	"github.com/gregor/gregor/tools/internal/study/trace"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -37,6 +38,8 @@ type setup struct {
 	settings        settings
 	// cuttable puts links in front of broker 1.
 	cuttable bool
+	// traced records the traffic, for a lab that takes its evidence from there.
+	traced bool
 }
 
 // rig is a cluster, and the instruments on it.
@@ -48,10 +51,14 @@ type rig struct {
 	httpAddrs map[int32]string
 	// Clients reach broker 1 through clientLink, and other brokers through brokerLink.
 	clientLink, brokerLink *loopback.Proxy
+	// recorder is nil unless the cluster is traced. listTraffic has got as far as listed.
+	recorder *trace.Recorder
+	listed   int64
 }
 
 // start replaces the experiment's cluster, and all its clients, with a new one.
 func (x *experiment) start(s setup) {
+	x.listTraffic()
 	x.must(x.clearAway())
 	// Timeouts are long, so that nothing fails unless the script makes it. The labs show Kafka's
 	// own defaults, so they ask for those where ours are safer.
@@ -62,25 +69,43 @@ func (x *experiment) start(s setup) {
 	}
 	maps.Copy(all, s.settings)
 	config := localcluster.Config{Brokers: s.brokers, Quorum: s.quorum, Binary: x.options.Binary, Settings: all}
-	own := map[int32]settings{}
-	x.httpAddrs = map[int32]string{}
-	for id := int32(1); id <= mostBrokers; id++ {
-		addr := x.freeAddr()
-		config.Addrs, x.httpAddrs[id] = append(config.Addrs, addr), x.freeAddr()
-		own[id] = settings{"gregor.http.listen": x.httpAddrs[id]}
-		if s.cuttable {
-			maps.Copy(own[id], x.cuttableListeners(id, addr))
-		}
+	if s.traced || x.options.Trace {
+		recorder := trace.New(trace.Config{Observers: []string{labClientID}})
+		x.atClose(func() error { recorder.Close(); return nil })
+		x.recorder, config.Relays = recorder, recorder
 	}
-	config.BrokerSettings = func(id int32, _ string) settings { return own[id] }
+	x.planListeners(&config, s.cuttable)
 	cluster, err := localcluster.Start(x.ctx, config)
 	x.must(err)
 	x.atClose(cluster.Close)
 	x.cluster = cluster
 	x.connect()
+	if x.recorder != nil {
+		x.listed = x.mark() // Every cluster starts alike.
+	}
 	x.variables = map[string]string{"ZK": x.cluster.ZooKeeper, "KAFKA": strings.Join(x.cluster.Bootstrap(), ","), "DATA": x.cluster.Dir}
 	x.Say("A new cluster is up, with %s. To type along in another terminal:", narrate.Count(s.brokers, "broker"))
 	x.Quote(fmt.Sprintf("export ZK=%s KAFKA=%s DATA=%s\n\n", x.variables["ZK"], x.variables["KAFKA"], x.variables["DATA"]))
+}
+
+// planListeners chooses the addresses of all the brokers that the cluster may come to have.
+func (x *experiment) planListeners(config *localcluster.Config, cuttable bool) {
+	own := map[int32]func(listenAddr string) settings{}
+	x.httpAddrs = map[int32]string{}
+	for id := int32(1); id <= mostBrokers; id++ {
+		addr := x.freeAddr()
+		config.Addrs, x.httpAddrs[id] = append(config.Addrs, addr), x.freeAddr()
+		own[id] = func(string) settings { return settings{} }
+		if cuttable {
+			own[id] = x.cuttableListeners(id, addr)
+		}
+	}
+	httpAddrs := x.httpAddrs
+	config.BrokerSettings = func(id int32, listenAddr string) settings {
+		values := own[id](listenAddr)
+		values["gregor.http.listen"] = httpAddrs[id]
+		return values
+	}
 }
 
 func (x *experiment) freeAddr() string {
@@ -92,19 +117,27 @@ func (x *experiment) freeAddr() string {
 
 // cuttableListeners gives the brokers' own traffic a listener apart, and puts a link in front of
 // each of broker 1's two.
-func (x *experiment) cuttableListeners(id int32, clientAddr string) settings {
+func (x *experiment) cuttableListeners(id int32, forClients string) func(listenAddr string) settings {
 	const both = "PLAINTEXT://%s,BROKERS://%s"
 	brokerAddr := x.freeAddr()
-	listeners := settings{
-		"listeners":                      fmt.Sprintf(both, clientAddr, brokerAddr),
-		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,BROKERS:PLAINTEXT",
-		"inter.broker.listener.name":     "BROKERS",
-	}
+	forBrokers := brokerAddr
 	if id == 1 {
-		x.clientLink, x.brokerLink = x.link(clientAddr), x.link(brokerAddr)
-		listeners["advertised.listeners"] = fmt.Sprintf(both, x.clientLink.Addr(), x.brokerLink.Addr())
+		x.clientLink, x.brokerLink = x.link(forClients), x.link(brokerAddr)
+		forClients, forBrokers = x.clientLink.Addr(), x.brokerLink.Addr()
 	}
-	return listeners
+	if x.recorder != nil {
+		var err error
+		forBrokers, err = x.recorder.RelayBroker(x.freeAddr(), forBrokers, id)
+		x.must(err)
+	}
+	return func(listenAddr string) settings {
+		return settings{
+			"listeners":                      fmt.Sprintf(both, listenAddr, brokerAddr),
+			"advertised.listeners":           fmt.Sprintf(both, forClients, forBrokers),
+			"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,BROKERS:PLAINTEXT",
+			"inter.broker.listener.name":     "BROKERS",
+		}
+	}
 }
 
 func (x *experiment) link(target string) *loopback.Proxy {
@@ -117,7 +150,8 @@ func (x *experiment) link(target string) *loopback.Proxy {
 func (x *experiment) connect() {
 	config := route.DefaultConfig()
 	config.Logger = logging.Silent() // The labs cause outages on purpose.
-	config.ZooKeeper, config.ZooKeeperSessionTimeout, config.RetryBackoff = x.cluster.ZooKeeper, patience, pollInterval
+	config.ZooKeeper, config.ClientID = x.zooKeeperFor(labClientID), labClientID
+	config.ZooKeeperSessionTimeout, config.RetryBackoff = patience, pollInterval
 	conn, err := zkmeta.Dial(x.ctx, config.ZooKeeperConfig())
 	x.must(err)
 	x.atClose(func() error { conn.Close(); return nil })

@@ -14,6 +14,9 @@ import (
 	"github.com/gregor/gregor/internal/localcluster"
 )
 
+// ZooKeeperName is the party of all its servers.
+const ZooKeeperName = "ZooKeeper"
+
 // BrokerName is the name of a broker's party.
 func BrokerName(id int32) string { return fmt.Sprintf("broker %d", id) }
 

@@ -30,7 +30,7 @@ func (r *Recorder) RelayBroker(listen, target string, id int32) (string, error) 
 func (r *Recorder) RelayZooKeeper(listen, target, clientID string) (string, error) {
 	r.declare(clientID)
 	return r.relay(listen, target, func(peer net.Conn) decoder {
-		c := r.converse(ZooKeeper, peer, Party{Name: "ZooKeeper", Kind: ZooKeeperKind})
+		c := r.converse(ZooKeeper, peer, Party{Name: ZooKeeperName, Kind: ZooKeeperKind})
 		c.identify(clientID)
 		return &zooKeeperDecoder{conversation: c}
 	})

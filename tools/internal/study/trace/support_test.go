@@ -34,8 +34,11 @@ func wantNoSecret(t *testing.T, r *Recorder) {
 	for _, e := range tail.Exchanges {
 		text, err := json.Marshal(e)
 		testenv.Must(t, err)
-		if strings.Contains(string(text), secret[:7]) {
-			t.Errorf("the trace holds a secret: %s", text)
+		// As text, hexadecimal, base64 and a list of numbers.
+		for _, spelling := range []string{"hunter2", "68756e746572", "aHVudGVy", "104,117,110"} {
+			if strings.Contains(string(text), spelling) {
+				t.Errorf("the trace holds a secret: %s", text)
+			}
 		}
 	}
 }

@@ -16,6 +16,8 @@ func TestFullManagingTopicsOnKafka(t *testing.T) {
 	})
 	t.Run("4 through its brokers", func(t *testing.T) {
 		o := operator{t, []string{"--bootstrap-server", peers.StartKafka(t, peers.Kafka4, nil).Addr}}
+		o.inspectLogs()
+		o.do("topics --delete --topic logs|blank")
 		o.manageTopics()
 		o.do("topics --describe --at-min-isr-partitions", "axb")
 		o.do("reassign-partitions --list", "No partition")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/tools/internal/zkshell"
 )
 
 // impliedValues are those of the flags that Kafka's scripts take without one.
@@ -30,8 +32,13 @@ func tidyArguments(parent string, commands []*cli.Command, args []string) ([]str
 		rest, err := tidyArguments(name, command.Subcommands, args[1:])
 		return append([]string{args[0]}, rest...), err
 	}
-	rest, err := flagsFirst(append([]cli.Flag{cli.HelpFlag}, command.Flags...), args[1:])
+	words := args[1:]
+	if at := slices.IndexFunc(words, zkshell.IsCommand); at >= 0 && command.Name == zooKeeperShell && !slices.Contains(words[:at], "--") {
+		words = slices.Insert(slices.Clone(words), at, "--") // The options that follow are the shell's own.
+	}
+	rest, err := flagsFirst(append([]cli.Flag{cli.HelpFlag}, command.Flags...), words)
 	if err != nil {
+		err = cmp.Or(refuseOldFlags(command, words), err)
 		return nil, usageError{problem: err.Error(), command: name}
 	}
 	return append([]string{args[0]}, rest...), nil

@@ -41,13 +41,17 @@ func commandConfigFlag() cli.Flag {
 	return &cli.StringFlag{Name: "command-config", Usage: "properties `FILE` with TLS, SASL and other connection settings"}
 }
 
+func listenerNameFlag() cli.Flag {
+	return &cli.StringFlag{Name: "listener-name", EnvVars: []string{"GREGOR_LISTENER_NAME"}, Usage: "which of the addresses in a broker's znode to dial, by `NAME`"}
+}
+
 // withClusterFlags adds a command's own flags to those that say how to reach a cluster.
 func withClusterFlags(own ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
 		zookeeperFlag(),
 		bootstrapFlag("broker-list"),
 		commandConfigFlag(),
-		&cli.StringFlag{Name: "listener-name", EnvVars: []string{"GREGOR_LISTENER_NAME"}, Usage: "which of the addresses in a broker's znode to dial, by `NAME`"},
+		listenerNameFlag(),
 	}, own...)
 }
 
@@ -90,7 +94,14 @@ func withZooKeeper(c *cli.Context, use func(*zkmeta.Conn) error) error {
 const adminPatience = 2 * time.Minute
 
 // withAdmin lends use a client of the cluster that the flags name.
-func withAdmin(c *cli.Context, use func(admin.Client) error) error {
+func withAdmin(c *cli.Context, use func(admin.Client) error) error { return lend(c, admin.Open, use) }
+
+// withCluster is withAdmin for a command that talks to the brokers, however it finds them.
+func withCluster(c *cli.Context, use func(*route.Cluster) error) error {
+	return lend(c, route.Open, use)
+}
+
+func lend[Client interface{ Close() }](c *cli.Context, open func(context.Context, route.Config) (Client, error), use func(Client) error) error {
 	config, err := clusterConfig(c, settingSources{})
 	if err != nil {
 		return err
@@ -98,7 +109,7 @@ func withAdmin(c *cli.Context, use func(admin.Client) error) error {
 	ctx, cancel := context.WithTimeout(c.Context, adminPatience)
 	defer cancel()
 	c.Context = ctx
-	client, err := admin.Open(ctx, config)
+	client, err := open(ctx, config)
 	if err != nil {
 		return err
 	}

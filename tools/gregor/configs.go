@@ -46,7 +46,7 @@ func runConfigs(c *cli.Context) error {
 		return err
 	}
 	switch {
-	case c.Bool("all") && !c.IsSet("bootstrap-server"):
+	case c.Bool("all") && lacksBrokers(c):
 		return usagef(c, "--all needs --bootstrap-server: only brokers know their defaults")
 	case action == "alter":
 		return alterConfigs(c, entity)

@@ -44,6 +44,7 @@ func consoleConsumerCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "consumer-property", Aliases: []string{"command-property"}, Usage: "a consumer setting, as `KEY=VALUE`"},
 			&cli.StringFlag{Name: "consumer.config", Usage: "properties `FILE` with consumer settings"},
 			&cli.BoolFlag{Name: "new-consumer", Hidden: true}, // Kafka 0.9 to 1.1 took it; the address says the same.
+			skipOnErrorFlag(),
 		),
 		Action: consoleConsume,
 	}

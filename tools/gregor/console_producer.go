@@ -2,12 +2,10 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"github.com/gregor/gregor/internal/client/wire"
 	"github.com/gregor/gregor/producer"
@@ -36,6 +34,7 @@ func consoleProducerCommand() *cli.Command {
 		&cli.StringSliceFlag{Name: "producer-property", Aliases: []string{"command-property"}, Usage: "a producer setting, as `KEY=VALUE`"},
 		&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
 		&cli.BoolFlag{Name: "sync", Usage: "wait for each line to be delivered before reading the next"},
+		newProducerFlag(),
 	)
 	for _, shorthand := range producerShorthands {
 		flags = append(flags, &cli.StringFlag{Name: shorthand.flag, Usage: shorthand.usage + " (" + shorthand.setting + ")"})
@@ -71,7 +70,7 @@ func runConsoleProducer(c *cli.Context) error {
 	if values["delivery.timeout.ms"] == "" && values["max.block.ms"] == "" {
 		job.FirstWithin = wire.DefaultTimeout + time.Second/2 // Long enough for a dial to say why it failed.
 	}
-	if input, isFile := c.App.Reader.(*os.File); isFile && term.IsTerminal(int(input.Fd())) {
+	if readsTerminal(c) {
 		job.Prompt = func() { fmt.Fprint(c.App.ErrWriter, ">") }
 	}
 	return job.Run(c.Context)

@@ -30,6 +30,7 @@ func consumerPerfCommand() *cli.Command {
 			&cli.StringFlag{Name: "consumer.config", Usage: "properties `FILE` with consumer settings"},
 			// Kafka takes these and ignores them.
 			&cli.IntFlag{Name: "threads", Aliases: []string{"num-fetch-threads"}, Hidden: true},
+			&cli.BoolFlag{Name: "new-consumer", Hidden: true},
 		),
 		Action: runConsumerPerf,
 	}

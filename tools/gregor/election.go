@@ -16,28 +16,35 @@ func electionCommand() *cli.Command {
 		Name:     "preferred-replica-election",
 		Category: categoryManage,
 		Usage:    "give each partition back to the first of its replicas",
-		Flags: withClusterFlags(
-			&cli.StringFlag{Name: "path-to-json-file", Usage: "a `FILE` like {\"partitions\":[{\"topic\":\"haha\",\"partition\":0}]}", DefaultText: "all partitions"},
-			outputFlag(),
-		),
+		Flags:    withClusterFlags(partitionsFileFlag("all partitions"), outputFlag()),
 		Action: func(c *cli.Context) error {
-			return withAdmin(c, func(client admin.Client) error { return electPreferred(c, client) })
+			partitions, err := partitionsInFile(c)
+			if err != nil {
+				return err
+			}
+			return withAdmin(c, func(client admin.Client) error { return electPreferred(c, client, partitions) })
 		},
 	}
 }
 
-func electPreferred(c *cli.Context, client admin.Client) (err error) {
-	var partitions []kafka.TopicPartition
-	if c.IsSet("path-to-json-file") {
-		if partitions, err = admin.ReadPartitions(c.String("path-to-json-file")); err != nil {
-			return err
-		}
+func partitionsFileFlag(otherwise string) cli.Flag {
+	return &cli.StringFlag{Name: "path-to-json-file", Usage: "a `FILE` like {\"partitions\":[{\"topic\":\"haha\",\"partition\":0}]}", DefaultText: otherwise}
+}
+
+// partitionsInFile is nil, which means all, if there is no file.
+func partitionsInFile(c *cli.Context) ([]kafka.TopicPartition, error) {
+	if !c.IsSet("path-to-json-file") {
+		return nil, nil
 	}
+	return admin.ReadPartitions(c.String("path-to-json-file"))
+}
+
+func electPreferred(c *cli.Context, client admin.Client, partitions []kafka.TopicPartition) error {
 	elections, failed := admin.ElectPreferred(c.Context, client, partitions)
 	if elections == nil {
 		return failed
 	}
-	err = printTable(c, elections, func(w io.Writer) {
+	err := printTable(c, elections, func(w io.Writer) {
 		if len(elections) == 0 {
 			fmt.Fprintln(w, "Every partition is led by its preferred replica.")
 			return

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -35,4 +36,16 @@ func TestInteropZooKeeperClientsReadACommittedOffset(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestInteropZooKeeperShellDoesWhatZooKeepersDoes(t *testing.T) {
+	zooKeeper := peers.StartZooKeeper(t).Addr
+	mustGregor(t, "zookeeper-shell", zooKeeper, "create", "/ours")
+	testenv.WantEqual(t, "ours", gregor(t, shellScript, "zookeeper-shell", zooKeeper+"/ours").stdout, shellScriptPrints)
+
+	theirs := peers.ZkCli(t, zooKeeper)
+	theirs.Stdin, theirs.Env = strings.NewReader(shellScript), append(os.Environ(), "LC_ALL=C.UTF-8")
+	printed, err := theirs.CombinedOutput()
+	testenv.Must(t, err)
+	testenv.WantPhrases(t, string(printed), strings.Split(shellScriptPrints, "\n")...)
 }

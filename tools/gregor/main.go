@@ -19,9 +19,11 @@ func commands() []*cli.Command {
 		upCommand(),
 		brokerCommand(),
 		keeperCommand(),
+		forwardCommand(),
 		consoleProducerCommand(),
 		quorumCommand(),
 		consoleConsumerCommand(),
+		simpleConsumerCommand(),
 		producerPerfCommand(),
 		consumerPerfCommand(),
 		migrateCommand(),
@@ -30,12 +32,19 @@ func commands() []*cli.Command {
 		configsCommand(),
 		reassignCommand(),
 		electionCommand(),
+		leaderElectionCommand(),
+		getOffsetsCommand(),
+		deleteRecordsCommand(),
+		logDirsCommand(),
+		apiVersionsCommand(),
 		replicaVerificationCommand(),
 		setAsideCommand(),
 		acceptLossCommand(),
 		rebuildCommand(),
 		zkCommand(),
+		zooKeeperShellCommand(),
 		groupsCommand(),
+		offsetCheckerCommand(),
 		labCommand(),
 		dumpLogCommand(),
 		consoleCommand(),
@@ -52,7 +61,7 @@ func main() {
 	// The first signal asks for a clean stop; a later one ends the process at once. One that comes
 	// on its heels is only an echo: timeout(1) signals its child, and then the child's group.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second/2, restoreSignals) })
-	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(run(ctx, argumentsAs(os.Args[0], os.Args[1:]), os.Stdin, os.Stdout, os.Stderr))
 }
 
 // surviveBrokenPipe is for a command with something to clean up after `| head`: its writes then

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -22,16 +23,23 @@ func producerPerfCommand() *cli.Command {
 		Description: "Arguments continue --producer-props. Under a --throughput, records go to each partition in turn.\n" +
 			"An interruption ends the run as if it were complete.",
 		Flags: withClusterFlags(
-			&cli.StringFlag{Name: "topic", Usage: "the `TOPIC` to send to"},
-			&cli.Int64Flag{Name: "num-records", DefaultText: "none", Usage: "the `COUNT` of records to send"},
+			&cli.StringFlag{Name: "topic", Aliases: []string{"topics"}, Usage: "the `TOPIC` to send to"},
+			&cli.Int64Flag{Name: "num-records", Aliases: []string{"messages"}, DefaultText: "none", Usage: "the `COUNT` of records to send"},
 			&cli.Float64Flag{Name: "throughput", Value: -1, Usage: "the most `RECORDS` a second, or -1 for no limit"},
-			&cli.IntFlag{Name: "record-size", DefaultText: "none", Usage: "send random capital letters, so many `BYTES` a record"},
+			&cli.IntFlag{Name: "record-size", Aliases: []string{"message-size"}, DefaultText: "none", Usage: "send random capital letters, so many `BYTES` a record"},
 			&cli.StringFlag{Name: "payload-file", Usage: "draw each value from the pieces of `FILE`"},
 			&cli.StringFlag{Name: "payload-delimiter", Value: `\n`, Usage: "the `TEXT` between the pieces of --payload-file"},
 			&cli.BoolFlag{Name: "payload-monotonic", Usage: "send the numbers from 0"},
 			&cli.StringSliceFlag{Name: "producer-props", Aliases: []string{"command-property"}, Usage: "a producer setting, as `KEY=VALUE`"},
 			&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
 			reportingIntervalFlag(),
+			// These are from Kafka 0.8.
+			&cli.StringFlag{Name: "request-num-acks", Hidden: true},
+			&cli.StringFlag{Name: "request-timeout-ms", Hidden: true},
+			&cli.StringFlag{Name: "producer-num-retries", Hidden: true},
+			&cli.StringFlag{Name: "producer-retry-backoff-ms", Hidden: true},
+			&cli.StringFlag{Name: "compression-codec", Hidden: true},
+			newProducerFlag(),
 		),
 		Action: runProducerPerf,
 	}
@@ -78,7 +86,14 @@ func producerPerfConfig(c *cli.Context) (producer.Config, error) {
 	if err != nil {
 		return config, usagef(c, "--producer-props: %v", err)
 	}
-	err = settingSources{fileFlag: "producer.config", pairs: pairs}.applyTo(c, config.Apply)
+	if codec := c.String("compression-codec"); codec != "" {
+		pairs["compression.type"] = cmp.Or(map[string]string{"0": "none", "1": "gzip", "2": "snappy", "3": "lz4"}[codec], codec)
+	}
+	sources := settingSources{fileFlag: "producer.config", pairs: pairs, shorthands: map[string]string{
+		"request-num-acks": "acks", "request-timeout-ms": "request.timeout.ms",
+		"producer-num-retries": "retries", "producer-retry-backoff-ms": "retry.backoff.ms",
+	}}
+	err = sources.applyTo(c, config.Apply)
 	return config, err
 }
 

@@ -60,7 +60,7 @@ func runReassign(c *cli.Context) error {
 		return generateReassignment(c)
 	case action == "list":
 		return withAdmin(c, func(client admin.Client) error { return listReassignments(c, client) })
-	case action == "cancel" && !c.IsSet("bootstrap-server"):
+	case action == "cancel" && lacksBrokers(c):
 		return usagef(c, "only brokers can cancel a reassignment; give --bootstrap-server")
 	}
 	if err := requireFlags(c, "reassignment-json-file"); err != nil {

@@ -1,10 +1,16 @@
 package main
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"maps"
+	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/security"
 	"github.com/gregor/gregor/internal/base/settings"
 )
 
@@ -48,10 +54,41 @@ func (s settingSources) gather(c *cli.Context) (map[string]string, error) {
 	copyFlags(map[string]string{"zookeeper": "zookeeper.connect", "bootstrap-server": "bootstrap.servers", "listener-name": "listener.name"})
 	maps.Copy(values, s.pairs)
 	copyFlags(s.shorthands)
-	if values["zookeeper.connect"] == "" && values["bootstrap.servers"] == "" {
+	if values["zookeeper.connect"] == "" && !hasBrokers(values) {
 		return nil, usagef(c, "give --zookeeper or --bootstrap-server")
 	}
-	return values, nil
+	return values, addLoginOfKafkaOpts(values)
+}
+
+func hasBrokers(values map[string]string) bool {
+	return values["bootstrap.servers"] != "" || values["metadata.broker.list"] != ""
+}
+
+// lacksBrokers reports whether neither a flag nor --command-config names brokers. It leaves a file
+// that cannot be read to be reported when the command connects.
+func lacksBrokers(c *cli.Context) bool {
+	values, err := settingSources{}.gather(c)
+	_, noAddress := errors.AsType[usageError](err)
+	return noAddress || err == nil && !hasBrokers(values)
+}
+
+// addLoginOfKafkaOpts logs in as Kafka's scripts do when their settings have no login: by the
+// KafkaClient section of the JAAS file in KAFKA_OPTS.
+func addLoginOfKafkaOpts(values map[string]string) error {
+	file := settings.JAASFileIn(os.Getenv("KAFKA_OPTS"))
+	usesSASL := security.Protocol(strings.ToUpper(strings.TrimSpace(values["security.protocol"]))).UsesSASL()
+	if file == "" || !usesSASL || values["sasl.jaas.config"] != "" || values["sasl.username"] != "" {
+		return nil
+	}
+	sections, err := settings.ReadJAASFile(file)
+	if err != nil {
+		return fmt.Errorf("KAFKA_OPTS: %w", err)
+	}
+	mechanism := cmp.Or(strings.TrimSpace(values["sasl.mechanism"]), string(security.Plain))
+	if module := settings.LoginModuleFor(mechanism, sections["KafkaClient"]); module != "" {
+		values["sasl.jaas.config"] = module
+	}
+	return nil
 }
 
 // applyTo hands the settings to a producer's or a consumer's Config.Apply.

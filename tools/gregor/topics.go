@@ -62,7 +62,7 @@ func runTopics(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if wantsMinISR(c) && !c.IsSet("bootstrap-server") {
+	if wantsMinISR(c) && lacksBrokers(c) {
 		return usagef(c, "only brokers know min.insync.replicas; give --bootstrap-server")
 	}
 	spec, err := topicSpec(c, action)

@@ -44,8 +44,11 @@ func refuseMissingCommand(c *cli.Context) error {
 	if !c.Args().Present() {
 		return usagef(c, "give a command: %s", strings.Join(names, ", "))
 	}
-	if script := strings.TrimSuffix(strings.TrimPrefix(c.Args().First(), "kafka-"), ".sh"); slices.Contains(names, script) {
+	if script := commandOfScript(c.Args().First()); slices.Contains(names, script) {
 		return usagef(c, "Kafka's %s is `gregor %s` here", c.Args().First(), script)
+	}
+	if instead := replacementOf(c.Args().Slice()); instead != "" && c.Command.Name == c.App.Name {
+		return usagef(c, "in place of Kafka's %s, use %s", c.Args().First(), instead)
 	}
 	return usagef(c, "unknown command %q; choose from %s", c.Args().First(), strings.Join(names, ", "))
 }

@@ -49,6 +49,13 @@ func ElectPreferred(ctx context.Context, client Client, partitions []kafka.Topic
 	return elections, err
 }
 
+// Leaderless lists those of the partitions, or with nil of all, that no broker leads.
+func Leaderless(ctx context.Context, client Client, partitions []kafka.TopicPartition) ([]kafka.TopicPartition, error) {
+	states, err := electionCandidates(ctx, client, partitions)
+	maps.DeleteFunc(states, func(_ kafka.TopicPartition, p Partition) bool { return p.Available() })
+	return kafka.Sorted(states), err
+}
+
 func electionCandidates(ctx context.Context, client Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Partition, error) {
 	if partitions != nil {
 		return DescribePartitions(ctx, client, partitions)

@@ -12,7 +12,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// PlanFile is the JSON that Kafka's reassignment and election tools read and write.
+// PlanFile is the JSON that Kafka's reassignment, election and deletion tools read and write.
 type PlanFile struct {
 	Version    int         `json:"version"`
 	Topics     []planEntry `json:"topics,omitempty"`
@@ -23,13 +23,14 @@ type planEntry struct {
 	Topic     string  `json:"topic"`
 	Partition *int32  `json:"partition"`
 	Replicas  []int32 `json:"replicas"`
+	Offset    *int64  `json:"offset,omitempty"`
 }
 
 // NewPlanFile gives an assignment the form of --reassignment-json-file.
 func NewPlanFile(assignment Assignment) PlanFile {
 	file := PlanFile{Version: 1}
 	for _, tp := range kafka.Sorted(assignment) {
-		file.Partitions = append(file.Partitions, planEntry{tp.Topic, &tp.Partition, assignment[tp]})
+		file.Partitions = append(file.Partitions, planEntry{Topic: tp.Topic, Partition: &tp.Partition, Replicas: assignment[tp]})
 	}
 	return file
 }
@@ -44,6 +45,11 @@ func ReadPartitions(path string) ([]kafka.TopicPartition, error) {
 
 // ReadAssignment reads {"partitions":[{"topic":"haha","partition":0,"replicas":[1,2]}]}.
 func ReadAssignment(path string) (Assignment, error) { return readPlan(path, PlanFile.assignment) }
+
+// ReadOffsets reads {"partitions":[{"topic":"haha","partition":0,"offset":40}]}.
+func ReadOffsets(path string) (map[kafka.TopicPartition]int64, error) {
+	return readPlan(path, PlanFile.offsets)
+}
 
 func readPlan[T any](path string, extract func(PlanFile) (T, error)) (T, error) {
 	var none T
@@ -118,4 +124,20 @@ func (f PlanFile) assignment() (Assignment, error) {
 		assignment[tp] = f.Partitions[i].Replicas
 	}
 	return assignment, nil
+}
+
+func (f PlanFile) offsets() (map[kafka.TopicPartition]int64, error) {
+	partitions, err := f.partitions()
+	if err != nil {
+		return nil, err
+	}
+	offsets := make(map[kafka.TopicPartition]int64, len(partitions))
+	for i, tp := range partitions {
+		offset := f.Partitions[i].Offset
+		if offset == nil || *offset < -1 {
+			return nil, fmt.Errorf(`%s needs an "offset" from 0, or -1 for the end of the log`, tp)
+		}
+		offsets[tp] = *offset
+	}
+	return offsets, nil
 }

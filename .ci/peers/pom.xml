@@ -88,5 +88,46 @@
         <dependency><groupId>org.apache.curator</groupId><artifactId>curator-recipes</artifactId><version>5.9.0</version></dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>zookeeper-3.9</id>
+      <dependencies>
+        <dependency><groupId>org.apache.zookeeper</groupId><artifactId>zookeeper</artifactId><version>3.9.3</version></dependency>
+        <dependency><groupId>io.dropwizard.metrics</groupId><artifactId>metrics-core</artifactId><version>4.1.12.1</version></dependency>
+        <dependency><groupId>org.xerial.snappy</groupId><artifactId>snappy-java</artifactId><version>1.1.10.5</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>spark</id>
+      <dependencies>
+        <dependency><groupId>org.apache.spark</groupId><artifactId>spark-sql_2.12</artifactId><version>3.5.7</version></dependency>
+        <dependency><groupId>org.apache.spark</groupId><artifactId>spark-sql-kafka-0-10_2.12</artifactId><version>3.5.7</version></dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>storm</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.storm</groupId><artifactId>storm-core</artifactId><version>1.2.3</version>
+          <exclusions><exclusion><groupId>ring-cors</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+        <dependency><groupId>org.apache.storm</groupId><artifactId>storm-kafka</artifactId><version>1.2.3</version></dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId><artifactId>kafka_2.11</artifactId><version>0.8.2.2</version>
+          <exclusions>
+            <exclusion><groupId>org.slf4j</groupId><artifactId>slf4j-log4j12</artifactId></exclusion>
+            <exclusion><groupId>log4j</groupId><artifactId>log4j</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>connect-file</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId><artifactId>connect-file</artifactId><version>4.1.1</version>
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

@@ -124,7 +124,9 @@ func processAt(conn net.Conn) (process procfs.Proc, found bool) {
 // socketAt gives the name that the other end of a connection has among its process's files.
 func socketAt(system procfs.FS, conn net.Conn) (name string, found bool) {
 	theirs, ours := conn.RemoteAddr().(*net.TCPAddr), conn.LocalAddr().(*net.TCPAddr)
-	for _, table := range []func() (procfs.NetTCP, error){system.NetTCP, system.NetTCP6} { // Java reaches IPv4 from IPv6 sockets.
+	// Java reaches IPv4 from IPv6 sockets.
+	tables := []func() (procfs.NetTCP, error){system.NetTCP, system.NetTCP6} //nolint:staticcheck // Netlink is quicker, but not worth another library.
+	for _, table := range tables {
 		sockets, _ := table() // A system may lack either.
 		for _, s := range sockets {
 			if s.LocalPort == uint64(theirs.Port) && s.RemPort == uint64(ours.Port) && s.LocalAddr.Equal(theirs.IP) && s.Inode != 0 {

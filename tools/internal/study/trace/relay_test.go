@@ -99,13 +99,13 @@ func TestAClientThatHasFinishedSendingGetsItsAnswer(t *testing.T) {
 
 func TestTLSPassesUndecoded(t *testing.T) {
 	server := httptest.NewTLSServer(nil)
-	defer server.Close()
+	t.Cleanup(server.Close)
 	r := newRecorder(t, Config{})
 	addr, err := r.RelayBroker(anyPort, server.Listener.Addr().String(), 1)
 	testenv.Must(t, err)
 	conn, err := tls.Dial("tcp", addr, server.Client().Transport.(*http.Transport).TLSClientConfig)
 	testenv.Must(t, err)
-	defer conn.Close()
+	testenv.Cleanup(t, conn.Close)
 	testenv.WantPhrases(t, find(t, r, "a word on TLS", named(Undecoded)).Summary, "TLS")
 }
 

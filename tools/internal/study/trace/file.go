@@ -43,7 +43,8 @@ type File struct {
 
 // OpenFile adds to an earlier trace, and refuses a file that holds anything else.
 func OpenFile(path string, log logrus.FieldLogger) (*File, error) {
-	out, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	// A pipe that was open for reading too would never report that its reader has gone.
+	out, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("open the trace: %w", err)
 	}
@@ -58,14 +59,19 @@ func prepareToAppend(out *os.File) error {
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return err
 	}
+	earlier, err := os.Open(out.Name())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = earlier.Close() }() // It was only read.
 	start, end := make([]byte, min(int64(len(linePrefix)), info.Size())), make([]byte, 1)
-	if _, err := out.ReadAt(start, 0); err != nil {
+	if _, err := earlier.ReadAt(start, 0); err != nil {
 		return err
 	}
 	if string(start) != linePrefix {
 		return fmt.Errorf("%s exists, and is not a trace: choose another file", out.Name())
 	}
-	if _, err := out.ReadAt(end, info.Size()-1); err != nil || end[0] == '\n' {
+	if _, err := earlier.ReadAt(end, info.Size()-1); err != nil || end[0] == '\n' {
 		return err
 	}
 	_, err = out.WriteString("\n") // A full disk cut the last line short.

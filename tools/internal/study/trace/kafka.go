@@ -10,7 +10,7 @@ import (
 )
 
 // kafkaSpelling turns kmsg's names for requests into Kafka's.
-var kafkaSpelling = strings.NewReplacer("ISR", "Isr", "SASL", "Sasl", "ID", "Id", "ACL", "Acl")
+var kafkaSpelling = strings.NewReplacer("ISR", "Isr", "SASL", "Sasl", "ID", "Id", "ACL", "Acl", "Assignments", "Reassignments")
 
 // bareTokens is how many frames a client sends after SaslHandshake v0, with no header, to log in.
 var bareTokens = map[string]int{"PLAIN": 1, "SCRAM-SHA-256": 2, "SCRAM-SHA-512": 2}

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gregor/gregor/internal/base/logging"
@@ -74,6 +76,18 @@ func TestAFailedWriteIsAnError(t *testing.T) {
 	file := newFile(out, maxFileBytes, logging.Silent())
 	recordMany(newRecorder(t, Config{File: file}), 2, Exchange{}, "app")
 	testenv.WantError(t, file.Close(), "disk full")
+}
+
+func TestAPipeWhoseReaderHasGoneEndsTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipe")
+	testenv.Must(t, syscall.Mkfifo(path, 0o600))
+	reader, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	testenv.Must(t, err)
+	file, err := OpenFile(path, logging.Silent())
+	testenv.Must(t, err)
+	testenv.Must(t, reader.Close())
+	recordMany(newRecorder(t, Config{File: file}), 1, Exchange{}, "app")
+	testenv.WantErrorIs(t, file.Close(), syscall.EPIPE)
 }
 
 func TestOnlyATraceIsAddedTo(t *testing.T) {

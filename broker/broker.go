@@ -179,6 +179,9 @@ func (b *Broker) handOver(ctx context.Context) {
 			if b.quorumIsDown(ctx) {
 				cancel(errors.New("most voters have stopped"))
 			}
+			if len(b.metadata.View().Brokers()) == 1 { // ZooKeeper may have gone too, and would keep this waiting.
+				cancel(errors.New("no other broker is up"))
+			}
 		}
 	})
 	if err := b.controller.Leave(ctx, conn, b.zooKeeper.epoch.Load()); err != nil {

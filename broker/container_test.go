@@ -124,6 +124,18 @@ func TestUsersComeFromTheJAASFileInKafkaOpts(t *testing.T) {
 	}
 }
 
+// Compose stops services at once unless one depends on the other, and kills what is slow to stop.
+func TestALoneBrokerDoesNotWaitForAZooKeeperThatStoppedWithIt(t *testing.T) {
+	t.Parallel()
+	link := testenv.NewProxy(t, startKeeper(t, keeper.Config{Listen: "127.0.0.1:0", InMemory: true}).Addr())
+	b := startLone(t, values{"zookeeper.connect": link.Addr(), "zookeeper.session.timeout.ms": "40000"})
+	link.Cut()
+	testenv.Must(t, b.Stop(testenv.Context(t)))
+	if log := b.log.String(); strings.Contains(log, "without having handed over") && !strings.Contains(log, "no other broker is up") {
+		t.Errorf("it waited to hand over to nobody:\n%s", log)
+	}
+}
+
 func TestABrokerWaitsForZooKeeperAndSaysWhenItIsBack(t *testing.T) {
 	t.Parallel()
 	link := testenv.NewProxy(t, startKeeper(t, keeper.Config{Listen: "127.0.0.1:0", InMemory: true}).Addr())

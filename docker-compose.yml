@@ -1,26 +1,28 @@
 # Three Gregor brokers on Apache ZooKeeper. See docs/docker.md.
 #
 #   docker compose up -d --build               the cluster, and its console on http://localhost:9000
+#   GREGOR_ERA=0.8 docker compose up -d        the same, behaving as Kafka 0.8 did
 #   docker compose --profile traffic up -d     add a producer and a pre-0.9 consumer
 #   docker compose run --rm tools topics --zookeeper zookeeper:2181 --describe
 
 x-gregor: &gregor
-  build: .
+  image: gregor # broker1 builds it.
+  pull_policy: never
   read_only: true
   cap_drop: [ALL]
+  tmpfs: [/tmp, /var/lib/kafka/data] # Or else each container gets two volumes that it does not need.
 
 x-broker: &broker
   <<: *gregor
   command: [broker]
   restart: unless-stopped
   stop_grace_period: 1m
-  depends_on:
-    zookeeper: {condition: service_healthy}
+  depends_on: [zookeeper]
   healthcheck:
     test: [CMD, /gregor, topics, --list, --bootstrap-server, "127.0.0.1:19092"]
-    interval: 5s
+    interval: 2s
     timeout: 10s
-    retries: 12
+    retries: 60
 
 # Each broker has two listeners: PLAINTEXT for the host, INTERNAL for containers.
 x-broker-settings: &broker-settings
@@ -31,6 +33,7 @@ x-broker-settings: &broker-settings
   KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: PLAINTEXT:PLAINTEXT,INTERNAL:PLAINTEXT
   KAFKA_INTER_BROKER_LISTENER_NAME: INTERNAL
   KAFKA_NUM_PARTITIONS: "3"
+  KAFKA_GREGOR_ERA: ${GREGOR_ERA:-current}
 
 x-client: &client
   <<: *gregor
@@ -58,6 +61,7 @@ services:
 
   broker1:
     <<: *broker
+    build: .
     environment:
       <<: *broker-settings
       KAFKA_BROKER_ID: "1"
@@ -89,11 +93,17 @@ services:
     restart: unless-stopped
     ports: ["127.0.0.1:9000:9000"]
 
+  # A container with `network_mode: service:loopback` finds the brokers at the host's addresses,
+  # which are the only ones that a pre-0.9 client reads from their znodes.
+  loopback:
+    <<: *client
+    command: [forward, "9092=broker1:9092", "9093=broker2:9092", "9094=broker3:9092"]
+    restart: unless-stopped
+
   tools:
     <<: *client
     profiles: [tools]
     command: [help]
-    tmpfs: [/tmp] # For demo and lab.
     volumes: [tools:/data] # Migration journals outlive the container.
 
   producer:
@@ -102,8 +112,9 @@ services:
     command: [producer-perf-test, --zookeeper, "zookeeper:2181", --topic, haha, --throughput, "5", --num-records, "100000000", --record-size, "40"]
 
   consumer:
-    <<: *client
+    <<: *gregor
     profiles: [traffic]
+    network_mode: service:loopback
     command: [console-consumer, --zookeeper, "zookeeper:2181", --topic, haha, --group, jd-group, --from-beginning]
 
 volumes:

@@ -22,6 +22,8 @@ base_from_debootstrap() {
 golang_stand_in() {
   local files=$1/files cache
   cache=$(go env GOCACHE)
+  mkdir "$1"
+  cp -a "$peers/debian" "$files"
   mkdir -p "$files/usr/local/go" "$files/gocache"
   cp -RL "$(go env GOROOT)"/{bin,pkg,src,lib,go.env,VERSION} "$files/usr/local/go"
   install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$files/etc/ssl/certs/ca-certificates.crt"
@@ -34,17 +36,19 @@ golang_stand_in() {
   sed 's|.*/||; s|-d$||' "$1/outputs" | (cd "$cache" && grep -rlFf - --include='*-a' .) >"$1/actions"
   cat "$1/outputs" "$1/actions" | (cd "$cache" && xargs cp --parents -t "$files/gocache")
 
-  tar -cf "$1/image.tar" -C "$peers/debian" . -C "$files" .
+  tar -cf "$1/image.tar" -C "$files" --exclude='./usr/local/go/*/testdata' --exclude='./usr/local/go/*_test.go' .
   rm -r "$files" "$1"/{modules,outputs,actions}
 }
 
 zookeeper_stand_in() {
   local files=$1/files
-  mkdir -p "$files"/{opt,data,datalog}
+  mkdir "$1"
+  cp -a "$peers/debian" "$files"
+  mkdir "$files"/{data,datalog}
   jlink --add-modules java.se,jdk.unsupported,jdk.management --output "$files/opt/java"
   cp -R "$peers/zookeeper-3.9" "$files/opt/zookeeper"
   install -D zkServer.sh "$files/usr/local/bin/zkServer.sh"
-  tar -cf "$1/image.tar" -C "$peers/debian" . -C "$files" .
+  tar -cf "$1/image.tar" -C "$files" .
   rm -r "$files"
 }
 

@@ -65,13 +65,40 @@ type Program struct {
 // Compile builds Java source files against the release.
 func (r Release) Compile(t testing.TB, sources ...string) Program {
 	t.Helper()
+	return r.compile(t, r.jars(t), sources)
+}
+
+// Framework is a program that runs on Java 8 and brings its own Kafka client.
+type Framework string
+
+// The frameworks that .ci/peers/pom.xml names.
+const (
+	Spark Framework = "spark"
+	Storm Framework = "storm" // With its spout for Kafka 0.8.
+)
+
+// Compile builds Java source files against the framework.
+func (f Framework) Compile(t testing.TB, sources ...string) Program {
+	t.Helper()
+	return Kafka08.compile(t, filepath.Join(installed(t, string(f)), "*"), sources)
+}
+
+// FileConnectors is a plugin.path for Kafka4's Connect, with the connectors that read and write files.
+func FileConnectors(t testing.TB) string {
+	t.Helper()
+	return installed(t, "connect-file")
+}
+
+// compile uses the JDK that the release runs on.
+func (r Release) compile(t testing.TB, jars string, sources []string) Program {
+	t.Helper()
 	classes := t.TempDir()
-	args := []string{"-nowarn", "-proc:none", "-encoding", "UTF-8", "-cp", r.jars(t), "-d", classes}
+	args := []string{"-nowarn", "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", classes}
 	for _, flag := range quickJVM {
 		args = append(args, "-J"+flag)
 	}
 	Output(t, Command(t, r.jdkTool(t, "javac"), append(args, sources...)...))
-	return Program{release: r, classPath: classes + string(os.PathListSeparator) + r.jars(t)}
+	return Program{release: r, classPath: classes + string(os.PathListSeparator) + jars}
 }
 
 // Command prepares a run of one of the program's classes. Warnings are logged to standard error.

@@ -5,18 +5,12 @@ package sqloffsets_test
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
 
 	_ "github.com/go-sql-driver/mysql"
@@ -29,36 +23,26 @@ import (
 	"github.com/gregor/gregor/test/testenv"
 )
 
-const (
-	totalRecords = 100_000
-	jobVariable  = "GREGOR_TEST_VICTIM"
-)
+const totalRecords = 100_000
 
 // job tells a victim what to do. Its group is also the name of its table.
 type job struct {
-	Delivery, Group, Database string
-	Settings                  map[string]string
+	Delivery, Group, Driver, Database string
+	Settings                          map[string]string
 	// Steps is how many points it passes before the one where it is killed.
 	Steps int
 }
 
-func init() {
-	if text := os.Getenv(jobVariable); text != "" {
-		helperProcess = func() {
-			var j job
-			if err := errors.Join(json.Unmarshal([]byte(text), &j), j.run()); err != nil {
-				log.Fatal(err)
-			}
-			os.Exit(0)
-		}
-	}
-}
+func init() { peers.PlayVictim((*job).run) }
 
 func TestInteropOnMariaDB(t *testing.T) {
 	source := peers.StartMariaDB(t)
-	db := openDB(t, "mysql", source)
-	t.Run("store", func(t *testing.T) { storeSuite(t, db) })
+	t.Run("store", func(t *testing.T) { storeSuite(t, openDB(t, "mysql", source)) })
+	allUnderFire(t, "mysql", source, "exactly once", "at most once", "at least once")
+}
 
+func allUnderFire(t *testing.T, driver, source string, deliveries ...string) {
+	db := openDB(t, driver, source)
 	cluster := testcluster.Start(t, 1, map[string]string{"group.min.session.timeout.ms": "10", "offsets.topic.num.partitions": "1"})
 	cluster.CreateTopic("orders", 4, 1, nil)
 	records := make([]*kgo.Record, totalRecords)
@@ -78,57 +62,29 @@ func TestInteropOnMariaDB(t *testing.T) {
 		{Delivery: "at most once", Group: "at_most", Settings: zooKeeper},
 		{Delivery: "at least once", Group: "at_least", Settings: coordinator},
 	} {
-		j.Database = source
-		runs.Go(func() { t.Run(j.Group, func(t *testing.T) { underFire(t, db, j) }) })
+		j.Driver, j.Database = driver, source
+		if slices.Contains(deliveries, j.Delivery) {
+			runs.Go(func() { t.Run(j.Group, func(t *testing.T) { underFire(t, db, j) }) })
+		}
 	}
 }
 
 func underFire(t *testing.T, db *sql.DB, j job) {
 	_, err := db.Exec("CREATE TABLE " + j.Group + " (record INT NOT NULL)")
 	testenv.Must(t, err)
-	finished, finish := context.WithCancel(t.Context())
-	var kills atomic.Int32
-	var seats sync.WaitGroup
-	defer seats.Wait()
-	defer finish()
-	for seat := range uint64(2) {
-		seats.Go(func() {
-			for random, j := rand.New(rand.NewPCG(1, seat)), j; finished.Err() == nil && !t.Failed(); {
-				if j.Steps = random.IntN(300); runVictim(t, finished, j) {
-					kills.Add(1)
-				}
-			}
-		})
-	}
-	awaitTheEnd(t, db, j)
-	finish()
-	seats.Wait()
+	kills := peers.RunVictims(t, 2, func(random *rand.Rand) job {
+		next := j
+		next.Steps = random.IntN(300)
+		return next
+	}, func() { awaitTheEnd(t, db, j) })
 
 	var rows, distinct int
 	testenv.Must(t, db.QueryRow("SELECT COUNT(*), COUNT(DISTINCT record) FROM "+j.Group).Scan(&rows, &distinct))
 	gaps, repeats := totalRecords-distinct, rows-distinct
-	t.Logf("%s, %d kills: %d records missing, %d repeated", j.Delivery, kills.Load(), gaps, repeats)
-	if kills.Load() < 3 || (gaps > 0) != (j.Delivery == "at most once") || (repeats > 0) != (j.Delivery == "at least once") {
+	t.Logf("%s, %d kills: %d records missing, %d repeated", j.Delivery, kills, gaps, repeats)
+	if kills < 3 || (gaps > 0) != (j.Delivery == "at most once") || (repeats > 0) != (j.Delivery == "at least once") {
 		t.Fail()
 	}
-}
-
-// runVictim reports whether the process was killed. Otherwise it stops once the work is finished.
-func runVictim(t *testing.T, finished context.Context, j job) (killed bool) {
-	text, err := json.Marshal(j)
-	cmd := peers.Command(t, os.Args[0])
-	cmd.Env = append(os.Environ(), jobVariable+"="+string(text))
-	input, pipeErr := cmd.StdinPipe()
-	if err = errors.Join(err, pipeErr); err != nil {
-		t.Error(err)
-		return false
-	}
-	defer context.AfterFunc(finished, func() { _ = input.Close() })() // It may have been killed meanwhile.
-	output, err := cmd.CombinedOutput()
-	if killed = err != nil && err.Error() == "signal: killed"; err != nil && !killed {
-		t.Errorf("a consumer failed: %v\n%s", err, output)
-	}
-	return killed
 }
 
 func awaitTheEnd(t *testing.T, db *sql.DB, j job) {
@@ -168,15 +124,10 @@ func (j *job) connect(ctx context.Context) (*consumer.Consumer, error) {
 	return consumer.New(ctx, config)
 }
 
-// run consumes until its input ends, or until it is killed.
-func (j *job) run() error {
-	ctx := context.Background()
-	polling, stop := context.WithCancel(ctx)
-	go func() {
-		defer stop()
-		_, _ = io.Copy(io.Discard, os.Stdin) // A failure is an end too.
-	}()
-	db, err := sql.Open("mysql", j.Database)
+// run consumes until polling ends, or until it is killed.
+func (j *job) run(polling context.Context) error {
+	ctx := context.WithoutCancel(polling)
+	db, err := sql.Open(j.Driver, j.Database)
 	if err != nil {
 		return err
 	}
@@ -239,6 +190,6 @@ func (j *job) insert(exec func(string, ...any) (sql.Result, error), records []co
 // step marks a point at which kill -9 may come.
 func (j *job) step() {
 	if j.Steps--; j.Steps < 0 {
-		log.Fatal(syscall.Kill(os.Getpid(), syscall.SIGKILL))
+		peers.KillSelf()
 	}
 }

@@ -1,8 +1,8 @@
 // Package sqloffsets gives exactly-once delivery into a SQL database, by saving offsets in the
 // same transaction as the application's own writes: either both are kept or neither is.
 //
-// It works with MySQL, MariaDB and SQLite, and imports no driver. In MySQL every table that the
-// transaction touches must be InnoDB, the default.
+// It works with PostgreSQL, MySQL, MariaDB and SQLite, and imports no driver. In MySQL every table
+// that the transaction touches must be InnoDB, the default.
 //
 // Each partition has a row with its next offset and a token that names its owner. A consumer
 // that is assigned the partition writes a new token and seeks to the offset. A save must match
@@ -37,11 +37,13 @@ func Open(ctx context.Context, db *sql.DB, group string) (*Store, error) {
 	if group == "" || len(group) > longestGroup {
 		return nil, fmt.Errorf("the group's name is %d bytes long; want 1 to %d", len(group), longestGroup)
 	}
-	s := &Store{table: table{db: db, group: []byte(group)}, claims: map[consumer.TopicPartition]row{}}
+	if err := db.PingContext(ctx); err != nil { // A server that cannot be reached would pass for SQLite.
+		return nil, fmt.Errorf("reach the database: %w", err)
+	}
+	s := &Store{table: table{dialect: dialectOf(ctx, db), db: db, group: group}, claims: map[consumer.TopicPartition]row{}}
 	if err := s.table.create(ctx); err != nil {
 		return nil, fmt.Errorf("create the table of offsets: %w", err)
 	}
-	s.table.autocommits = autocommits(ctx, db)
 	return s, nil
 }
 

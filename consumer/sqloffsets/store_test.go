@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -19,13 +20,7 @@ import (
 	"github.com/gregor/gregor/test/testenv"
 )
 
-// helperProcess is set by a test that runs this binary again as a consumer to kill.
-var helperProcess = func() {}
-
-func TestMain(m *testing.M) {
-	helperProcess()
-	testenv.Main(m)
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func openDB(t *testing.T, driver, source string) *sql.DB {
 	db, err := sql.Open(driver, source)
@@ -57,7 +52,7 @@ func storeSuite(t *testing.T, db *sql.DB) {
 		records[i] = &kgo.Record{Topic: tp.Topic}
 	}
 	testenv.Must(t, cluster.Client().ProduceSync(testenv.Context(t), records...).FirstErr())
-	_, err := db.Exec("CREATE TABLE seen (who VARBINARY(100), record BIGINT)")
+	_, err := db.Exec("CREATE TABLE seen (who VARCHAR(100), record BIGINT)")
 	testenv.Must(t, err)
 
 	for group, test := range map[string]func(start func(member bool) app){
@@ -65,11 +60,12 @@ func storeSuite(t *testing.T, db *sql.DB) {
 		"rollback": failedWorkIsHandedOutAgain, "fence": aFormerOwnerWritesNothing,
 		"late claim": theMemberOutlastsALateClaim, "lost answer": anUnknownOutcomeIsNotRepeated,
 		"ddl": workThatCreatesATable, "dropped": aDroppedPollIsAnError,
+		`o'Brien\? $1 é`: resumesFromTheDatabase,
 	} {
 		t.Run(group, func(t *testing.T) {
 			test(func(member bool) app { return startApp(t, db, cluster.ZooKeeper, group, member) })
 			var rows, distinct int
-			testenv.Must(t, db.QueryRow("SELECT COUNT(*), COUNT(DISTINCT record) FROM seen WHERE who = ?", []byte(group)).Scan(&rows, &distinct))
+			testenv.Must(t, db.QueryRow(fmt.Sprintf("SELECT COUNT(*), COUNT(DISTINCT record) FROM seen WHERE who = '%x'", group)).Scan(&rows, &distinct))
 			if rows != len(records) || distinct != len(records) {
 				t.Errorf("%d rows for %d distinct records, want %d of each", rows, distinct, len(records))
 			}
@@ -111,9 +107,10 @@ func (a app) process(records []consumer.Record, end error) error {
 	})
 }
 
+// insert has no placeholders, which each database spells its own way, and gives the group in hex, which keeps its case in all.
 func (a app) insert(tx *sql.Tx, records []consumer.Record) error {
 	for _, record := range records {
-		if _, err := tx.Exec("INSERT INTO seen VALUES (?, ?)", []byte(a.group), record.Offset); err != nil {
+		if _, err := tx.Exec(fmt.Sprintf("INSERT INTO seen VALUES ('%x', %d)", a.group, record.Offset)); err != nil {
 			return err
 		}
 	}
@@ -183,11 +180,8 @@ func anUnknownOutcomeIsNotRepeated(start func(bool) app) {
 	a := start(false)
 	records := a.poll()
 	a.wantError(a.store.Process(a.t.Context(), a.c, records, func(tx *sql.Tx) error {
-		for _, record := range records {
-			_, err := tx.Exec("INSERT INTO seen VALUES (?, ?)", []byte(a.group), record.Offset)
-			testenv.Must(a.t, err)
-		}
-		_, err := tx.Exec("UPDATE gregor_offsets_v1 SET next_offset = 10 WHERE group_id = ?", []byte(a.group))
+		testenv.Must(a.t, a.insert(tx, records))
+		_, err := tx.Exec("UPDATE gregor_offsets_v1 SET next_offset = 10 WHERE next_offset = 0") // The other groups have finished.
 		return errors.Join(err, tx.Commit())
 	}), sql.ErrTxDone)
 	a.wantError(a.process(a.poll(), nil), sqloffsets.ErrFenced)

@@ -1,6 +1,7 @@
 package sqloffsets
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -13,16 +14,15 @@ import (
 const (
 	tableName    = "gregor_offsets_v1"
 	longestGroup = 255
+	longestTopic = 249
 	whereKey     = " WHERE group_id = ? AND topic = ? AND partition_id = ?"
 )
 
-// table is one group's rows, in SQL that MySQL and SQLite share. Names are stored as bytes:
-// as text, MySQL would take "Orders" for "orders".
+// table is one group's rows.
 type table struct {
+	dialect
 	db    *sql.DB
-	group []byte
-	// autocommits is set for MySQL, unless its sessions have autocommit off already.
-	autocommits bool
+	group string
 }
 
 type row struct {
@@ -36,13 +36,17 @@ func (t table) create(ctx context.Context) error {
 		return nil
 	}
 	_, err := t.db.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS `+tableName+` (
-		group_id     VARBINARY(255) NOT NULL,
-		topic        VARBINARY(249) NOT NULL,
+		group_id     `+t.nameType(longestGroup)+` NOT NULL,
+		topic        `+t.nameType(longestTopic)+` NOT NULL,
 		partition_id INT NOT NULL,
 		next_offset  BIGINT NOT NULL,
 		owner        CHAR(26) NOT NULL,
 		PRIMARY KEY (group_id, topic, partition_id))`)
-	return err
+	// In PostgreSQL that fails if another consumer is making the table at the same moment.
+	if _, readErr := t.all(ctx); readErr != nil {
+		return cmp.Or(err, readErr)
+	}
+	return nil
 }
 
 // takeOver puts a new token in the partition's row, which it makes at start() if need be. The
@@ -50,7 +54,8 @@ func (t table) create(ctx context.Context) error {
 func (t table) takeOver(ctx context.Context, tp consumer.TopicPartition, start func() (int64, error)) (row, error) {
 	owner := rand.Text()[:26]
 	stamp := func() (bool, error) {
-		return changedOne(t.db.ExecContext(ctx, "UPDATE "+tableName+" SET owner = ?"+whereKey, owner, t.group, []byte(tp.Topic), tp.Partition))
+		return changedOne(t.db.ExecContext(ctx, t.spell("UPDATE "+tableName+" SET owner = ?"+whereKey),
+			owner, t.name(t.group), t.name(tp.Topic), tp.Partition))
 	}
 	existed, err := stamp()
 	if err != nil {
@@ -61,8 +66,8 @@ func (t table) takeOver(ctx context.Context, tp consumer.TopicPartition, start f
 		if err != nil {
 			return row{}, err
 		}
-		_, err = t.db.ExecContext(ctx, "INSERT INTO "+tableName+" (group_id, topic, partition_id, next_offset, owner) VALUES (?, ?, ?, ?, ?)",
-			t.group, []byte(tp.Topic), tp.Partition, next, owner)
+		_, err = t.db.ExecContext(ctx, t.spell("INSERT INTO "+tableName+" (group_id, topic, partition_id, next_offset, owner) VALUES (?, ?, ?, ?, ?)"),
+			t.name(t.group), t.name(tp.Topic), tp.Partition, next, owner)
 		// Drivers spell "duplicate key" each in its own way, so just see whether the row is there now.
 		if err != nil {
 			if raced, stampErr := stamp(); !raced {
@@ -72,11 +77,6 @@ func (t table) takeOver(ctx context.Context, tp consumer.TopicPartition, start f
 	}
 	stored, err := t.read(ctx, tp)
 	return row{owner: owner, next: stored.next}, err
-}
-
-// autocommits is false for SQLite, which has no such variable and commits nothing unasked.
-func autocommits(ctx context.Context, db *sql.DB) (on bool) {
-	return db.QueryRowContext(ctx, "SELECT @@autocommit").Scan(&on) == nil && on
 }
 
 // inTransaction commits unless do fails. In MySQL, a statement such as CREATE TABLE ends the
@@ -126,8 +126,8 @@ func (t table) lock(ctx context.Context, tx *sql.Tx, tp consumer.TopicPartition,
 
 // advance moves the offset, if the row is still as it was left.
 func (t table) advance(ctx context.Context, tx *sql.Tx, tp consumer.TopicPartition, left row, next int64) error {
-	moved, err := changedOne(tx.ExecContext(ctx, "UPDATE "+tableName+" SET next_offset = ?"+whereKey+" AND owner = ? AND next_offset = ?",
-		next, t.group, []byte(tp.Topic), tp.Partition, left.owner, left.next))
+	moved, err := changedOne(tx.ExecContext(ctx, t.spell("UPDATE "+tableName+" SET next_offset = ?"+whereKey+" AND owner = ? AND next_offset = ?"),
+		next, t.name(t.group), t.name(tp.Topic), tp.Partition, left.owner, left.next))
 	if err == nil && !moved {
 		return ErrFenced
 	}
@@ -143,13 +143,13 @@ func changedOne(result sql.Result, err error) (bool, error) {
 }
 
 func (t table) read(ctx context.Context, tp consumer.TopicPartition) (stored row, err error) {
-	err = t.db.QueryRowContext(ctx, "SELECT owner, next_offset FROM "+tableName+whereKey, t.group, []byte(tp.Topic), tp.Partition).
+	err = t.db.QueryRowContext(ctx, t.spell("SELECT owner, next_offset FROM "+tableName+whereKey), t.name(t.group), t.name(tp.Topic), tp.Partition).
 		Scan(&stored.owner, &stored.next)
 	return stored, err
 }
 
 func (t table) all(ctx context.Context) (consumer.Offsets, error) {
-	rows, err := t.db.QueryContext(ctx, "SELECT topic, partition_id, next_offset FROM "+tableName+" WHERE group_id = ?", t.group)
+	rows, err := t.db.QueryContext(ctx, t.spell("SELECT topic, partition_id, next_offset FROM "+tableName+" WHERE group_id = ?"), t.name(t.group))
 	if err != nil {
 		return nil, err
 	}

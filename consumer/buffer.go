@@ -24,6 +24,10 @@ type buffer struct {
 	// unconfirmed has, where the application may still be working on the last Poll's records, the
 	// position before them.
 	unconfirmed map[*cursor]int64
+	// With TrackDone, cursors' pending records stand in for unconfirmed. See done.go.
+	pendingLimit int // 0 without it
+	pending      int // the sum over the cursors
+	deliveries   uint64
 }
 
 // unknown is the position of a partition that has yet to be looked up.
@@ -42,6 +46,8 @@ type cursor struct {
 	paused     bool
 	manual     bool  // the application chose it, so no rebalance will take it away if it does not exist
 	err        error // stops fetching until Poll reaches it in the queue
+	// pending has the offsets of the records that await Done, by their Delivery.
+	pending map[uint64]int64
 
 	failures int // in a row
 	retryAt  time.Time
@@ -58,10 +64,14 @@ type chunk struct {
 }
 
 func newBuffer(config Config) *buffer {
-	return &buffer{
+	b := &buffer{
 		reset: config.Reset, prefetchLimit: config.PrefetchBytes, changed: new(signal),
 		cursors: map[TopicPartition]*cursor{}, unconfirmed: map[*cursor]int64{},
 	}
+	if config.TrackDone {
+		b.pendingLimit = config.MaxPendingRecords
+	}
+	return b
 }
 
 func (b *buffer) partitions() []TopicPartition {
@@ -115,8 +125,9 @@ func (b *buffer) remove(partitions []TopicPartition) Offsets {
 		if before, handedOut := b.unconfirmed[c]; handedOut {
 			offsets[tp] = before
 		} else if c.committable() {
-			offsets[tp] = c.position
+			offsets[tp] = c.resumeAt()
 		}
+		b.pending -= len(c.pending)
 		delete(b.unconfirmed, c)
 		delete(b.cursors, tp)
 	}
@@ -127,13 +138,14 @@ func (b *buffer) remove(partitions []TopicPartition) Offsets {
 // committable is false while the listener has yet to choose where the partition starts.
 func (c *cursor) committable() bool { return c.open && c.position != unknown }
 
+// positions is where a successor would have to go on.
 func (b *buffer) positions() Offsets {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	offsets := Offsets{}
 	for tp, c := range b.cursors {
 		if c.committable() {
-			offsets[tp] = c.position
+			offsets[tp] = c.resumeAt()
 		}
 	}
 	return offsets
@@ -182,6 +194,7 @@ func (b *buffer) seek(offsets Offsets) error {
 	for _, c := range cursors {
 		c.position, c.gapFrom, c.outOfRange = offsets[c.tp], offsets[c.tp], unknown
 		delete(b.unconfirmed, c)
+		b.forgetPendingLocked(c)
 	}
 	b.restartLocked(cursors)
 	return nil

@@ -25,9 +25,10 @@ func (c *Consumer) Committed(ctx context.Context, partitions ...TopicPartition) 
 	return results.Offsets(), results.Err()
 }
 
-// CommitSync stores offsets, or with nil the positions that Poll has reached. It retries until
-// ctx ends, or for request.timeout.ms if ctx has no deadline. Commits take effect in the order
-// of their calls, asynchronous and automatic ones included.
+// CommitSync stores offsets, or with nil the positions that Poll has reached, which TrackDone holds
+// back to the first record that awaits Done. It retries until ctx ends, or for request.timeout.ms
+// if ctx has no deadline. Commits take effect in the order of their calls, asynchronous and
+// automatic ones included.
 //
 // A group member can commit only what it holds. ErrFenced means that the group took the
 // partitions away: their records may be read again by another member, and polling rejoins.

@@ -19,6 +19,7 @@ type committer struct {
 	store      *offsetStore
 	origin     *origin
 	timeout    time.Duration
+	hook       func(CommitEvent) // may be nil
 
 	lifetime context.Context
 	queue    chan commit
@@ -41,7 +42,7 @@ func (c *committer) run() {
 	for !c.stopped() {
 		select {
 		case request := <-c.queue:
-			request.done(c.send(request))
+			request.done(c.sendAndReport(request))
 		case <-c.lifetime.Done():
 		}
 	}
@@ -86,10 +87,19 @@ func (c *committer) await(ctx context.Context, request commit) error {
 	}
 }
 
-func (c *committer) send(request commit) error {
+func (c *committer) sendAndReport(request commit) error {
 	if len(request.offsets) == 0 {
 		return nil
 	}
+	started := time.Now()
+	err := c.send(request)
+	if c.hook != nil {
+		c.hook(CommitEvent{Offsets: maps.Clone(request.offsets), Duration: time.Since(started), Err: err})
+	}
+	return err
+}
+
+func (c *committer) send(request commit) error {
 	ctx, cancel := c.contextFor(request)
 	defer cancel()
 	for failures := 1; ; failures++ {

@@ -130,6 +130,14 @@ type Config struct {
 	AutoCommit         bool
 	AutoCommitInterval time.Duration
 
+	// TrackDone has a record count as dealt with only once it is given to Done, and not at the next
+	// Poll. Records can then be handled on other goroutines, and finish in any order.
+	TrackDone bool
+	// MaxPendingRecords stops Poll from handing out more while so many await Done.
+	MaxPendingRecords int
+	// PendingWait is how long a rebalance, or CommitAndClose, waits for records that await Done.
+	PendingWait time.Duration
+
 	// ZooKeeperSessionTimeout is how long a silent member of a ZooKeeper group keeps its claims.
 	ZooKeeperSessionTimeout time.Duration
 	// A coordinator's member is put out after SessionTimeout without a heartbeat, and leaves
@@ -150,6 +158,7 @@ type Config struct {
 	// Logger hears of rebalances, of what is being retried, and of unknown settings. With nil,
 	// warnings go to stderr.
 	Logger logrus.FieldLogger
+	Hooks  Hooks
 
 	connection route.Config
 	unknown    []settings.Unknown
@@ -170,6 +179,8 @@ func DefaultConfig() Config {
 		ExcludeInternalTopics:   true,
 		AutoCommit:              true,
 		AutoCommitInterval:      5 * time.Second,
+		MaxPendingRecords:       10_000,
+		PendingWait:             5 * time.Second,
 		ZooKeeperSessionTimeout: 6 * time.Second,
 		SessionTimeout:          10 * time.Second,
 		HeartbeatInterval:       3 * time.Second,

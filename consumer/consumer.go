@@ -16,7 +16,7 @@
 //	}
 //
 // Three goroutines work behind a consumer: one fetches ahead, one sends commits in order, and one
-// keeps up the membership. None of them calls the application, which hears of everything in Poll.
+// keeps up the membership. They call nothing of the application's but its Hooks; it hears of all else in Poll.
 package consumer
 
 import (
@@ -62,6 +62,7 @@ type Consumer struct {
 
 	commits         *committer
 	autoCommitTimer *time.Timer // nil if there are no automatic commits
+	stallTimer      *time.Timer // nil until it is needed; guarded by polling
 	// startUncommitted is set when a partition has started without a commit.
 	startUncommitted atomic.Bool
 	stopWorkers      context.CancelFunc
@@ -134,8 +135,8 @@ func NewStreams(ctx context.Context, config Config, streams int, subscription Su
 func connect(ctx context.Context, config Config) (Config, *shared, error) {
 	config = config.withEra()
 	config.Logger = config.route().Log()
-	for _, unknown := range config.unknown { // First, since a misspelt name may be why the rest fails.
-		config.Logger.Warn(unknown)
+	for _, warning := range config.warnings() { // First, since a misspelt name may be why the rest fails.
+		config.Logger.Warn(warning)
 	}
 	if err := config.validate(); err != nil {
 		return config, nil, err
@@ -158,7 +159,7 @@ func newConsumer(config Config, shared *shared) *Consumer {
 	c.pollTimer = &pollTimer{limit: config.MaxPollInterval, changed: c.changed, lastPoll: time.Now()}
 	c.commits = &committer{
 		assignment: c.assignment, store: shared.store, origin: shared.origin, timeout: config.connection.RequestTimeout,
-		lifetime: lifetime, queue: make(chan commit, maxWaitingCommits),
+		hook: config.Hooks.Commit, lifetime: lifetime, queue: make(chan commit, maxWaitingCommits),
 	}
 	if config.commitsAutomatically() {
 		c.autoCommitTimer = time.NewTimer(config.AutoCommitInterval)
@@ -184,7 +185,8 @@ func (c *Consumer) currentMode() mode {
 func (c *Consumer) Close(ctx context.Context) error { return c.close(ctx, false) }
 
 // CommitAndClose is Close for an application that has dealt with every record that it was handed.
-// With a Group it commits them all, even if commits are not automatic.
+// With a Group it commits them all, even if commits are not automatic. With TrackDone it waits for
+// up to PendingWait, and still passes no record that awaits Done.
 func (c *Consumer) CommitAndClose(ctx context.Context) error { return c.close(ctx, true) }
 
 func (c *Consumer) close(ctx context.Context, done bool) error {
@@ -204,6 +206,7 @@ func (c *Consumer) close(ctx context.Context, done bool) error {
 		err = errors.Join(err, c.shared.leave(ctx))
 	}
 	c.assignment.lose()
+	c.stopWatchingForStall()
 	c.stopWorkers()
 	c.workers.Wait()
 	c.commits.runCallbacks()
@@ -216,11 +219,13 @@ func (c *Consumer) close(ctx context.Context, done bool) error {
 
 // finish also waits for the commits that are still queued.
 func (c *Consumer) finish(ctx context.Context, done bool) error {
-	if !done {
+	if done {
+		c.awaitPending(ctx, c.buffer.partitions())
+	} else {
 		c.buffer.putBack()
 	}
 	lost, revoked := c.assignment.leaving()
-	err := errors.Join(c.tell(ctx, "Lost", c.listener.Lost, lost), c.tell(ctx, "Revoked", c.listener.Revoked, revoked))
+	err := errors.Join(c.tell(ctx, partitionsLost, lost), c.tell(ctx, partitionsRevoked, revoked))
 	switch {
 	case c.config.Group == "":
 		return err

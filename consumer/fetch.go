@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -15,19 +16,25 @@ import (
 func (f *fetcher) fetch(ctx context.Context, leader route.Broker, reads []read) []outcome {
 	var answers []route.Fetched
 	var limited bool
+	started := time.Now()
 	err := f.cluster.OnBroker(ctx, leader, func(conn *route.Conn) (err error) {
 		limited = conn.LimitsFetches()
 		answers, err = conn.Fetch(ctx, f.config.fetchRequest(limited, reads))
 		return err
 	})
-	if err != nil {
-		outcomes := make([]outcome, len(reads))
-		for i, r := range reads {
-			outcomes[i] = r.failed(err)
+	took := time.Since(started)
+	var outcomes []outcome
+	if err == nil {
+		outcomes = f.config.outcomesOf(limited, answers, reads)
+	} else {
+		for _, r := range reads {
+			outcomes = append(outcomes, r.failed(err))
 		}
-		return outcomes
 	}
-	return f.config.outcomesOf(limited, answers, reads)
+	if ctx.Err() == nil || err == nil { // A fetch that the consumer cut short has not failed.
+		f.config.Hooks.reportFetch(leader, took, answers, outcomes)
+	}
+	return outcomes
 }
 
 // fetchRequest is for a broker that obeys a limit on the whole response, or for one that does not.

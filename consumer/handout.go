@@ -7,6 +7,9 @@ import "slices"
 func (b *buffer) take(limit int) ([]Record, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.pendingLimit > 0 {
+		limit = min(limit, b.pendingLimit-b.pending)
+	}
 	var records []Record
 	for len(b.queue) > 0 && len(records) < limit {
 		head := &b.queue[0]
@@ -33,7 +36,9 @@ func (b *buffer) takeFromLocked(head *chunk, limit int) []Record {
 	c, count := head.cursor, min(limit, len(head.records))
 	taken := head.records[:count]
 	head.records = head.records[count:]
-	if _, earlier := b.unconfirmed[c]; !earlier && count > 0 {
+	if b.pendingLimit > 0 {
+		b.notePendingLocked(c, taken)
+	} else if _, earlier := b.unconfirmed[c]; !earlier && count > 0 {
 		b.unconfirmed[c] = c.position
 	}
 	for i := range taken {

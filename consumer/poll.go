@@ -12,7 +12,8 @@ import (
 // part in a rebalance but hands out no records.
 //
 // Calling Poll says that the records of the last call are dealt with: this is when automatic
-// commits are made, and when partitions pass to other members, who wait for it.
+// commits are made, and when partitions pass to other members, who wait for it. With
+// Config.TrackDone, only Done says so.
 //
 // An error leaves the consumer usable, and the partitions that it does not name keep flowing. The
 // exception is a coordinator's final refusal of the member, which every later Poll repeats.
@@ -30,6 +31,7 @@ func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 		}
 		if c.assignment.whoAmI().sure() {
 			if records, err := c.buffer.take(c.config.MaxPollRecords); len(records) > 0 || err != nil {
+				c.watchForStall()
 				return records, err
 			}
 		}

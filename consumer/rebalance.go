@@ -121,11 +121,11 @@ func (c *Consumer) carryOut(ctx context.Context, next step) error {
 	defer cancel()
 	switch next.phase {
 	case partitionsLost:
-		return c.tell(ctx, "Lost", c.listener.Lost, next.partitions)
+		return c.tell(ctx, partitionsLost, next.partitions)
 	case partitionsRevoked:
 		return c.giveUp(ctx, next)
 	case partitionsAssigned:
-		if err := c.tell(ctx, "Assigned", c.listener.Assigned, next.partitions); err != nil {
+		if err := c.tell(ctx, partitionsAssigned, next.partitions); err != nil {
 			return err // They are still arriving, so the next Poll calls it again.
 		}
 		c.assignment.own(next.leases)
@@ -134,7 +134,8 @@ func (c *Consumer) carryOut(ctx context.Context, next step) error {
 }
 
 func (c *Consumer) giveUp(ctx context.Context, next step) error {
-	err := c.tell(ctx, "Revoked", c.listener.Revoked, next.partitions)
+	c.awaitPending(ctx, next.partitions)
+	err := c.tell(ctx, partitionsRevoked, next.partitions)
 	positions := c.assignment.stop(next.leases)
 	if c.config.Group == "" {
 		c.shared.origin.forget(next.partitions) // They were deleted.
@@ -151,11 +152,21 @@ func (c *Consumer) giveUp(ctx context.Context, next step) error {
 	return err
 }
 
-func (c *Consumer) tell(ctx context.Context, event string, listener func(context.Context, *Consumer, []TopicPartition) error, partitions []TopicPartition) error {
+func (c *Consumer) tell(ctx context.Context, of phase, partitions []TopicPartition) error {
 	if len(partitions) == 0 {
 		return nil
 	}
+	event, listener := "Assigned", c.listener.Assigned
+	switch of {
+	case partitionsRevoked:
+		event, listener = "Revoked", c.listener.Revoked
+	case partitionsLost:
+		event, listener = "Lost", c.listener.Lost
+	}
 	c.log.Infof("%s: %v", event, partitions)
+	if hook := c.config.Hooks.Rebalance; hook != nil {
+		hook(RebalanceEvent{Kind: event, Partitions: slices.Clone(partitions)})
+	}
 	if listener == nil {
 		return nil
 	}

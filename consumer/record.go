@@ -31,6 +31,9 @@ type Record struct {
 	Headers    []Header
 	// Timestamp is zero for a record that has none, as before Kafka 0.10.
 	Timestamp time.Time
+	// Delivery is 0 unless Config.TrackDone is set. It then counts the records handed out, so that
+	// Done can tell this one from the same offset read again.
+	Delivery uint64
 }
 
 // TopicPartition tells where the record was read.

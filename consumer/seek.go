@@ -28,7 +28,8 @@ func (c *Consumer) Position(ctx context.Context, tp TopicPartition) (int64, erro
 }
 
 // Seek makes Poll go on from offset in an assigned partition. It does not block, and commits
-// nothing. An offset outside the log is treated as Config.Reset says.
+// nothing. An offset outside the log is treated as Config.Reset says. With TrackDone, the records
+// from offset on no longer await Done, since they will be handed out again; earlier ones still do.
 func (c *Consumer) Seek(tp TopicPartition, offset int64) error {
 	if offset < 0 {
 		return fmt.Errorf("seek %s to %d: an offset cannot be negative", tp, offset)
@@ -65,12 +66,7 @@ func (c *Consumer) seekTo(ctx context.Context, at int64, partitions []TopicParti
 		return fmt.Errorf("%s: %w", strangers[0], ErrNotAssigned)
 	}
 	// The ends are read first, so that a record which arrives meanwhile is not passed over.
-	offsets, err := c.shared.cluster.ListOffsetsIsolated(ctx, partitions, min(at, route.Latest), c.config.isolation())
-	if errors.Is(err, kerr.UnknownTopicOrPartition) { // The group may have heard of it before the routes.
-		if err = c.shared.cluster.Refresh(ctx); err == nil {
-			offsets, err = c.shared.cluster.ListOffsetsIsolated(ctx, partitions, min(at, route.Latest), c.config.isolation())
-		}
-	}
+	offsets, err := c.listEnds(ctx, partitions, min(at, route.Latest), c.config.isolation())
 	if err != nil {
 		return err
 	}
@@ -86,6 +82,18 @@ func (c *Consumer) seekTo(ctx context.Context, at int64, partitions []TopicParti
 		}
 	}
 	return c.buffer.seek(offsets)
+}
+
+// listEnds asks the leaders for one end of their logs. What succeeded comes back beside the error.
+func (c *Consumer) listEnds(ctx context.Context, partitions []TopicPartition, end int64, isolation route.Isolation) (Offsets, error) {
+	offsets, err := c.shared.cluster.ListOffsetsIsolated(ctx, partitions, end, isolation)
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return offsets, err
+	}
+	if err := c.shared.cluster.Refresh(ctx); err != nil { // The group may have heard of it before the routes.
+		return offsets, err
+	}
+	return c.shared.cluster.ListOffsetsIsolated(ctx, partitions, end, isolation)
 }
 
 // Pause makes Poll pass over assigned partitions until Resume, or until they are revoked. They

@@ -12,6 +12,8 @@ import (
 type reports struct {
 	// pending counts the batches whose callbacks have not all run.
 	pending int
+	// records counts the records in those batches.
+	records int
 	flushes []*flush
 	// unreported counts the failed records that had no callback, and firstUnreported is the first's error.
 	unreported      int
@@ -67,6 +69,7 @@ func (p *Producer) runCallbacks() {
 }
 
 func (p *Producer) report(b *batch) {
+	p.config.Hooks.reportOutcome(b)
 	silent := 0
 	for i := range b.records {
 		if done := b.records[i].done; done == nil {
@@ -84,6 +87,7 @@ func (p *Producer) report(b *batch) {
 		}
 	}
 	r.pending--
+	r.records -= len(b.records)
 	r.flushes = slices.DeleteFunc(r.flushes, func(f *flush) bool {
 		if b.serial <= f.upTo {
 			if f.pending--; f.pending == 0 {

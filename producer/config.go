@@ -83,6 +83,7 @@ type Config struct {
 
 	// Logger hears of records that are held up, and of unknown settings. With nil, warnings go to stderr.
 	Logger logrus.FieldLogger
+	Hooks  Hooks
 
 	connection  route.Config
 	maxInFlight int

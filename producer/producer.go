@@ -54,7 +54,7 @@ type Producer struct {
 func New(ctx context.Context, config Config) (*Producer, error) {
 	log := config.route().Log()
 	for _, unknown := range config.unknown { // First, since a misspelt name may be why the rest fails.
-		log.Warn(unknown)
+		log.Warn(advice.Explain(unknown))
 	}
 	if err := config.validate(); err != nil {
 		return nil, err
@@ -121,6 +121,7 @@ func (p *Producer) Send(ctx context.Context, record Record, done Callback) error
 	if partition == AnyPartition {
 		partition = to.spreader.pick(to.candidates, size)
 	}
+	p.reports.records++
 	if q := to.queues[partition]; p.outbox.add(q, &record, size, done, now) {
 		p.reports.pending++
 		if p.starving > 0 {

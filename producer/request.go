@@ -28,9 +28,10 @@ func (w *sender) send(conn *route.Conn, shipments []shipment) {
 		return
 	}
 	request, unsent := w.encode(shipments, version)
+	sent := time.Now()
 	answer := func(response *kmsg.ProduceResponse, err error) {
 		outcomes := outcomesOf(response)
-		w.answer(shipments, func(q *queue) outcome {
+		w.answer(shipments, sent, func(q *queue) outcome {
 			if failure := cmp.Or(unsent[q], err); failure != nil || w.config.Acks == AcksNone {
 				return withoutOffset(failure)
 			}
@@ -91,7 +92,7 @@ func outcomesOf(response *kmsg.ProduceResponse) map[kafka.TopicPartition]outcome
 }
 
 func (w *sender) answerAll(shipments []shipment, err error) {
-	w.answer(shipments, func(*queue) outcome { return withoutOffset(err) })
+	w.answer(shipments, time.Now(), func(*queue) outcome { return withoutOffset(err) })
 }
 
 func (w *sender) produceVersion(conn *route.Conn) (int16, error) {

@@ -144,8 +144,9 @@ func (w *sender) next(conn *route.Conn, now time.Time) (next work) {
 }
 
 // answer hands a request's outcomes to the outbox.
-func (w *sender) answer(request []shipment, outcomeOf func(*queue) outcome) {
+func (w *sender) answer(request []shipment, sent time.Time, outcomeOf func(*queue) outcome) {
 	now := time.Now()
+	w.config.Hooks.reportAttempts(w.broker.ID, request, now.Sub(sent), outcomeOf)
 	var trouble, refusal error
 	w.mu.Lock()
 	for _, s := range request {

@@ -29,6 +29,7 @@ func (c *Config) Apply(values map[string]string) error {
 		return err
 	}
 	next.ZooKeeper, next.Bootstrap, next.ClientID = next.connection.ZooKeeper, next.connection.Bootstrap, next.connection.ClientID
+	unknown = slices.DeleteFunc(unknown, func(u settings.Unknown) bool { return asksForPlainBytes(u.Name, values[u.Name]) })
 	next.unknown = slices.Concat(c.unknown, unknown)
 	*c = next
 	return nil
@@ -44,10 +45,11 @@ func (c *Config) ownSettings() settings.Table {
 		c.idempotenceSetting(),
 		settings.Int("retries", &c.Retries, 0, math.MaxInt32, "How often a batch may be sent again."),
 		settings.Millis("delivery.timeout.ms", &c.DeliveryTimeout, 1, "The longest time from Send to the callback."),
-		settings.Choice("compression.codec", &c.Compression, compressions, "Kafka 0.8's name for compression.type."),
+		c.codecSetting(),
 		settings.Choice("compression.type", &c.Compression, compressions, "The codec of each batch."),
 		settings.Int("batch.size", &c.BatchSize, 0, largestRequest, "The bytes, before compression, that fill one partition's batch. Setting it sets batch.max.size to 0."),
 		settings.Int("batch.max.size", &c.MaxBatchSize, 0, largestRequest, "Batches that queue up behind a busy leader are sent as one, up to this size."),
+		c.typeSetting(),
 		settings.Millis("linger.ms", &c.Linger, 0, "How long a batch that is not full waits for more records."),
 		settings.Int("max.request.size", &c.MaxRequestSize, 1, largestRequest, "The most bytes in one request, and so in one record."),
 		settings.Int("buffer.memory", &c.BufferMemory, 1, math.MaxInt64, "The most bytes that undelivered records may take."),
@@ -72,6 +74,37 @@ func (c *Config) acksSetting(name, doc string) settings.Setting {
 			return nil
 		},
 	}
+}
+
+func (c *Config) codecSetting() settings.Setting {
+	setting := settings.Choice("compression.codec", &c.Compression, compressions, "Kafka 0.8's name for compression.type. It also takes a codec's number.")
+	parse := setting.Set
+	setting.Set = func(value string) error {
+		if number, err := strconv.Atoi(value); err == nil && number >= 0 && number < len(compressions) {
+			value = string(compressions[number])
+		}
+		return parse(value)
+	}
+	return setting
+}
+
+// typeSetting precedes linger.ms in the table, so that wins where both are given.
+func (c *Config) typeSetting() settings.Setting {
+	kind := "sync"
+	if c.Linger != 0 {
+		kind = "async"
+	}
+	setting := settings.Choice("producer.type", &kind, []string{"sync", "async"},
+		"From Kafka 0.8: sync sets linger.ms to 0, and async leaves it. With either, SendSync waits for the outcome and Send does not.")
+	parse := setting.Set
+	setting.Set = func(value string) error {
+		err := parse(value)
+		if kind == "sync" {
+			c.Linger = 0
+		}
+		return err
+	}
+	return setting
 }
 
 func (c *Config) idempotenceSetting() settings.Setting {

@@ -40,6 +40,16 @@ func StartZooKeeper(t testing.TB) *ZooKeeper {
 	return startZooKeeper(t, &ZooKeeper{java: debians(quickJVM...)})
 }
 
+// StartReapingZooKeeper runs one that takes TTL nodes, and so often deletes those and containers.
+func StartReapingZooKeeper(t testing.TB, every time.Duration) *ZooKeeper {
+	t.Helper()
+	return startZooKeeper(t, &ZooKeeper{java: debians(reaping(every)...)})
+}
+
+func reaping(every time.Duration) []string {
+	return slices.Concat(quickJVM, []string{"-Dzookeeper.extendedTypesEnabled=true", fmt.Sprint("-Dznode.container.checkIntervalMs=", every.Milliseconds())})
+}
+
 // StartFastZooKeeper is StartZooKeeper on a JVM with its stock compilers, for benchmarks.
 func StartFastZooKeeper(t testing.TB) *ZooKeeper {
 	t.Helper()

@@ -16,6 +16,7 @@ import (
 	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/server"
+	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
 
 // Config describes one voter. A zero value takes the default given beside it.
@@ -45,6 +46,8 @@ type Config struct {
 	// SnapshotEvery is the number of log entries between snapshots: 8192.
 	SnapshotEvery int
 
+	// ReapEvery is how often the leader deletes the container and TTL nodes that are due: 1 minute.
+	ReapEvery time.Duration
 	// MaxSessionTimeout is the most that a client is granted: 60 s. The least is 200 ms.
 	MaxSessionTimeout time.Duration
 	// MaxConnections bounds this voter's clients: 4096.
@@ -105,6 +108,7 @@ func (c Config) withDefaults() Config {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, 500*time.Millisecond)
 	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, 8192)
 	c.MaxSessionTimeout = cmp.Or(c.MaxSessionTimeout, time.Minute)
+	c.ReapEvery = cmp.Or(c.ReapEvery, time.Minute)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
 	c.Logger = logging.OrSilent(c.Logger)
 	return c
@@ -127,8 +131,8 @@ func (c Config) validate() error {
 		return fmt.Errorf("ElectionTimeout must be %v or more", shortestTimeout)
 	case c.MaxSessionTimeout < server.MinSessionTimeout || c.MaxSessionTimeout.Milliseconds() > math.MaxInt32:
 		return fmt.Errorf("MaxSessionTimeout must be from %v to 24 days", server.MinSessionTimeout)
-	case c.MaxConnections < 0 || c.SnapshotEvery < 0:
-		return errors.New("MaxConnections and SnapshotEvery must not be negative")
+	case c.MaxConnections < 0 || c.SnapshotEvery < 0 || c.ReapEvery < 0:
+		return errors.New("MaxConnections, SnapshotEvery and ReapEvery must not be negative")
 	}
 	return nil
 }
@@ -146,5 +150,6 @@ func (c Config) forQuorum() (quorum.Config, error) {
 	return quorum.Config{
 		ID: c.ID, Voters: voters, Listen: cmp.Or(c.QuorumListen, voters[c.ID]), Dir: c.Dir, ReserveBytes: c.ReserveBytes, TLS: c.TLS,
 		ElectionTimeout: c.ElectionTimeout, SnapshotEvery: c.SnapshotEvery, MaxConnections: c.MaxConnections, Logger: c.Logger,
+		Format: tree.ExtendedFormat,
 	}, nil
 }

@@ -9,25 +9,31 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/zkmeta/keeper"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
-	"github.com/gregor/gregor/zkmeta/keeper/internal/tree"
 )
+
+// never is too long for a node to be reaped, which would take a zxid at no fixed step.
+const never = 24 * time.Hour
+
+func TestInteropSameAnswersAsZooKeeper(t *testing.T) {
+	wantSameAnswers(t, peers.StartReapingZooKeeper(t, never).Addr, false, "code -102 ", "code -108 ", "code -114 ", ":x}")
+}
 
 // Three sessions take the same random steps on ZooKeeper, on a lone keeper, and on a quorum with
 // a session on each voter. After every step all three must tell the same story.
-func TestInteropSameAnswersAsZooKeeper(t *testing.T) {
-	const seedsPerRun, steps = 4, 400
-	apache := peers.StartZooKeeper(t).Addr
-	alone := start(t, keeper.Config{}).Addr()
-	quorum := startCluster(t, keeper.Config{InMemory: true})
+func wantSameAnswers(t *testing.T, apache string, is39 bool, outcomes ...string) {
+	const seedsPerRun, steps = 4, 500
+	alone := start(t, keeper.Config{ReapEvery: never}).Addr()
+	quorum := startCluster(t, keeper.Config{InMemory: true, ReapEvery: never})
 	var told strings.Builder
 	for seed := *firstSeed; seed < *firstSeed+seedsPerRun**seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			script := script{Rand: rand.New(rand.NewPCG(seed, 0)), root: fmt.Sprint("/seed", seed)}
+			script := script{Rand: rand.New(rand.NewPCG(seed, 0)), root: fmt.Sprint("/seed", seed), for39: is39}
 			reference := newWorld(t, script.root, apache, apache, apache)
 			worlds := map[string]*world{
 				"a lone keeper": newWorld(t, script.root, alone, alone, alone),
@@ -36,7 +42,7 @@ func TestInteropSameAnswersAsZooKeeper(t *testing.T) {
 			for i := range steps {
 				step := script.next()
 				want := reference.take(step)
-				told.WriteString(want)
+				fmt.Fprintf(&told, "op %d %s\n", step.request.Op, want)
 				for name, w := range worlds {
 					if got := w.take(step); got != want {
 						t.Fatalf("step %d: %+v\nZooKeeper: %s\n%s: %s", i, step, want, name, got)
@@ -49,89 +55,16 @@ func TestInteropSameAnswersAsZooKeeper(t *testing.T) {
 			reference.close()
 		})
 	}
-	for _, outcome := range []string{
-		"code -8 ", "code -101 ", "code -102 ", "code -103 ", "code -108 ", "code -110 ", "code -111 ", "code -114 ",
-		"[-1 -2 ", "event 1 ", "event 2 ", "event 3 ", "event 4 ", ":x}",
-	} {
+	for _, outcome := range append(outcomes,
+		"code -8 ", "code -101 ", "code -103 ", "code -110 ", "code -111 ",
+		"[-1 -2 ", "event 1 ", "event 2 ", "event 3 ", "event 4 ",
+		"op 18 code 0 ", "op 18 code -121 ", "op 19 code 0 ", "op 21 code 0 ", "op 21 code -8 ",
+		"[15 0 ", "op 22 code 0 [4 0 ", "op 22 code 0 [8 0 ", "op 22 code 0 [-1 -101 ", "op 106 code 0 ", "op 107 code 0 ",
+	) {
 		if !t.Failed() && !strings.Contains(told.String(), outcome) {
 			t.Errorf("no step led to %q", outcome)
 		}
 	}
-}
-
-// step is one session's request. With away, the next session is disconnected meanwhile.
-type step struct {
-	session int
-	request protocol.Request
-	away    bool
-}
-
-type script struct {
-	*rand.Rand
-	root string
-}
-
-func pick[T any](s script, choices ...T) T { return choices[s.IntN(len(choices))] }
-
-func (s script) next() step {
-	next := step{session: s.IntN(3)}
-	switch roll := s.IntN(100); {
-	case roll < 35:
-		next.request = s.write()
-	case roll < 41:
-		next.request, next.away = s.write(), true
-	case roll < 52:
-		next.request.Op = protocol.OpMulti
-		for range s.IntN(4) {
-			next.request.Parts = append(next.request.Parts,
-				pick(s, s.write(), s.write(), protocol.Request{Op: protocol.OpCheck, Path: s.path(), Version: s.version()}))
-		}
-	case roll < 57:
-		next.request = protocol.Request{Op: protocol.OpSetACL, Path: s.path(), ACL: pick(s, s.acl(), s.oddACL()), Version: s.version()}
-	case roll < 60:
-		next.request = protocol.Request{Op: protocol.OpAuth, Scheme: "digest", Data: []byte(pick(s, "ann:secret", "ann:secret", "bob:guess"))}
-	case roll < 62:
-		next.request.Op = protocol.OpCloseSession
-	default:
-		next.request = protocol.Request{Path: s.path(), Watch: s.IntN(4) > 0, Op: pick(s,
-			protocol.OpExists, protocol.OpExists, protocol.OpGetData, protocol.OpGetChildren, protocol.OpGetChildren2,
-			protocol.OpGetACL, pick(s, protocol.OpGetEphemerals, protocol.OpCountDescendants))}
-	}
-	return next
-}
-
-func (s script) write() protocol.Request {
-	op := pick(s, protocol.OpCreate, protocol.OpCreate2, protocol.OpSetData, protocol.OpDelete)
-	return protocol.Request{
-		Op: op, Path: s.path(), Data: pick(s, nil, []byte{}, fmt.Append(nil, s.Uint32())),
-		ACL: s.acl(), Flags: pick[int32](s, 0, 0, 0, 0, 1, 1, 2, 3), Version: s.version(),
-	}
-}
-
-func (s script) version() int32 { return pick[int32](s, -1, -1, -1, 0, 1, 2) }
-
-func (s script) path() string {
-	if s.IntN(15) == 0 {
-		return pick(s, "relative", s.root+"/a/", s.root+"//a", s.root+"/.", s.root+"/a/..", s.root+"/\x00", s.root+"/\x1f", s.root+"/é", s.root+"/😀")
-	}
-	return s.root + pick(s, "/a", "/a", "/b", "/b", "/c", "/a/x", "/a/y", "/b/x", "/a/x/y")
-}
-
-func (s script) acl() []protocol.ACL { return pick(s, rawOpenACL, rawOpenACL, rawOpenACL, s.oddACL()) }
-
-func (s script) oddACL() []protocol.ACL {
-	var acl []protocol.ACL
-	for range pick(s, 0, 1, 2, 2, 3) {
-		ann := tree.Digest([]byte("ann:secret"))
-		acl = append(acl, protocol.ACL{
-			Permissions: pick(s, protocol.PermAll, protocol.PermRead, protocol.Permissions(s.IntN(32))),
-			Identity: pick(s, rawOpenACL[0].Identity, rawOpenACL[0].Identity, ann, ann, pick(s, []protocol.Identity{
-				{Scheme: "auth"}, {Scheme: "ip", ID: "127.0.0.0/8"}, {Scheme: "ip", ID: "127.0.0.2"}, {Scheme: "ip", ID: "x"},
-				{Scheme: "world", ID: "x"}, {Scheme: "digest", ID: "ann"}, {Scheme: "x", ID: "x"},
-			}...)),
-		})
-	}
-	return acl
 }
 
 // world is three sessions on one service. It describes what they see in terms that do not depend
@@ -198,6 +131,13 @@ func (w *world) take(s step) string {
 // noteWatch keeps the record that a client library keeps, to set its watches again.
 func (w *world) noteWatch(s step, code protocol.Code) {
 	switch r := s.request; {
+	case r.Op == protocol.OpAddWatch:
+		w.watches[s.session][heldWatch{[]string{"persistent", "recursive"}[r.Mode], r.Path}] = true
+	case r.Op == protocol.OpRemoveWatches:
+		meant := []string{1: "children", "data exist", "children data exist persistent recursive", "persistent", "recursive"}
+		for kind := range strings.FieldsSeq(meant[r.Mode]) {
+			delete(w.watches[s.session], heldWatch{kind, r.Path})
+		}
 	case !r.Watch:
 	case code == protocol.NoNode && r.Op == protocol.OpExists:
 		w.watches[s.session][heldWatch{"exist", r.Path}] = true
@@ -215,8 +155,13 @@ func (w *world) resume(i int) {
 		slices.Sort(paths[watch.kind])
 	}
 	held := &protocol.Watches{Zxid: w.clients[i].lastZxid, Data: paths["data"], Exist: paths["exist"], Children: paths["children"]}
+	held.Persistent, held.Recursive = paths["persistent"], paths["recursive"]
+	op := protocol.OpSetWatches
+	if len(held.Persistent)+len(held.Recursive) > 0 {
+		op = protocol.OpSetWatches2
+	}
 	w.clients[i] = openRaw(w.t, w.addrs[i], w.clients[i].Connect)
-	w.clients[i].must(w.t, protocol.Request{Op: protocol.OpSetWatches, Watches: held})
+	w.clients[i].must(w.t, protocol.Request{Op: op, Watches: held})
 }
 
 // collectEvents relies on a notification coming before the response to any later sync.
@@ -228,7 +173,8 @@ func (w *world) collectEvents(anyOrder bool) string {
 			events = append(events, fmt.Sprintf("; session %d got event %d on %s", i, event.Type, event.Path))
 			maps.DeleteFunc(w.watches[i], func(watch heldWatch, _ bool) bool {
 				sameKind := (watch.kind == "children") == (event.Type == protocol.ChildrenChanged)
-				return watch.path == event.Path && (sameKind || event.Type == protocol.NodeDeleted)
+				lasts := watch.kind == "persistent" || watch.kind == "recursive"
+				return !lasts && watch.path == event.Path && (sameKind || event.Type == protocol.NodeDeleted)
 			})
 		}
 		client.events = nil
@@ -246,7 +192,7 @@ func (w *world) describe(op protocol.Op, d *protocol.Decoder) string {
 	switch op {
 	case protocol.OpCreate:
 		return d.Text()
-	case protocol.OpCreate2:
+	case protocol.OpCreate2, protocol.OpCreateContainer, protocol.OpCreateTTL:
 		return d.Text() + w.describeStat(d)
 	case protocol.OpExists, protocol.OpSetData, protocol.OpSetACL:
 		return w.describeStat(d)
@@ -258,9 +204,11 @@ func (w *world) describe(op protocol.Op, d *protocol.Decoder) string {
 		return names()
 	case protocol.OpGetChildren2:
 		return names() + w.describeStat(d)
-	case protocol.OpCountDescendants, protocol.OpError:
+	case protocol.OpWhoAmI:
+		return fmt.Sprint(slices.Sorted(slices.Values(protocol.ReadList(d, func(d *protocol.Decoder) string { return fmt.Sprint(d.Identity()) }))))
+	case protocol.OpCountDescendants, protocol.OpError, protocol.OpAddWatch:
 		return fmt.Sprint(d.Int32())
-	case protocol.OpMulti:
+	case protocol.OpMulti, protocol.OpMultiRead:
 		var parts string
 		for done := false; !done && d.Err() == nil; {
 			partOp, last, code := protocol.Op(d.Int32()), d.Bool(), d.Int32()

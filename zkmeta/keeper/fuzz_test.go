@@ -29,6 +29,11 @@ func FuzzProtocol(f *testing.F) {
 		{Op: protocol.OpAuth, Scheme: "digest", Data: []byte("a:b")},
 		{Op: protocol.OpSetACL, Path: "/zookeeper", ACL: rawOpenACL},
 		{Op: protocol.OpSetWatches, Watches: &protocol.Watches{Data: []string{"/"}, Exist: []string{"/b"}, Children: []string{"/c"}}},
+		containerRequest("/c"), ttlRequest("/t", time.Millisecond),
+		{Op: protocol.OpMultiRead, Parts: []protocol.Request{{Op: protocol.OpGetData, Path: "/"}, {Op: protocol.OpGetChildren, Path: "/x"}}},
+		{Op: protocol.OpAddWatch, Path: "/", Mode: protocol.ModeRecursive},
+		{Op: protocol.OpRemoveWatches, Path: "/", Mode: protocol.WatcherAny},
+		{Op: protocol.OpSetWatches2, Watches: &protocol.Watches{Persistent: []string{"/"}, Recursive: []string{"a"}}},
 		{Op: protocol.OpCloseSession},
 	} {
 		f.Add(requestPacket(1, request), true)

@@ -177,11 +177,17 @@ func requestPacket(xid int32, r protocol.Request) []byte {
 
 func writeBody(e *protocol.Encoder, r protocol.Request) {
 	switch r.Op {
-	case protocol.OpCreate, protocol.OpCreate2:
+	case protocol.OpCreate, protocol.OpCreate2, protocol.OpCreateContainer, protocol.OpCreateTTL:
 		e.Text(r.Path)
 		e.Buffer(r.Data)
 		protocol.WriteList(e, r.ACL, (*protocol.Encoder).ACL)
 		e.Int32(r.Flags)
+		if r.Op == protocol.OpCreateTTL {
+			e.Int64(r.TTLMillis)
+		}
+	case protocol.OpAddWatch, protocol.OpCheckWatches, protocol.OpRemoveWatches:
+		e.Text(r.Path)
+		e.Int32(r.Mode)
 	case protocol.OpDelete, protocol.OpCheck:
 		e.Text(r.Path)
 		e.Int32(r.Version)
@@ -202,12 +208,16 @@ func writeBody(e *protocol.Encoder, r protocol.Request) {
 		e.Int32(0)
 		e.Text(r.Scheme)
 		e.Buffer(r.Data)
-	case protocol.OpSetWatches:
+	case protocol.OpSetWatches, protocol.OpSetWatches2:
 		e.Int64(r.Watches.Zxid)
-		for _, paths := range [][]string{r.Watches.Data, r.Watches.Exist, r.Watches.Children} {
+		lists := [][]string{r.Watches.Data, r.Watches.Exist, r.Watches.Children}
+		if r.Op == protocol.OpSetWatches2 {
+			lists = append(lists, r.Watches.Persistent, r.Watches.Recursive)
+		}
+		for _, paths := range lists {
 			protocol.WriteList(e, paths, (*protocol.Encoder).Text)
 		}
-	case protocol.OpMulti:
+	case protocol.OpMulti, protocol.OpMultiRead:
 		for _, part := range append(r.Parts[:len(r.Parts):len(r.Parts)], protocol.Request{Op: protocol.OpError}) {
 			e.Int32(int32(part.Op))
 			e.Bool(part.Op == protocol.OpError)

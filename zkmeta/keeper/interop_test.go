@@ -62,6 +62,10 @@ quit
 	}
 }
 
+func TestInteropZooKeeperReapsTheSameNodes(t *testing.T) {
+	wantReaping(t, peers.StartReapingZooKeeper(t, reapEvery).Addr)
+}
+
 func TestInteropKafka08RunsOnTheKeeper(t *testing.T) {
 	wantKafkaToRun(t, peers.Kafka08, kversion.V0_8_2())
 }

@@ -49,7 +49,7 @@ func start(config Config) (*Keeper, error) {
 	if err = errors.Join(err, config.validate()); err != nil {
 		return nil, err
 	}
-	serverConfig := server.Config{MaxSessionTimeout: config.MaxSessionTimeout, MaxConnections: config.MaxConnections, Logger: config.Logger}
+	serverConfig := server.Config{MaxSessionTimeout: config.MaxSessionTimeout, MaxConnections: config.MaxConnections, ReapEvery: config.ReapEvery, Logger: config.Logger}
 	k := &Keeper{server: server.New(serverConfig), failed: make(chan error, 1), closing: make(chan struct{})}
 	if k.node, err = quorum.Open(quorumConfig, k.server); err != nil {
 		return nil, err

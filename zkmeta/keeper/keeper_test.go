@@ -198,8 +198,8 @@ func TestBadPacketsEndOnlyTheirConnection(t *testing.T) {
 			wantHangUp(t, c)
 		})
 	}
-	const addWatch = 106
-	if answer, err := bystander.call(protocol.Request{Op: addWatch}); err != nil || answer.code != protocol.Unimplemented {
+	const reconfig = 16
+	if answer, err := bystander.call(protocol.Request{Op: reconfig}); err != nil || answer.code != protocol.Unimplemented {
 		t.Errorf("an unknown request got code %d, %v", answer.code, err)
 	}
 	bystander.must(t, createRequest("/still-served", 0))

@@ -1,5 +1,7 @@
 package protocol
 
+import "slices"
+
 // Connect is the first packet in each direction. A response with a zero timeout means that the
 // session has expired.
 type Connect struct {
@@ -38,23 +40,32 @@ func (c Connect) Response() []byte {
 
 // Request is any packet after Connect. Op decides which fields are set.
 type Request struct {
-	Xid     int32
-	Op      Op
-	Path    string
-	Data    []byte // a znode's content, or the credential of an auth request
-	ACL     []ACL
-	Flags   int32
-	Version int32
-	Watch   bool
-	Scheme  string
-	Parts   []Request // of a multi
-	Watches *Watches
+	Xid       int32
+	Op        Op
+	Path      string
+	Data      []byte // a znode's content, or the credential of an auth request
+	ACL       []ACL
+	Flags     int32
+	TTLMillis int64
+	Mode      int32 // of a request that adds, checks or removes watches
+	Version   int32
+	Watch     bool
+	Scheme    string
+	Parts     []Request // of a multi or a multi-read
+	Watches   *Watches
+}
+
+// IsExtended tells whether the request asks for a container or a TTL node.
+func (r Request) IsExtended() bool {
+	return r.Op == OpCreateContainer || r.Op == OpCreateTTL || FlagContainer <= r.Flags && r.Flags <= FlagSequentialTTL ||
+		slices.ContainsFunc(r.Parts, Request.IsExtended)
 }
 
 // Watches are those that a client held when it lost its connection, having seen up to Zxid.
 type Watches struct {
 	Zxid                  int64
 	Data, Exist, Children []string
+	Persistent, Recursive []string
 }
 
 // ParseRequest reads a request. One of an unknown type is returned with its header alone.
@@ -67,8 +78,13 @@ func ParseRequest(packet []byte) (Request, error) {
 
 func (r *Request) readBody(d *Decoder) {
 	switch r.Op {
-	case OpCreate, OpCreate2:
+	case OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL:
 		r.Path, r.Data, r.ACL, r.Flags = d.Text(), d.Buffer(), ReadList(d, (*Decoder).ACL), d.Int32()
+		if r.Op == OpCreateTTL {
+			r.TTLMillis = d.Int64()
+		}
+	case OpAddWatch, OpCheckWatches, OpRemoveWatches:
+		r.Path, r.Mode = d.Text(), d.Int32()
 	case OpDelete, OpCheck:
 		r.Path, r.Version = d.Text(), d.Int32()
 	case OpSetData:
@@ -82,28 +98,31 @@ func (r *Request) readBody(d *Decoder) {
 	case OpAuth:
 		d.Int32()
 		r.Scheme, r.Data = d.Text(), d.Buffer()
-	case OpSetWatches:
+	case OpSetWatches, OpSetWatches2:
 		paths := func() []string { return ReadList(d, (*Decoder).Text) }
 		r.Watches = &Watches{Zxid: d.Int64(), Data: paths(), Exist: paths(), Children: paths()}
+		if r.Op == OpSetWatches2 {
+			r.Watches.Persistent, r.Watches.Recursive = paths(), paths()
+		}
 	case OpMulti:
-		r.readParts(d)
+		r.readParts(d, OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL, OpDelete, OpSetData, OpCheck)
+	case OpMultiRead:
+		r.readParts(d, OpGetData, OpGetChildren)
 	}
 }
 
-func (r *Request) readParts(d *Decoder) {
+func (r *Request) readParts(d *Decoder, allowed ...Op) {
 	for d.Err() == nil {
 		op, done, _ := Op(d.Int32()), d.Bool(), d.Int32()
 		if done {
 			return
 		}
-		switch op {
-		case OpCreate, OpCreate2, OpDelete, OpSetData, OpCheck:
-			part := Request{Op: op}
-			part.readBody(d)
-			r.Parts = append(r.Parts, part)
-		default:
-			r.Op, r.Parts = opUnimplementedPart, nil
+		if !slices.Contains(allowed, op) {
+			r.Op, r.Parts = OpUnimplemented, nil
 			return
 		}
+		part := Request{Op: op}
+		part.readBody(d)
+		r.Parts = append(r.Parts, part)
 	}
 }

@@ -11,7 +11,8 @@ type Result struct {
 	ACL   []ACL
 	Names []string
 	Count int32
-	Parts []Result // of a multi
+	Users []Identity // of a whoAmI
+	Parts []Result   // of a multi or a multi-read
 }
 
 // Response answers the request numbered Xid. Zxid is the last change that the server had applied.
@@ -37,7 +38,7 @@ func (r Result) writeBody(e *Encoder) {
 	switch r.Op {
 	case OpCreate, OpSync:
 		e.Text(r.Path)
-	case OpCreate2:
+	case OpCreate2, OpCreateContainer, OpCreateTTL:
 		e.Text(r.Path)
 		e.Stat(r.Stat)
 	case OpExists, OpSetData, OpSetACL:
@@ -55,9 +56,11 @@ func (r Result) writeBody(e *Encoder) {
 		e.Stat(r.Stat)
 	case OpCountDescendants:
 		e.Int32(r.Count)
-	case OpError:
+	case OpWhoAmI:
+		WriteList(e, r.Users, (*Encoder).Identity)
+	case OpError, OpAddWatch:
 		e.Int32(int32(r.Code))
-	case OpMulti:
+	case OpMulti, OpMultiRead:
 		for _, part := range r.Parts {
 			writePartHeader(e, part.Op, false, part.Code)
 			part.writeBody(e)

@@ -5,34 +5,42 @@ type Op int32
 
 // The requests that the keeper knows. Any other is answered with Unimplemented.
 const (
-	OpError             Op = -1
-	OpCloseSession      Op = -11
-	OpCreate            Op = 1
-	OpDelete            Op = 2
-	OpExists            Op = 3
-	OpGetData           Op = 4
-	OpSetData           Op = 5
-	OpGetACL            Op = 6
-	OpSetACL            Op = 7
-	OpGetChildren       Op = 8
-	OpSync              Op = 9
-	OpPing              Op = 11
-	OpGetChildren2      Op = 12
-	OpCheck             Op = 13
-	OpMulti             Op = 14
-	OpCreate2           Op = 15
-	OpAuth              Op = 100
-	OpSetWatches        Op = 101
-	OpGetEphemerals     Op = 103
-	OpCountDescendants  Op = 104
-	opUnimplementedPart Op = -2 // stands for a multi with a part that we do not know
+	OpError            Op = -1
+	OpCloseSession     Op = -11
+	OpCreate           Op = 1
+	OpDelete           Op = 2
+	OpExists           Op = 3
+	OpGetData          Op = 4
+	OpSetData          Op = 5
+	OpGetACL           Op = 6
+	OpSetACL           Op = 7
+	OpGetChildren      Op = 8
+	OpSync             Op = 9
+	OpPing             Op = 11
+	OpGetChildren2     Op = 12
+	OpCheck            Op = 13
+	OpMulti            Op = 14
+	OpCreate2          Op = 15
+	OpCheckWatches     Op = 17
+	OpRemoveWatches    Op = 18
+	OpCreateContainer  Op = 19
+	OpCreateTTL        Op = 21
+	OpMultiRead        Op = 22
+	OpAuth             Op = 100
+	OpSetWatches       Op = 101
+	OpGetEphemerals    Op = 103
+	OpCountDescendants Op = 104
+	OpSetWatches2      Op = 105
+	OpAddWatch         Op = 106
+	OpWhoAmI           Op = 107
+	OpUnimplemented    Op = -2 // stands for a request that is not served, such as a multi with an unknown part
 )
 
 // IsLogged tells whether the request goes through the replicated log. Sync changes nothing,
 // but passing through the log is what brings a voter up to date.
 func (op Op) IsLogged() bool {
 	switch op {
-	case OpCreate, OpCreate2, OpDelete, OpSetData, OpSetACL, OpMulti, OpSync, OpCloseSession:
+	case OpCreate, OpCreate2, OpCreateContainer, OpCreateTTL, OpDelete, OpSetData, OpSetACL, OpMulti, OpSync, OpCloseSession:
 		return true
 	default:
 		return false
@@ -56,12 +64,31 @@ const (
 	NotEmpty                Code = -111
 	InvalidACL              Code = -114
 	AuthFailed              Code = -115
+	NoWatcher               Code = -121
 )
 
-// The flags of a create. Larger values ask for container and TTL nodes.
+// The flags of a create. The first two can be combined; the others are whole values.
 const (
-	FlagEphemeral  = 1
-	FlagSequential = 2
+	FlagEphemeral     = 1
+	FlagSequential    = 2
+	FlagContainer     = 4
+	FlagTTL           = 5
+	FlagSequentialTTL = 6
+)
+
+// The modes of an addWatch.
+const (
+	ModePersistent = 0
+	ModeRecursive  = 1
+)
+
+// The modes of a checkWatches or removeWatches, which say the kind of watch that is meant.
+const (
+	WatcherChildren   = 1
+	WatcherData       = 2
+	WatcherAny        = 3
+	WatcherPersistent = 4
+	WatcherRecursive  = 5
 )
 
 // AnyVersion makes a write unconditional.

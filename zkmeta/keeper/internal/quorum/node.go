@@ -39,8 +39,10 @@ type Config struct {
 	TLS             *tls.Config
 	ElectionTimeout time.Duration
 	SnapshotEvery   int
-	MaxConnections  int
-	Logger          logrus.FieldLogger
+	// Format is the latest format of entries and snapshots that the Machine reads.
+	Format         int32
+	MaxConnections int
+	Logger         logrus.FieldLogger
 }
 
 // Machine is what the quorum replicates. Apply, Snapshot and Restore are called one at a time.
@@ -151,6 +153,7 @@ func (n *Node) Serve(serveClient func(net.Conn)) {
 	}
 	n.running.Go(n.watchLeader)
 	n.running.Go(n.takeSnapshots)
+	n.running.Go(n.agreeOnFormat)
 	n.running.Go(func() {
 		if err := n.found(); err != nil {
 			n.machine.fail(fmt.Errorf("found the quorum: %w", err))

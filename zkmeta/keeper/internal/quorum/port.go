@@ -49,6 +49,10 @@ type welcome struct {
 	Term    uint64 `json:"term"`
 	Commit  uint64 `json:"commit"`
 	Applied uint64 `json:"applied"`
+	// Format is the latest that the voter reads, and Agreed the latest that it knows all voters to read.
+	// A release that reads only the first format sends neither.
+	Format int32 `json:"format"`
+	Agreed int32 `json:"agreed"`
 }
 
 // dial connects to a member. The connection is closed when ctx ends.

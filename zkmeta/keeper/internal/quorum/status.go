@@ -82,6 +82,7 @@ func (n *Node) describe() welcome {
 	return welcome{
 		Member: n.store.member, Quorum: n.store.current().Quorum, Role: n.Role(),
 		Term: n.raft.CurrentTerm(), Commit: n.raft.CommitIndex(), Applied: n.raft.AppliedIndex(),
+		Format: n.config.Format, Agreed: n.store.agreed.Load(),
 	}
 }
 
@@ -92,7 +93,7 @@ type probe struct {
 	err error
 }
 
-// probeAll asks every voter at once, and returns the answers in order of id.
+// probeAll asks every voter at once, and returns the answers in order of id. It notes their formats.
 func (n *Node) probeAll(ctx context.Context) []probe {
 	ctx, cancel := context.WithTimeout(ctx, 4*n.config.ElectionTimeout)
 	defer cancel()
@@ -115,5 +116,6 @@ func (n *Node) probeAll(ctx context.Context) []probe {
 		})
 	}
 	asking.Wait()
+	n.noteFormats(probes)
 	return probes
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -42,6 +43,8 @@ type store struct {
 	snapshots raft.SnapshotStore
 	close     func() error
 	member    member
+	// agreed is the latest format that all voters are known to read. It changes under mu.
+	agreed atomic.Int32
 
 	mu       sync.Mutex
 	identity identity // Only Quorum changes.
@@ -56,6 +59,9 @@ func openStore(config Config, logger hclog.Logger) (*store, error) {
 	}
 	if err == nil {
 		err = s.loadIdentity(config)
+	}
+	if err == nil {
+		err = s.loadAgreed()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", config.Dir, err), s.close())
@@ -108,8 +114,8 @@ func syncDir(path string) error {
 
 func (s *store) loadIdentity(config Config) error {
 	wanted := identity{Format: identityFormat, ID: config.ID, Voters: slices.Sorted(maps.Keys(config.Voters))}
-	stored, err := s.stable.Get([]byte(identityKey))
-	if err != nil && err.Error() != raftboltdb.ErrKeyNotFound.Error() { // The store in memory has no sentinel.
+	stored, err := s.get(identityKey)
+	if err != nil {
 		return err
 	}
 	if len(stored) == 0 {
@@ -131,6 +137,15 @@ func (s *store) loadIdentity(config Config) error {
 			s.identity.ID, s.identity.Voters, wanted.ID, wanted.Voters)
 	}
 	return nil
+}
+
+// get gives nil for a key that was never set.
+func (s *store) get(key string) ([]byte, error) {
+	value, err := s.stable.Get([]byte(key))
+	if err != nil && err.Error() == raftboltdb.ErrKeyNotFound.Error() { // The store in memory has no sentinel.
+		return nil, nil
+	}
+	return value, err
 }
 
 func (s *store) hasState() (bool, error) { return raft.HasExistingState(s.logs, s.stable, s.snapshots) }

@@ -48,6 +48,8 @@ type connection struct {
 	output     []output
 	watching   map[watch]struct{}
 	watchBytes int
+	// eventBytes weighs the notifications in output, which the window does not bound.
+	eventBytes int
 	// The leader has heard all that the client said before confirmed. It last spoke at spoke.
 	spoke, confirmed time.Time
 }
@@ -192,7 +194,7 @@ func (s *Server) writeOutput(c *connection) error {
 		}
 		s.mu.Lock()
 		outputs := c.output
-		c.output = nil
+		c.output, c.eventBytes = nil, 0
 		s.mu.Unlock()
 		if err := c.socket.SetWriteDeadline(time.Now().Add(s.config.MaxSessionTimeout)); err != nil {
 			return err

@@ -36,13 +36,18 @@ func (s *Server) readRequests(c *connection, reader io.Reader) error {
 		if err != nil {
 			return err
 		}
+		kind := tree.Submit
+		if request.IsExtended() {
+			kind = tree.SubmitExtended
+			request = s.unlessVotersAreOld(c, request)
+		}
 		p := pending{request: request, caller: c.caller, weight: int64(len(packet) + requestOverhead)}
 		if err := errors.Join(s.hear(c), c.window.Acquire(c.ctx, p.weight)); err != nil {
 			return err
 		}
 		isLast, err := s.accept(c, p)
 		if err == nil && request.Op.IsLogged() {
-			_, err = s.proposals.add(c.ctx, tree.Command{Kind: tree.Submit, Caller: c.caller, Connection: c.id, Payload: packet})
+			_, err = s.proposals.add(c.ctx, tree.Command{Kind: kind, Caller: c.caller, Connection: c.id, Payload: packet})
 		}
 		if err != nil || isLast {
 			return err
@@ -112,9 +117,15 @@ func (c *connection) nextPending() pending {
 func (s *Server) answerRead(c *connection, p pending) {
 	r := p.request
 	result := protocol.Result{Op: r.Op}
-	if r.Op == protocol.OpSetWatches {
+	switch r.Op {
+	case protocol.OpSetWatches, protocol.OpSetWatches2:
 		s.watches.restore(c, s.tree, *r.Watches)
-	} else if result = s.tree.Read(p.caller, r); r.Watch {
+	case protocol.OpAddWatch:
+		result.Code = s.watches.addLasting(c, r)
+	case protocol.OpCheckWatches, protocol.OpRemoveWatches:
+		result.Code = s.watches.checkOrRemove(c, r)
+	default:
+		result = s.tree.Read(p.caller, r)
 		s.watches.addAfterRead(c, r, result.Code)
 	}
 	if c.watchBytes > maxWatchBytes {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/zkmeta/keeper/internal/quorum"
@@ -30,6 +31,7 @@ const MinSessionTimeout = 200 * time.Millisecond
 type Config struct {
 	MaxSessionTimeout time.Duration
 	MaxConnections    int
+	ReapEvery         time.Duration
 	Logger            logrus.FieldLogger
 }
 
@@ -39,6 +41,8 @@ type Server struct {
 	node      *quorum.Node
 	proposals *proposals
 	open      atomic.Int64 // client sockets
+	// formatWarnings keeps a client that retries from filling the log.
+	formatWarnings rate.Sometimes
 
 	// mu orders every response and notification with the changes to the tree.
 	// It also guards the fields of each connection that say so.
@@ -65,6 +69,7 @@ func New(config Config) *Server {
 		connections: map[int64]*connection{}, watches: watches{}, heard: map[int64]struct{}{},
 		nextEntry: make(chan struct{}), sessionsChanged: make(chan struct{}, 1), reportDue: make(chan struct{}, 1),
 	}
+	s.formatWarnings.Interval = time.Minute
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -75,6 +80,7 @@ func (s *Server) Start(node *quorum.Node) {
 	s.running.Go(func() { s.proposals.run(s.ctx, node.Commit) })
 	s.running.Go(s.timeSessions)
 	s.running.Go(s.reportSessions)
+	s.running.Go(s.reapNodes)
 }
 
 // Close hangs up on every client and stops using the quorum. Sessions stay open.
@@ -103,7 +109,7 @@ func (s *Server) Apply(data []byte) error {
 }
 
 func (s *Server) applied(command tree.Command, outcome tree.Outcome) {
-	if command.Kind != tree.Submit && !outcome.Refused {
+	if !command.IsRequest() && command.Kind != tree.Reap && !outcome.Refused {
 		s.heard[command.Session] = struct{}{}
 		wait.Wake(s.sessionsChanged)
 	}
@@ -111,12 +117,12 @@ func (s *Server) applied(command tree.Command, outcome tree.Outcome) {
 		s.drop(displaced)
 	}
 	for _, event := range outcome.Events {
-		s.watches.fire(event)
+		s.notify(event)
 	}
 	c := s.connections[command.Connection]
 	switch {
 	case c == nil:
-	case command.Kind != tree.Submit:
+	case !command.IsRequest():
 		c.attached <- !outcome.Refused
 	case outcome.Refused:
 		s.drop(c)

@@ -32,6 +32,17 @@ func Digest(credential []byte) protocol.Identity {
 	return protocol.Identity{Scheme: SchemeDigest, ID: user + ":" + base64.StdEncoding.EncodeToString(hash[:])}
 }
 
+// users gives the caller's identities without their password hashes.
+func (c Caller) users() []protocol.Identity {
+	users := slices.Clone(c.Identities)
+	for i, user := range users {
+		if user.Scheme == SchemeDigest {
+			users[i].ID, _, _ = strings.Cut(user.ID, ":")
+		}
+	}
+	return users
+}
+
 // may tells whether the caller has any of the wanted permissions under an ACL.
 func (c Caller) may(wanted protocol.Permissions, acl []protocol.ACL) bool {
 	return slices.ContainsFunc(acl, func(entry protocol.ACL) bool {

@@ -33,7 +33,7 @@ func (t *Tree) Apply(entry Entry, observe func(Command, Outcome)) {
 		return
 	}
 	for _, command := range entry.Commands {
-		c := change{Tree: t, caller: command.Caller, timeMillis: entry.TimeMillis}
+		c := change{Tree: t, caller: command.Caller, timeMillis: entry.TimeMillis, mayExtend: command.Kind == SubmitExtended}
 		outcome := c.run(command)
 		outcome.Events = c.events
 		observe(command, outcome)
@@ -65,6 +65,9 @@ func (t *Tree) admit(origin Origin) bool {
 func (c *change) run(command Command) Outcome {
 	s := c.sessions[command.Session]
 	switch {
+	case command.Kind == Reap:
+		c.reap(string(command.Payload))
+		return Outcome{}
 	case command.Kind == Open && s == nil && command.Session != 0:
 		c.zxid++
 		c.sessions[command.Session] = &session{
@@ -78,7 +81,7 @@ func (c *change) run(command Command) Outcome {
 		displaced := s.connection
 		s.connection, s.timeout = command.Connection, command.Timeout
 		return Outcome{Displaced: displaced}
-	case command.Kind == Submit && s.connection == command.Connection:
+	case command.IsRequest() && s.connection == command.Connection:
 		return Outcome{Result: c.submit(command.Payload)}
 	case command.Kind == Expire:
 		c.endSession()

@@ -7,7 +7,21 @@ import (
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )
 
-const entryFormat = 1
+// Entries and snapshots are written in the oldest format that holds them, so that voters of an
+// earlier release can follow while a quorum is upgraded.
+const (
+	plainFormat = 1
+	// ExtendedFormat adds container and TTL nodes.
+	ExtendedFormat = 2
+)
+
+func readFormat(d *protocol.Decoder, what string) (int32, error) {
+	format := d.Int32()
+	if format < plainFormat || format > ExtendedFormat {
+		return 0, fmt.Errorf("%s has format %d, and this release reads only %d to %d", what, format, plainFormat, ExtendedFormat)
+	}
+	return format, nil
+}
 
 // Entry is one record of the replicated log: the commands that a voter had waiting.
 type Entry struct {
@@ -36,7 +50,18 @@ const (
 	Submit
 	// Expire ends a session.
 	Expire
+	// SubmitExtended is Submit for a request that asks for a container or a TTL node.
+	SubmitExtended
+	// Reap deletes such a node, if it is still due. It belongs to no session.
+	Reap
 )
+
+func (k Kind) format() int32 {
+	if k >= SubmitExtended {
+		return ExtendedFormat
+	}
+	return plainFormat
+}
 
 // Command is one step for one session.
 type Command struct {
@@ -44,9 +69,12 @@ type Command struct {
 	Caller
 	Connection int64
 	Timeout    time.Duration // for Open and Resume
-	// Payload is the password for Open and Resume, and the client's packet for Submit.
+	// Payload is the password for Open and Resume, the client's packet for a request, and the path for Reap.
 	Payload []byte
 }
+
+// IsRequest tells whether the command carries a client's request.
+func (c Command) IsRequest() bool { return c.Kind == Submit || c.Kind == SubmitExtended }
 
 // Size is roughly the command's share of an entry, in bytes.
 func (c Command) Size() int {
@@ -59,8 +87,12 @@ func (c Command) Size() int {
 
 // Encode returns the entry's stored form.
 func (entry Entry) Encode() []byte {
+	format := int32(plainFormat)
+	for _, c := range entry.Commands {
+		format = max(format, c.Kind.format())
+	}
 	var e protocol.Encoder
-	e.Int32(entryFormat)
+	e.Int32(format)
 	writeOrigin(&e, entry.Origin)
 	e.Int64(entry.TimeMillis)
 	protocol.WriteList(&e, entry.Commands, func(e *protocol.Encoder, c Command) {
@@ -77,15 +109,16 @@ func (entry Entry) Encode() []byte {
 // DecodeEntry reads what Encode wrote.
 func DecodeEntry(data []byte) (Entry, error) {
 	d := protocol.NewDecoder(data)
-	if format := d.Int32(); format != entryFormat {
-		return Entry{}, fmt.Errorf("log entry has format %d, and this release reads only %d", format, entryFormat)
+	format, err := readFormat(d, "log entry")
+	if err != nil {
+		return Entry{}, err
 	}
 	entry := Entry{Origin: readOrigin(d), TimeMillis: d.Int64(), Commands: protocol.ReadList(d, readCommand)}
 	if d.Err() != nil {
 		return Entry{}, fmt.Errorf("log entry: %w", d.Err())
 	}
 	for _, c := range entry.Commands {
-		if c.Kind < Open || c.Kind > Expire {
+		if c.Kind < Open || c.Kind > Reap || c.Kind.format() > format {
 			return Entry{}, fmt.Errorf("log entry has a command of unknown kind %d", c.Kind)
 		}
 	}

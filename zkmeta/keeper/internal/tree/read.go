@@ -20,6 +20,11 @@ func (t *Tree) Read(caller Caller, r protocol.Request) protocol.Result {
 	result := protocol.Result{Op: r.Op}
 	var wanted protocol.Permissions
 	switch r.Op {
+	case protocol.OpMultiRead:
+		return t.readAll(caller, r.Parts)
+	case protocol.OpWhoAmI:
+		result.Users = caller.users()
+		return result
 	case protocol.OpGetEphemerals:
 		result.Names = slices.DeleteFunc(t.Ephemerals(caller.Session), func(path string) bool {
 			return !strings.HasPrefix(path, r.Path)
@@ -56,6 +61,26 @@ func (t *Tree) Read(caller Caller, r protocol.Request) protocol.Result {
 		result.Count = t.countDescendants(r.Path)
 	}
 	return result
+}
+
+// maxMultiReadBytes keeps a small request, which names a large node many times, from taking all memory.
+const maxMultiReadBytes = 16 << 20
+
+// readAll answers each part by itself: one that fails does not stop the others.
+func (t *Tree) readAll(caller Caller, requests []protocol.Request) protocol.Result {
+	parts := make([]protocol.Result, len(requests))
+	size := 0
+	for i, r := range requests {
+		parts[i] = t.Read(caller, r)
+		size += len(parts[i].Data)
+		for _, name := range parts[i].Names {
+			size += 4 + len(name)
+		}
+		if size > maxMultiReadBytes {
+			return failure(protocol.BadArguments)
+		}
+	}
+	return protocol.Result{Op: protocol.OpMultiRead, Parts: parts}
 }
 
 func (t *Tree) countDescendants(path string) int32 {

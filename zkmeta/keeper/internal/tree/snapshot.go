@@ -10,12 +10,14 @@ import (
 	"github.com/gregor/gregor/zkmeta/keeper/internal/protocol"
 )
 
-const snapshotFormat = 1
-
 // Snapshot encodes the whole tree. Equal trees give equal bytes.
 func (t *Tree) Snapshot() []byte {
+	format := int32(plainFormat)
+	if len(t.extended) > 0 {
+		format = ExtendedFormat
+	}
 	var e protocol.Encoder
-	e.Int32(snapshotFormat)
+	e.Int32(format)
 	e.Int64(t.zxid)
 	protocol.WriteList(&e, t.origins, writeOrigin)
 	protocol.WriteList(&e, slices.Sorted(maps.Keys(t.sessions)), func(e *protocol.Encoder, id int64) {
@@ -32,6 +34,9 @@ func (t *Tree) Snapshot() []byte {
 		e.Buffer(n.data)
 		protocol.WriteList(e, n.acl, (*protocol.Encoder).ACL)
 		e.Stat(n.stat)
+		if format == ExtendedFormat {
+			e.Int64(int64(n.lifetime))
+		}
 	})
 	return e.Bytes
 }
@@ -39,8 +44,9 @@ func (t *Tree) Snapshot() []byte {
 // Restore reads what Snapshot wrote.
 func Restore(data []byte) (*Tree, error) {
 	d := protocol.NewDecoder(data)
-	if format := d.Int32(); format != snapshotFormat {
-		return nil, fmt.Errorf("snapshot has format %d, and this release reads only %d", format, snapshotFormat)
+	format, err := readFormat(d, "snapshot")
+	if err != nil {
+		return nil, err
 	}
 	t := empty()
 	t.zxid, t.origins = d.Int64(), protocol.ReadList(d, readOrigin)
@@ -54,6 +60,9 @@ func Restore(data []byte) (*Tree, error) {
 	for count := d.Int32(); count > 0; count-- {
 		path := d.Text()
 		n := &node{data: d.Buffer(), acl: protocol.ReadList(d, (*protocol.Decoder).ACL), stat: d.Stat()}
+		if format == ExtendedFormat {
+			n.lifetime = lifetime(d.Int64())
+		}
 		if d.Err() != nil {
 			break
 		}
@@ -71,6 +80,9 @@ func Restore(data []byte) (*Tree, error) {
 func (t *Tree) hasPlaceFor(path string, n *node) bool {
 	owner := n.stat.EphemeralOwner
 	if !isValidPath(path) || t.nodes[path] != nil || owner != 0 && t.sessions[owner] == nil {
+		return false
+	}
+	if n.lifetime != forever && (n.lifetime < whileUsed || owner != 0 || slices.Contains(builtIn, path)) {
 		return false
 	}
 	if path == "/" {

@@ -20,6 +20,8 @@ type Tree struct {
 	zxid     int64
 	nodes    map[string]*node
 	sessions map[int64]*session
+	// extended holds the paths of the container and TTL nodes.
+	extended map[string]struct{}
 	// origins holds the last entry applied from each recent proposer, the most recent last.
 	origins []Origin
 }
@@ -30,6 +32,7 @@ type node struct {
 	acl  []protocol.ACL
 	// stat.Cversion counts the children ever created, which numbers the sequential ones.
 	stat     protocol.Stat
+	lifetime lifetime
 	children map[string]struct{}
 	sorted   []string // the children, or nil if they have changed since last listed
 }
@@ -56,7 +59,7 @@ func New() *Tree {
 }
 
 func empty() *Tree {
-	return &Tree{nodes: map[string]*node{}, sessions: map[int64]*session{}}
+	return &Tree{nodes: map[string]*node{}, sessions: map[int64]*session{}, extended: map[string]struct{}{}}
 }
 
 // Zxid numbers the last change.
@@ -88,6 +91,9 @@ func (t *Tree) Ephemerals(session int64) []string {
 // link adds a node under its parent and its owner, which must exist. It leaves their stats alone.
 func (t *Tree) link(path string, n *node) {
 	t.nodes[path] = n
+	if n.lifetime != forever {
+		t.extended[path] = struct{}{}
+	}
 	if owner := n.stat.EphemeralOwner; owner != 0 {
 		t.sessions[owner].ephemerals[path] = struct{}{}
 	}
@@ -109,6 +115,7 @@ func (t *Tree) unlink(path string) {
 		delete(t.sessions[owner].ephemerals, path)
 	}
 	delete(t.nodes, path)
+	delete(t.extended, path)
 	parentPath, name := split(path)
 	parent := t.nodes[parentPath]
 	delete(parent.children, name)

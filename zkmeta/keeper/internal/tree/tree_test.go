@@ -123,11 +123,11 @@ func TestStoredFormatsStayAsTheyAre(t *testing.T) {
 }
 
 func TestLaterFormatsAreRefusedByNumber(t *testing.T) {
-	later := []byte{0, 0, 0, 2}
+	later := []byte{0, 0, 0, 3}
 	_, entryErr := DecodeEntry(later)
 	_, snapshotErr := Restore(later)
 	for _, err := range []error{entryErr, snapshotErr} {
-		if err == nil || !strings.Contains(err.Error(), "format 2") {
+		if err == nil || !strings.Contains(err.Error(), "format 3") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -158,6 +158,7 @@ func FuzzWrite(f *testing.F) {
 
 func FuzzEntry(f *testing.F) {
 	f.Add(Entry{Origin: Origin{1, 2}, Commands: []Command{submit(deletePacket("/a/e")), {Kind: Expire, Caller: open.Caller}, open}}.Encode())
+	f.Add(Entry{TimeMillis: 1, Commands: []Command{submitExtended(ttlPacket("/t", 5)), reap("/t")}}.Encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		entry, err := DecodeEntry(data)
 		if err != nil {
@@ -174,6 +175,7 @@ func FuzzEntry(f *testing.F) {
 
 func FuzzSnapshot(f *testing.F) {
 	f.Add(sample().Snapshot())
+	f.Add(extendedSample().Snapshot())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if tree, err := Restore(data); err == nil {
 			apply(tree, Origin{}, submit(createPacket("/a/b", 0)), Command{Kind: Expire, Caller: open.Caller})

@@ -13,13 +13,15 @@ type change struct {
 	*Tree
 	caller     Caller
 	timeMillis int64
-	events     []Event
-	undo       []func()
+	// mayExtend allows container and TTL nodes. A log of format 1 holds requests for them that were refused.
+	mayExtend bool
+	events    []Event
+	undo      []func()
 }
 
 func (c *change) write(r protocol.Request) protocol.Result {
 	switch r.Op {
-	case protocol.OpCreate, protocol.OpCreate2:
+	case protocol.OpCreate, protocol.OpCreate2, protocol.OpCreateContainer, protocol.OpCreateTTL:
 		return c.create(r)
 	case protocol.OpDelete:
 		return c.delete(r)
@@ -37,12 +39,12 @@ func (c *change) write(r protocol.Request) protocol.Result {
 }
 
 func (c *change) create(r protocol.Request) protocol.Result {
-	const lastKnownMode = 6 // Modes 4 to 6 are container and TTL nodes.
 	parentPath, _ := split(r.Path)
+	mode, valid := modeOf(r)
 	switch {
-	case r.Flags < 0 || r.Flags > lastKnownMode || !hasParent(r.Path):
+	case !valid || !hasParent(r.Path):
 		return failure(protocol.BadArguments)
-	case r.Flags > protocol.FlagEphemeral|protocol.FlagSequential:
+	case r.IsExtended() && !c.mayExtend:
 		return failure(protocol.Unimplemented)
 	}
 	acl, valid := c.caller.resolveACL(r.ACL)
@@ -54,7 +56,7 @@ func (c *change) create(r protocol.Request) protocol.Result {
 		return failure(code)
 	}
 	path := r.Path
-	if r.Flags&protocol.FlagSequential != 0 {
+	if mode.sequential {
 		path += fmt.Sprintf("%010d", parent.stat.Cversion)
 	}
 	switch {
@@ -66,10 +68,10 @@ func (c *change) create(r protocol.Request) protocol.Result {
 		return failure(protocol.NoChildrenForEphemerals)
 	}
 
-	n := &node{data: r.Data, acl: acl, stat: protocol.Stat{
+	n := &node{data: r.Data, acl: acl, lifetime: mode.lifetime, stat: protocol.Stat{
 		Czxid: c.zxid, Mzxid: c.zxid, Pzxid: c.zxid, Ctime: c.timeMillis, Mtime: c.timeMillis,
 	}}
-	if r.Flags&protocol.FlagEphemeral != 0 {
+	if mode.ephemeral {
 		n.stat.EphemeralOwner = c.caller.Session
 	}
 	c.link(path, n)
@@ -158,10 +160,8 @@ func (c *change) setACL(r protocol.Request) protocol.Result {
 func (c *change) multi(r protocol.Request) protocol.Result {
 	parts := make([]protocol.Result, len(r.Parts))
 	for i, part := range r.Parts {
-		if part.Op == protocol.OpCreate2 {
-			part.Op = protocol.OpCreate // ZooKeeper 3.8 gives no stat for a create within a multi.
-		}
-		if parts[i] = c.write(part); parts[i].Code == protocol.OK {
+		parts[i] = c.writePart(part)
+		if parts[i].Code == protocol.OK {
 			continue
 		}
 		for _, undo := range slices.Backward(c.undo) {
@@ -177,6 +177,22 @@ func (c *change) multi(r protocol.Request) protocol.Result {
 		break
 	}
 	return protocol.Result{Op: r.Op, Parts: parts}
+}
+
+// writePart follows ZooKeeper 3.8, where the flags of a create within a multi decide its type, and
+// only a container or a TTL node is answered with a stat.
+func (c *change) writePart(part protocol.Request) protocol.Result {
+	switch {
+	case part.Flags == protocol.FlagContainer:
+		part.Op = protocol.OpCreateContainer
+	case part.Op == protocol.OpCreate2 || part.Op == protocol.OpCreateContainer:
+		part.Op = protocol.OpCreate
+	}
+	result := c.write(part)
+	if result.Op == protocol.OpCreateContainer || result.Op == protocol.OpCreateTTL {
+		result.Op = protocol.OpCreate2
+	}
+	return result
 }
 
 func (c *change) find(path string, wanted protocol.Permissions) (*node, protocol.Code) {

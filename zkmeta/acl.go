@@ -108,12 +108,16 @@ func (c *Conn) ACLs(ctx context.Context, path string) (list []ACL, err error) {
 	return list, nil
 }
 
-// SetACLs replaces a znode's access list.
-func (c *Conn) SetACLs(ctx context.Context, path string, list []ACL) error {
-	var stored []zk.ACL
+func storedACLs(list []ACL) (stored []zk.ACL) {
 	for _, entry := range list {
 		stored = append(stored, zk.ACL{Perms: entry.Permissions, Scheme: entry.Scheme, ID: entry.ID})
 	}
+	return stored
+}
+
+// SetACLs replaces a znode's access list.
+func (c *Conn) SetACLs(ctx context.Context, path string, list []ACL) error {
+	stored := storedACLs(list)
 	if _, err := retry(ctx, c, func() (*zk.Stat, error) { return c.client.SetACL(c.absolute(path), stored, AnyVersion) }); err != nil {
 		return fmt.Errorf("set the ACL of %s: %w", path, err)
 	}

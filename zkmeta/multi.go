@@ -41,6 +41,8 @@ type Op struct {
 	flags   int32
 	// parents has a create that finds its parent missing make it.
 	parents bool
+	// acl, unless it is nil, replaces the one that the session gives to new nodes.
+	acl []zk.ACL
 }
 
 // CreateOp makes a persistent znode whose parent exists.
@@ -54,6 +56,12 @@ func EphemeralOp(path string, data []byte) Op {
 // SequentialOp makes a znode whose path is the prefix and a new number. Missing parents are made beforehand.
 func SequentialOp(prefix string, data []byte) Op {
 	return Op{kind: opCreate, path: prefix, data: data, flags: zk.FlagSequence, parents: true}
+}
+
+// WithACLs has a create give its znode this access list. Nil leaves the session's own.
+func (op Op) WithACLs(list []ACL) Op {
+	op.acl = storedACLs(list)
+	return op
 }
 
 // SetOp replaces the data of a znode that is at the given version.
@@ -139,7 +147,10 @@ func (c *Conn) requests(ops []Op) ([]any, error) {
 		}
 		switch op.kind {
 		case opCreate:
-			requests[i] = &zk.CreateRequest{Path: path, Data: op.data, Acl: c.rights.at(op.path), Flags: op.flags}
+			if op.acl == nil {
+				op.acl = c.rights.at(op.path)
+			}
+			requests[i] = &zk.CreateRequest{Path: path, Data: op.data, Acl: op.acl, Flags: op.flags}
 		case opSet:
 			requests[i] = &zk.SetDataRequest{Path: path, Data: op.data, Version: op.version}
 		case opDelete:

@@ -19,13 +19,15 @@ func zkCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "zk",
 		Category: categoryStudy,
-		Usage:    "look at znodes",
+		Usage:    "look at znodes, or copy a cluster's to another ZooKeeper",
 		Subcommands: []*cli.Command{
 			zkSubcommand("ls", "list a znode's children", zkList),
 			zkSubcommand("get", "print a znode's data", zkGet),
 			zkSubcommand("stat", "print a znode's versions, times and owner", zkStat),
 			zkSubcommand("tree", "print a znode and all below it", zkTree),
 			zkSubcommand("watch", "print each change at or below a znode, until Ctrl-C", zkWatch),
+			zkCopyCommand(),
+			zkVerifyCommand(),
 		},
 	}
 }

@@ -1,4 +1,5 @@
-// Package znodes reads and shows a subtree of ZooKeeper, whatever it holds.
+// Package znodes reads and shows a subtree of ZooKeeper, whatever it holds, and copies a cluster's
+// znodes to another ZooKeeper.
 package znodes
 
 import (

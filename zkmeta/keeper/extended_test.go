@@ -1,6 +1,7 @@
 package keeper_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -136,6 +137,20 @@ func TestContainersWaitUntilEveryVoterIsUpgraded(t *testing.T) {
 	c.wantContainer(0, "/while-it-runs", protocol.Unimplemented)
 	stopEarlier()
 	c.wantContainer(1, "/while-it-is-down", protocol.Unimplemented)
+
+	c.start(2)
+	c.awaitSettled()
+	c.voters[0].Status(t.Context()) // Now voter 0 has surely seen all of them upgraded.
+	c.kill(2)
+	stopEarlier = c.startEarlierRelease(2)
+	testenv.Eventually(t, "voter 0 to reach it", func() error {
+		if reason := c.voters[0].Status(t.Context()).Voters[2].Error; reason != "" {
+			return errors.New(reason)
+		}
+		return nil
+	})
+	c.wantContainer(0, "/after-it-went-back", protocol.Unimplemented)
+	stopEarlier()
 
 	c.start(2)
 	c.awaitSettled()

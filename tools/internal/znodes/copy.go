@@ -54,6 +54,9 @@ func (m Move) Copy(ctx context.Context) (_ Report, err error) {
 	if err == nil {
 		err = w.write(ctx)
 	}
+	if errors.Is(err, zkmeta.ErrNodeExists) {
+		err = fmt.Errorf("%w, so something else has written there; %s", err, emptyIt)
+	}
 	if err != nil {
 		return Report{}, target.failed(err)
 	}

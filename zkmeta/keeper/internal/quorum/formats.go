@@ -16,17 +16,15 @@ const (
 	firstFormat = 1
 )
 
-// AllRead tells whether every voter is known to read a format. If that is in doubt, it asks them.
+// AllRead tells whether every voter is known to read a format. It asks them, since one may have
+// gone back a release.
 func (n *Node) AllRead(ctx context.Context, format int32) bool {
-	if n.store.agreed.Load() < format {
-		n.probeAll(ctx)
-	}
+	n.probeAll(ctx)
 	return n.store.agreed.Load() >= format
 }
 
-// agreeOnFormat asks at least once, since voters may have gone back a release while this one was down.
+// agreeOnFormat finds out while all voters are up, ahead of any need.
 func (n *Node) agreeOnFormat() {
-	n.probeAll(n.ctx)
 	for n.store.agreed.Load() < n.config.Format && wait.Sleep(n.ctx, n.config.ElectionTimeout) {
 		n.probeAll(n.ctx)
 	}

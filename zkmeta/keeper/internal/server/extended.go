@@ -11,7 +11,8 @@ import (
 // unlessVotersAreOld keeps a request for a container or TTL node out of the log while its entry
 // could stop a voter of an earlier release. The client gets the answer that such a voter gives.
 func (s *Server) unlessVotersAreOld(c *connection, r protocol.Request) protocol.Request {
-	if s.node.AllRead(c.ctx, tree.ExtendedFormat) {
+	if s.hasExtended.Load() || s.node.AllRead(c.ctx, tree.ExtendedFormat) {
+		s.hasExtended.Store(true)
 		return r
 	}
 	s.formatWarnings.Do(func() {

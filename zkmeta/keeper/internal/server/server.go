@@ -41,6 +41,8 @@ type Server struct {
 	node      *quorum.Node
 	proposals *proposals
 	open      atomic.Int64 // client sockets
+	// hasExtended is set once this voter lets a container or TTL node into the log. There is no way back from that.
+	hasExtended atomic.Bool
 	// formatWarnings keeps a client that retries from filling the log.
 	formatWarnings rate.Sometimes
 

@@ -112,7 +112,9 @@ func (s script) write() protocol.Request {
 }
 
 func (s script) part() protocol.Request {
-	r := pick(s, s.write(), s.write(), protocol.Request{Op: protocol.OpCheck, Path: s.path(), Version: s.version()})
+	unused := fmt.Sprint(s.root, "/n", s.Uint32())
+	r := pick(s, s.write(), s.write(), s.write(), protocol.Request{Op: protocol.OpCheck, Path: s.path(), Version: s.version()},
+		pick(s, containerRequest(unused), ttlRequest(unused, never)))
 	if r.Flags == protocol.FlagTTL && r.Op != protocol.OpCreateTTL { // ZooKeeper cannot decode that in a multi.
 		r.Flags = 0
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gregor/gregor/test/testenv"
@@ -28,6 +29,7 @@ func TestCopyKeepsMoreThanTheBytes(t *testing.T) {
 		partitions = append(partitions, zkmeta.CreateOp(path, nil), zkmeta.CreateOp(path+"/state", []byte(path)))
 	}
 	source.do(append([]zkmeta.Op{zkmeta.CreateOp("/wide", nil)}, partitions...)...)
+	source.put("/large", strings.Repeat("x", 989_000))
 	before := source.stat("/")
 
 	report := mustCopy(t, source.to(middle))

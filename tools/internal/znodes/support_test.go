@@ -1,7 +1,6 @@
 package znodes_test
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"testing"
@@ -98,7 +97,6 @@ func (p place) fill() place {
 	p.do(zkmeta.DeleteOp(changes+"0000000000", 0), zkmeta.DeleteOp(changes+"0000000011", 0))
 	p.do(zkmeta.SequentialOp("/ids/n", nil), zkmeta.DeleteOp("/ids/n0000000000", 0))
 	p.do(zkmeta.CreateOp("/null", nil), zkmeta.CreateOp("/empty", []byte{}), zkmeta.CreateOp("/é x", []byte("\xac\xed\x00")))
-	p.do(zkmeta.CreateOp("/large", bytes.Repeat([]byte("x"), 300_000)))
 	p.put("/consumers/app-1700000000/ids", "")
 	return p
 }

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,6 +41,9 @@ type Config struct {
 	groups        coordinator.Config
 	metrics       metrics.Config
 
+	// deletionChosen is set if delete.topic.enable was given.
+	deletionChosen bool
+
 	plan     *listeners.Plan
 	warnings []string
 }
@@ -70,7 +72,7 @@ func (c *Config) table() settings.Table {
 		c.initialTopics.setting(),
 	}
 	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
-		c.topicDefaults.BrokerSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
+		c.topicDefaults.BrokerSettings(), c.topicDefaults.ProtocolSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
 }
 
 // NewConfig lays settings, under Kafka's names, over the defaults. A bad value is an error; an
@@ -98,7 +100,11 @@ func NewConfig(values map[string]string) (*Config, error) {
 	if _, chroot, _ := strings.Cut(c.zooKeeper.Connect, "/"); c.zooKeeper.SetACL && chroot == "" && len(c.quorum.roles) == 0 {
 		c.warnings = append(c.warnings, "zookeeper.set.acl cannot keep others from deleting or taking /controller: zookeeper.connect has no chroot")
 	}
-	c.applyEra(values)
+	c.warnings = slices.Concat(c.warnings, topicconfig.Ignored(values), ignoredValues(values))
+	_, c.deletionChosen = values["delete.topic.enable"]
+	if err := c.applyEra(values); err != nil {
+		return nil, err
+	}
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
@@ -133,19 +139,20 @@ func LoadConfig(file string, environment []string, overrides map[string]string) 
 // Warnings lists what is doubtful in the settings, such as unknown keys. A starting broker logs them.
 func (c *Config) Warnings() []string { return slices.Clone(c.warnings) }
 
-func (c *Config) applyEra(values map[string]string) {
+func (c *Config) applyEra(values map[string]string) error {
 	era := c.api.Era
-	c.replica.TruncateToHighWatermark = era.TruncatesToHighWatermark()
-	if _, given := values["unclean.leader.election.enable"]; !given {
-		c.topicDefaults.UncleanLeaderElection = era.ElectsUnclean()
-	}
-	if era.DefaultsToOneReplica() {
-		c.api.ReplicationFactor = cmp.Or(c.api.ReplicationFactor, 1)
-		c.topicDefaults.MinInSyncReplicas = cmp.Or(c.topicDefaults.MinInSyncReplicas, 1)
-	}
+	old := era == api.Era08
+	c.replica.TruncateToHighWatermark = old
+	c.topicDefaults.AsKafka08, c.controller.AsKafka08, c.groups.AsKafka08 = old, old, old
 	if warning := era.Warning(); warning != "" {
 		c.warnings = append(c.warnings, warning)
 	}
+	defaults := era.Defaults()
+	for name := range values {
+		delete(defaults, name)
+	}
+	_, err := c.table().Apply(defaults)
+	return err
 }
 
 func (c *Config) validate() error {

@@ -2,6 +2,9 @@ package broker_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/cluster/hold"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/zktest"
+	"github.com/gregor/gregor/zkmeta"
 )
 
 // era08Settings are understood by Gregor and by Kafka 0.8.2.2.
@@ -168,4 +175,46 @@ func TestEra08ReplicatesInTodaysProtocolAndServesClientsNoneOfIt(t *testing.T) {
 		r.expectHangUp()
 	}
 	first.awaitLog(t, "can lose acknowledged records")
+}
+
+func TestEra08HasTheFilesZnodesAndDefaultsOfKafka08(t *testing.T) {
+	ctx := testenv.Context(t)
+	b := startLone(t, values{"gregor.era": "0.8", "log.cleanup.policy": "compact", "offsets.topic.replication.factor": "3"})
+	zk := zktest.Dial(t, zkmeta.Config{Connect: b.settings["zookeeper.connect"]})
+	r := dialRaw(t, b.Addr()).create("t").create(kafka.OffsetsTopic)
+	r.produce("t", 0, "no key")
+	expectCode(t, "1,000,100 bytes", r.tryProduce(produceRequest("t", 0, 1, recordsFor(0, strings.Repeat("x", 1_000_100))), 0).ErrorCode, kerr.MessageTooLarge)
+	twoAcks := produceRequest("t", 0, 2, recordsFor(0, "stored, but by one replica only"))
+	twoAcks.TimeoutMillis = 1
+	expectCode(t, "acks=2", r.tryProduce(twoAcks, 0).ErrorCode, kerr.RequestTimedOut)
+
+	files := func() (listed []string) {
+		entries, err := os.ReadDir(filepath.Join(b.settings["log.dirs"], "t-0"))
+		testenv.Must(t, err)
+		for _, entry := range entries {
+			info, err := entry.Info()
+			testenv.Must(t, err)
+			listed = append(listed, fmt.Sprint(filepath.Ext(entry.Name()), " ", info.Size()))
+		}
+		return listed
+	}
+	testenv.WantEqual(t, "the files", files(), []string{".index 10485760", ".log 89"})
+	root, err := zk.Children(ctx, "/")
+	testenv.Must(t, err)
+	root = slices.DeleteFunc(root, func(name string) bool { return name == "zookeeper" })
+	testenv.WantEqual(t, "the root", strings.Join(root, " "), "admin brokers config consumers controller controller_epoch")
+	testenv.WantEqual(t, "the topic", zktest.Get(t, zk, "/brokers/topics/t"), `{"version":1,"partitions":{"0":[1]}}`)
+	testenv.WantPhrases(t, zktest.Get(t, zk, "/brokers/ids/1"), `"version":1`)
+
+	testenv.Must(t, zk.RequestDelete(ctx, "t"))
+	r.create("after") // The controller has seen the request by now.
+	testenv.Must(t, b.Stop(ctx))
+	testenv.WantEqual(t, "the files after a stop", files(), []string{".index 0", ".log 89"})
+
+	// In today's era it is the same cluster, and keeps its formats until they are raised.
+	b = startLone(t, with(b.settings, values{"gregor.era": "current", "log.cleanup.policy": "delete", "delete.topic.enable": "false"}))
+	r = dialRaw(t, b.Addr()).create("t")
+	testenv.Must(t, hold.Raise(ctx, zk))
+	r.produce("t", 9, "later")
+	r.expectContents("t", "no key", "stored, but by one replica only", "later")
 }

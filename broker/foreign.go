@@ -2,22 +2,22 @@ package broker
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
 
 // foreignSettings start the names of Kafka's settings that tune what Gregor does not have: thread
-// pools, buffers that the system sizes, the JVM's metrics, transactions, and rolling upgrades.
-// Nobody is misled if they are passed over in silence.
+// pools, buffers that the system sizes, the JVM's metrics and transactions. None changes what
+// Kafka answers or stores, so nobody is misled if they are passed over in silence.
 var foreignSettings = []string{
 	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
 	"background.threads", "queued.max.requests",
 	"socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "replica.socket.receive.buffer.bytes",
 	"log.cleaner.threads", "log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",
 	"fetch.purgatory.", "producer.purgatory.", "delete.records.purgatory.",
-	"controller.message.queue.size", "replica.lag.max.messages",
+	"controller.message.queue.size",
 	"zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",
-	"inter.broker.protocol.version",
 	"metric.reporters", "metrics.", "kafka.metrics.", "kafka.csv.metrics.", "confluent.",
 	"transaction.", "transactional.id.expiration.ms", "share.coordinator.",
 	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.provider",
@@ -25,6 +25,23 @@ var foreignSettings = []string{
 
 func meansNothingHere(name string) bool {
 	return slices.ContainsFunc(foreignSettings, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// harmlessValues are the only values of these foreign settings with which Kafka does as Gregor does.
+var harmlessValues = map[string][]string{
+	"offsets.commit.required.acks": {"-1"},
+	"metric.reporters":             {""}, "kafka.metrics.reporters": {""}, "kafka.csv.metrics.reporter.enabled": {"false"},
+	"ssl.provider": {""}, "ssl.secure.random.implementation": {""},
+}
+
+// ignoredValues warns of each foreign setting whose value would change something in Kafka.
+func ignoredValues(values map[string]string) (warnings []string) {
+	for _, name := range slices.Sorted(maps.Keys(harmlessValues)) {
+		if value, given := values[name]; given && !slices.Contains(harmlessValues[name], strings.ToLower(strings.TrimSpace(value))) {
+			warnings = append(warnings, fmt.Sprintf("%s=%s has no effect in Gregor", name, value))
+		}
+	}
+	return warnings
 }
 
 // unenforcedSettings ask for a protection that Gregor lacks. A warning could be missed, and the

@@ -1,15 +1,18 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/broker/internal/api"
 	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -38,38 +41,26 @@ func (b *Broker) connect(ctx context.Context) (*zkmeta.Conn, error) {
 
 // awaitNoKafka refuses a cluster that has Kafka's brokers, but waits out the session of the one whose place this broker takes.
 func (b *Broker) awaitNoKafka(ctx context.Context, conn *zkmeta.Conn) error {
-	const patience = 30 * time.Second // Kafka's sessions last 18 s by default.
+	// Kafka's sessions last 18 s by default. A Gregor shows itself a moment after it registers.
+	const forPredecessor, forOurs = 30 * time.Second, 10 * time.Second
 	for began, try := time.Now(), 0; ; try++ {
 		_, ownErr := conn.Broker(ctx, b.id)
-		refusal := refuseLiveKafka(ctx, conn)
-		if refusal == nil || ownErr != nil || time.Since(began) > patience || !wait.Sleep(ctx, 100*time.Millisecond) {
-			return refusal
+		err := hold.RefuseLiveKafka(ctx, conn)
+		other, live := errors.AsType[*hold.LiveKafka](err)
+		if !live {
+			return err
 		}
-		if try == 0 {
-			b.log.Infof("Waiting up to %v for Kafka's registration of broker %d to expire", patience, b.id)
-		}
-	}
-}
-
-// refuseLiveKafka knows Kafka's brokers by their znodes. Ours have version 2, which Kafka wrote
-// only in 0.9, when clusters had no id yet.
-func refuseLiveKafka(ctx context.Context, conn *zkmeta.Conn) error {
-	live, err := conn.Brokers(ctx)
-	if errs.Unless(err, zkmeta.ErrNoNode, zkmeta.ErrMalformed) != nil {
-		return err
-	}
-	_, err = conn.ClusterID(ctx)
-	if errs.Unless(err, zkmeta.ErrNoNode) != nil {
-		return err
-	}
-	for _, other := range live {
-		if other.Version != 2 || err != nil {
-			return fmt.Errorf("broker %d of this cluster is Apache Kafka, and the two cannot replicate from each other. Nothing was changed. "+
+		waited := time.Since(began)
+		patient := ownErr == nil && waited < forPredecessor || other.MayBeOurs && waited < forOurs
+		if !patient || !wait.Sleep(ctx, 100*time.Millisecond) {
+			return fmt.Errorf("%w, and the two cannot replicate from each other. Nothing was changed. "+
 				"To take the cluster over, stop every Kafka broker and wait until /brokers/ids is empty; "+
-				"to run beside it, give zookeeper.connect another chroot", other.ID)
+				"to run beside it, give zookeeper.connect another chroot", err)
+		}
+		if try == 0 && ownErr == nil {
+			b.log.Infof("Waiting up to %v for Kafka's registration of broker %d to expire", forPredecessor, b.id)
 		}
 	}
-	return nil
 }
 
 func (b *Broker) isNew() bool { return b.logs.ClusterID() == "" && len(b.logs.Logs()) == 0 }
@@ -92,7 +83,24 @@ func (b *Broker) checkCluster(ctx context.Context, conn *zkmeta.Conn) error {
 	case err != nil && !errors.Is(err, zkmeta.ErrNoNode):
 		return err
 	}
+	if err := b.holdOldFormats(ctx, conn); err != nil {
+		return err
+	}
 	_, err = conn.InitCluster(ctx, own)
+	return err
+}
+
+// holdOldFormats keeps the way back open, if the cluster is being taken over from a Kafka before 0.11.
+func (b *Broker) holdOldFormats(ctx context.Context, conn *zkmeta.Conn) (err error) {
+	arrival := hold.Arrival{AsKafka08: b.config.api.Era == api.Era08, ClusterID: cmp.Or(b.logs.ClusterID(), kafka.NewID().String())}
+	arrival.DropDeleteRequests = b.config.controller.DeleteTopics && !b.config.deletionChosen
+	if arrival.Least, arrival.Most, err = b.logs.LeftBy(); err != nil {
+		return err
+	}
+	held, err := hold.Arrive(ctx, conn, arrival)
+	if err == nil && held.Active() && !arrival.AsKafka08 {
+		b.log.Infof("keeping the formats of Kafka %s, so that it can take the cluster back; %s", held.Release, kafka.RaiseAdvice)
+	}
 	return err
 }
 

@@ -52,7 +52,7 @@ func awaitSamples(t *testing.T, addr string, lines ...string) (scrape string) {
 func TestMetricsFollowTheClusterAndAreAllDocumented(t *testing.T) {
 	t.Parallel()
 	addr := testenv.FreeAddr(t)
-	cluster := testcluster.Start(t, 0, values{"offsets.topic.num.partitions": "1"})
+	cluster := testcluster.Start(t, 0, values{"offsets.topic.num.partitions": "1", "offsets.topic.replication.factor": "1"})
 	cluster.Add(values{"gregor.http.listen": addr})
 	cluster.CreateTopic("__consumer_offsets", 1, 1, nil) // So that broker 1 coordinates.
 	cluster.Add(nil)

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/broker/internal/api"
 	"github.com/gregor/gregor/broker/internal/growth"
 	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/wait"
@@ -34,10 +35,14 @@ func (b *Broker) join(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	if err := b.configs.Load(ctx, conn, b.id, b.replicas); err != nil {
 		return err
 	}
-	if err := b.witness.Reconcile(ctx, conn, b.replicas.Resign); err != nil {
+	if err := b.witness.Reconcile(ctx, b.asLeader(conn), b.replicas.Resign); err != nil {
 		return err
 	}
-	epoch, err := roles.RegisterBroker(ctx, conn, zkmeta.Broker{ID: b.id, Rack: b.config.rack, Listeners: b.listeners.Advertised})
+	registration := zkmeta.Broker{ID: b.id, Rack: b.config.rack, Listeners: b.listeners.Advertised}
+	if b.config.api.Era == api.Era08 && b.configs.Hold().AsKafka08() {
+		registration.Version = 1
+	}
+	epoch, err := roles.RegisterBroker(ctx, conn, registration)
 	if err != nil {
 		return err
 	}
@@ -46,6 +51,10 @@ func (b *Broker) join(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	}
 	b.zooKeeper.set(conn, epoch)
 	return nil
+}
+
+func (b *Broker) asLeader(conn *zkmeta.Conn) roles.Leader {
+	return roles.Leader{Conn: conn, NoticeRoot: b.configs.Hold().NoticeRoot()}
 }
 
 // keepRegistered does the session's work, and joins again whenever the session is lost. Leaders
@@ -93,11 +102,11 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 	})
 	repeat("watch the connection to ZooKeeper", func() error { return b.reportReconnections(ctx, conn) })
 	grower := growth.Grower{
-		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0,
+		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0 && !b.config.groups.AsKafka08,
 		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,
 	}
 	repeat("add replicas to topics that have too few", func() error { return grower.Run(ctx, conn) })
-	tasks.Go(func() { b.replicas.Run(ctx, witness.Leader{Leader: roles.Leader{Conn: conn}, Witness: b.witness}) })
+	tasks.Go(func() { b.replicas.Run(ctx, witness.Leader{Leader: b.asLeader(conn), Witness: b.witness}) })
 	select {
 	case <-conn.Lost():
 	case <-ctx.Done():

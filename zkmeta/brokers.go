@@ -34,7 +34,8 @@ type Broker struct {
 	Epoch     int64
 	Rack      string
 	Listeners []Listener
-	// Version is that of the znode's format, which Kafka has raised from release to release. Encode ignores it.
+	// Version is that of the znode's format, which Kafka has raised from release to release.
+	// Encode writes 2, or if it is 1, what Kafka 0.8 does.
 	Version int
 }
 
@@ -77,7 +78,7 @@ type brokerNode struct {
 	Port      int32             `json:"port"`
 	JMXPort   int32             `json:"jmx_port"`
 	Timestamp string            `json:"timestamp"`
-	Endpoints []string          `json:"endpoints"`
+	Endpoints []string          `json:"endpoints,omitempty"`
 	Rack      string            `json:"rack,omitempty"`
 	Protocols map[string]string `json:"listener_security_protocol_map,omitempty"`
 	Named     *namedListeners   `json:"gregor_listeners,omitempty"`
@@ -105,6 +106,9 @@ func (b Broker) Encode() ([]byte, error) {
 	}
 	if !slices.Equal(named.Endpoints, node.Endpoints) {
 		node.Named = named
+	}
+	if b.Version == 1 {
+		node.Version, node.Endpoints = 1, nil
 	}
 	data := znode.Encode(node)
 	if _, err := decodeBroker(znode.Decimal(b.ID), Node{Data: data}); err != nil {

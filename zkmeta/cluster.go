@@ -11,24 +11,30 @@ import (
 	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
-// basePaths are the nodes that Kafka's brokers make, and that its tools expect.
-var basePaths = []string{
-	znode.ConsumersPath, znode.BrokerIDsPath, znode.TopicsPath, znode.BrokerSequencePath, znode.DeleteTopicsPath,
-	znode.ConfigChangesPath, znode.ConfigPath + "/" + EntityTopics, znode.BrokerConfigsPath, znode.ClientConfigsPath, znode.UserConfigsPath,
-	znode.ISRChangesPath, znode.LogDirEventsPath, znode.ProducerIDBlockPath,
-}
-
-type clusterNode struct {
-	Version string `json:"version"`
-	ID      string `json:"id"`
+// basePaths lists the nodes that the brokers of a Kafka release make, and that its tools expect.
+func basePaths(hold znode.Hold) []string {
+	paths := []string{
+		znode.ConsumersPath, znode.BrokerIDsPath, znode.TopicsPath, znode.DeleteTopicsPath, znode.ConfigChangesPath, znode.ConfigPath + "/" + EntityTopics,
+		hold.NoticeRoot() + znode.ISRChangesPath, hold.NoticeRoot() + znode.LogDirEventsPath,
+	}
+	if !hold.Release.Before(kafka.Release{0, 9}) {
+		paths = append(paths, znode.BrokerSequencePath, znode.ClientConfigsPath)
+	}
+	if !hold.Active() {
+		paths = append(paths, znode.BrokerConfigsPath, znode.UserConfigsPath, znode.ProducerIDBlockPath)
+	}
+	return paths
 }
 
 // InitCluster makes the znodes that every cluster has, and returns the cluster's id. A cluster
 // without one takes the proposed id, or a random one if that is empty.
 func (c *Conn) InitCluster(ctx context.Context, proposedID string) (clusterID string, err error) {
-	err = wait.Pipeline(ctx, len(basePaths), znode.PipelineDepth, func(ctx context.Context, i int) error {
-		return c.ensure(ctx, basePaths[i])
-	})
+	hold, err := c.hold(ctx)
+	if err != nil {
+		return "", err
+	}
+	paths := basePaths(hold)
+	err = wait.Pipeline(ctx, len(paths), znode.PipelineDepth, func(ctx context.Context, i int) error { return c.ensure(ctx, paths[i]) })
 	if err == nil && c.rights.enforced {
 		err = c.secureExisting(ctx)
 	}
@@ -38,7 +44,7 @@ func (c *Conn) InitCluster(ctx context.Context, proposedID string) (clusterID st
 	if clusterID, err = c.ClusterID(ctx); !errors.Is(err, ErrNoNode) {
 		return clusterID, err
 	}
-	data := znode.Encode(clusterNode{Version: "1", ID: cmp.Or(proposedID, kafka.NewID().String())})
+	data := znode.EncodeClusterID(cmp.Or(proposedID, kafka.NewID().String()))
 	if err := c.Create(ctx, znode.ClusterIDPath, data); errs.Unless(err, ErrNodeExists) != nil {
 		return "", err
 	}
@@ -47,7 +53,22 @@ func (c *Conn) InitCluster(ctx context.Context, proposedID string) (clusterID st
 
 // ClusterID reads the cluster's id. Kafka has none before 0.10.1: that is ErrNoNode.
 func (r Reader) ClusterID(ctx context.Context) (string, error) {
-	return readOne(ctx, r, znode.ClusterIDPath, decodeClusterID)
+	id, err := readOne(ctx, r, znode.ClusterIDPath, decodeClusterID)
+	if !errors.Is(err, ErrNoNode) {
+		return id, err
+	}
+	if hold, holdErr := r.hold(ctx); holdErr != nil || hold.AsKafka08() {
+		return hold.ClusterID, holdErr
+	}
+	return "", err
+}
+
+func (r Reader) hold(ctx context.Context) (znode.Hold, error) {
+	hold, err := readOne(ctx, r, znode.HoldPath, func(node Node) (znode.Hold, error) { return znode.DecodeHold(node.Data) })
+	if errs.IsAny(err, ErrNoNode, ErrNoAuth) {
+		return znode.NoHold, nil
+	}
+	return hold, err
 }
 
 func decodeClusterID(from Node) (string, error) {

@@ -43,8 +43,8 @@ type topicNode struct {
 	Version    int               `json:"version"`
 	ID         string            `json:"topic_id,omitempty"`
 	Partitions map[int32][]int32 `json:"partitions"`
-	Adding     map[int32][]int32 `json:"adding_replicas"`
-	Removing   map[int32][]int32 `json:"removing_replicas"`
+	Adding     map[int32][]int32 `json:"adding_replicas,omitzero"`
+	Removing   map[int32][]int32 `json:"removing_replicas,omitzero"`
 	// GrowsUntil is quoted: Kafka 0.11 and older cannot read a znode with a number of over 32 bits.
 	GrowsUntil int64 `json:"gregor_grows_until_ms,omitempty,string"`
 }
@@ -54,6 +54,8 @@ func encodeTopic(topic Topic) ([]byte, error) {
 	node.GrowsUntil = topic.GrowsUntil
 	if !topic.ID.IsZero() {
 		node.Version, node.ID = 3, topic.ID.String()
+	} else if len(node.Adding)+len(node.Removing) == 0 {
+		node.Version, node.Adding, node.Removing = 1, nil, nil
 	}
 	for partition, replicas := range topic.Replicas {
 		node.Partitions[int32(partition)] = replicas
@@ -172,7 +174,7 @@ func (c *Conn) UpdateTopic(ctx context.Context, topic Topic, guards ...Op) error
 		if err != nil {
 			return err
 		}
-		merged := znode.Overlay(node.Data, data)
+		merged := znode.Overlay(node.Data, data, "adding_replicas", "removing_replicas")
 		if node.Stat.Version != topic.Version {
 			if uncertain && string(node.Data) == string(merged) {
 				return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
@@ -27,9 +28,9 @@ type Appended struct {
 func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted, err error) {
 	config := l.settings()
 	rules := record.Rules{
-		ProduceVersion: produceVersion, MaxBatchBytes: int(config.MaxMessageBytes), RequireKeys: config.Compact,
+		ProduceVersion: produceVersion, MaxBatchBytes: int(config.MaxMessageBytes), RequireKeys: config.Compact && !config.AsKafka08,
 		Recompress: config.Compression != topicconfig.ProducerCompression, Earliest: math.MinInt64, Latest: math.MaxInt64,
-		Mirrored: config.Mirrored,
+		Mirrored: config.Mirrored, Legacy: config.Magic() < 2, LegacyMagic: config.Magic(),
 	}
 	if rules.Recompress && config.Compression != topicconfig.Uncompressed {
 		if rules.Codec, err = record.ParseCodec(config.Compression); err != nil {
@@ -51,12 +52,13 @@ func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted
 }
 
 // Append gives admitted batches their offsets and writes them, all or none, as the leader.
-func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (Appended, error) {
+func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (appended Appended, err error) {
 	config := l.settings()
-	if size := len(admitted.Batches); size > int(config.SegmentBytes) {
-		return Appended{}, fmt.Errorf("%d bytes are over segment.bytes, %d: %w", size, config.SegmentBytes, kerr.RecordListTooLarge)
+	if admitted.Legacy() {
+		appended, err = l.appendMessages(&admitted, leaderEpoch, config)
+	} else {
+		appended, err = l.appendAsLeader(admitted.Batches, leaderEpoch, config)
 	}
-	appended, err := l.appendAsLeader(admitted.Batches, leaderEpoch, config)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -89,7 +91,7 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 	if err := l.admitProducer(first.ProducerID(), now); err != nil {
 		return Appended{}, err
 	}
-	appended := Appended{FirstOffset: l.EndOffset(), LastOffset: l.EndOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
+	appended := Appended{FirstOffset: l.nextOffset(), LastOffset: l.nextOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
 	for batch := range record.Batches(data) {
 		batch.Stamp(appended.LastOffset+1, leaderEpoch)
 		appended.LastOffset = batch.LastOffset()
@@ -98,16 +100,25 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 			batch.SetLogAppendTime(appended.LogAppendTime)
 		}
 	}
-	if !l.fits(len(data), appended.LastOffset, config) || l.tooOld(first.MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
+	return appended, l.rollAndWrite(data, appended.LastOffset, nil, now, config)
+}
+
+// rollAndWrite puts a leader's batches into one segment. It needs mu.
+func (l *Log) rollAndWrite(data []byte, lastOffset int64, known epochs, now time.Time, config *topicconfig.Config) error {
+	if len(data) > int(config.SegmentBytes) {
+		return fmt.Errorf("%d bytes are over segment.bytes, %d: %w", len(data), config.SegmentBytes, kerr.RecordListTooLarge)
+	}
+	if !l.fits(len(data), lastOffset, config) || l.tooOld(record.Batch(data).MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
 		if err := l.roll(l.EndOffset()); err != nil {
-			return Appended{}, err
+			return err
 		}
 	}
-	return appended, l.write(data, now, config)
+	return l.write(data, known, now, config)
 }
 
 // AppendReplicated writes batches that a leader has stamped. A last batch that is cut short is ignored.
-func (l *Log) AppendReplicated(data []byte) (Appended, error) {
+// Messages of the old formats come with the leader's EpochsFrom.
+func (l *Log) AppendReplicated(data []byte, leaderEpochs ...format.EpochStart) (Appended, error) {
 	appended := Appended{FirstOffset: -1, LastOffset: -1, LogAppendTime: -1}
 	for batch, err := range record.Batches(data) {
 		if err == nil {
@@ -126,7 +137,7 @@ func (l *Log) AppendReplicated(data []byte) (Appended, error) {
 		return appended, nil
 	}
 	config := l.settings()
-	if err := l.appendAsFollower(data[:appended.Bytes], config); err != nil {
+	if err := l.appendAsFollower(data[:appended.Bytes], leaderEpochs, config); err != nil {
 		return Appended{}, err
 	}
 	return appended, l.flushIfDue(config)
@@ -142,7 +153,7 @@ func checkReplicated(batch record.Batch, previousOffset int64) error {
 	return batch.Verify()
 }
 
-func (l *Log) appendAsFollower(data []byte, config *topicconfig.Config) error {
+func (l *Log) appendAsFollower(data []byte, known epochs, config *topicconfig.Config) error {
 	if err := l.makeRoomFor(record.Batch(data)); err != nil {
 		return err
 	}
@@ -157,7 +168,11 @@ func (l *Log) appendAsFollower(data []byte, config *topicconfig.Config) error {
 	now := l.store.now()
 	for len(data) > 0 {
 		first := record.Batch(data)
-		if !l.fits(first.Size(), first.LastOffset(), config) || l.tooOld(first.MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
+		together := first.Size()
+		if first.Legacy() { // The leader rolled before a whole set, and nothing shows where one ends.
+			together = max(together, min(len(data), int(config.SegmentBytes)))
+		}
+		if !l.fits(together, first.LastOffset(), config) || l.tooOld(first.MaxTimestamp(), now, config.SegmentAge, config.SegmentJitter) {
 			base := l.EndOffset()
 			if first.LastOffset()-base > math.MaxInt32 { // compaction left a gap that no index can span
 				base = first.BaseOffset()
@@ -174,7 +189,7 @@ func (l *Log) appendAsFollower(data []byte, config *topicconfig.Config) error {
 			}
 			size += next.Size()
 		}
-		if err := l.write(data[:size], now, config); err != nil {
+		if err := l.write(data[:size], known, now, config); err != nil {
 			return err
 		}
 		data = data[size:]
@@ -213,12 +228,19 @@ func (l *Log) tooOld(timestamp int64, now time.Time, age, jitter time.Duration) 
 }
 
 // write appends whole batches to the active segment with one system call. It needs mu.
-func (l *Log) write(data []byte, now time.Time, config *topicconfig.Config) error {
+func (l *Log) write(data []byte, known epochs, now time.Time, config *topicconfig.Config) error {
 	s := l.active()
 	if !s.exists {
 		if err := l.createSegment(s); err != nil {
 			return l.dir.writeFailed(err)
 		}
+	}
+	if err := l.prepareAsKafka08(config); err != nil {
+		return err
+	}
+	next, err := l.epochsAfter(data, known, config)
+	if err != nil {
+		return err
 	}
 	l.reserve(len(data), config.SegmentBytes)
 	if err := s.write(data); err != nil {
@@ -233,11 +255,13 @@ func (l *Log) write(data []byte, now time.Time, config *topicconfig.Config) erro
 	if s.size == 0 {
 		s.opened = now
 	}
+	nowMs := now.UnixMilli()
 	for batch := range record.Batches(data) {
 		s.advance(batch, config.IndexIntervalBytes)
-		l.epochs.assign(batch.LeaderEpoch(), batch.BaseOffset())
-		l.producers.observe(batch, now.UnixMilli())
+		l.producers.observe(batch, nowMs)
+		l.legacy.atEnd = batch.Legacy()
 	}
+	l.epochs = next
 	l.end.Store(s.nextOffset)
 	l.startFlushTimer(config.FlushInterval)
 	return nil
@@ -250,7 +274,7 @@ func (l *Log) roll(base int64) error {
 		return nil
 	}
 	l.unreserve()
-	if err := l.writeSnapshot(false); err != nil {
+	if err := errors.Join(old.offsets.unpad(), l.writeSnapshot(false)); err != nil {
 		return l.dir.writeFailed(err)
 	}
 	fresh := l.newSegment(base, "")

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math/bits"
@@ -63,6 +64,7 @@ func (d *logDir) correctByCopy(data []byte) ([]byte, error) {
 	}
 	copied, sound := format.DecodeCopy(stored)
 	d.unsure[startOffsets] = !sound
+	d.wroteStartOffsets = sound && bytes.Equal(copied, data)
 	if !sound || len(copied) != len(data) {
 		return data, nil
 	}

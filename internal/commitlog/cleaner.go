@@ -6,6 +6,8 @@ import (
 	"hash/maphash"
 	"time"
 
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
@@ -29,10 +31,12 @@ type cleaner struct {
 	// producerEnds are batches that stay, if only as a header, for a follower to learn sequences from.
 	producerEnds map[int64]int64
 
-	builder              record.Builder
-	nextHorizon          int64
-	heldUntil            int64
-	joinedFrom           int64
+	builder     record.Builder
+	nextHorizon int64
+	heldUntil   int64
+	joinedFrom  int64
+	// metTombstones is set for a message whose tombstones have no horizon yet.
+	metTombstones        bool
 	bytesRead, bytesKept int64
 }
 
@@ -47,6 +51,9 @@ func newCleaner(l *Log, config *topicconfig.Config, now time.Time) *cleaner {
 }
 
 func (c *cleaner) hash(key []byte) keyHash {
+	if c.log.tp.Topic == kafka.OffsetsTopic {
+		key = offsetlog.CompactionKey(key)
+	}
 	return keyHash{maphash.Bytes(c.seeds[0], key), maphash.Bytes(c.seeds[1], key)}
 }
 
@@ -105,6 +112,7 @@ func (c *cleaner) learnKeys(sources []source) error {
 
 // write fills the segment that is to replace a group.
 func (c *cleaner) write(w *segmentWriter, group []source) error {
+	endsInMessage := false
 	for i := range group {
 		err := c.eachBatch(&group[i], func(batch record.Batch, last bool) error {
 			// The group's last batch stays, so that the new segment ends where the group did.
@@ -113,6 +121,7 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 				return err
 			}
 			c.bytesKept += int64(len(kept))
+			endsInMessage = batch.Legacy()
 			return w.add(kept)
 		})
 		if err != nil {
@@ -123,7 +132,12 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	if limit := group[len(group)-1].limit; w.segment.nextOffset < limit {
+	limit := group[len(group)-1].limit
+	switch {
+	case w.segment.nextOffset >= limit:
+	case endsInMessage && c.log.joinsNext(limit):
+		return c.log.allowGapBefore(limit)
+	default:
 		c.joinedFrom = max(c.joinedFrom, limit)
 	}
 	return nil
@@ -133,7 +147,12 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 // in a later pass once that is over, so that a reader who saw the value has time to see it too.
 func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 	horizon, hasHorizon := batch.DeleteHorizon()
-	overdue := hasHorizon && horizon <= c.nowMs
+	// Without an empty batch, only its last message can show a follower where the log ends.
+	endsLog := batch.Legacy() && batch.LastOffset()+1 == c.log.EndOffset()
+	if batch.Legacy() {
+		horizon, hasHorizon = c.log.tombstones.horizonOf(batch)
+	}
+	overdue := hasHorizon && horizon <= c.nowMs && !endsLog
 	held := overdue && batch.LastOffset() >= c.log.ReplicatedTo()
 	overdue = overdue && !held
 	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(r *record.Record) bool {
@@ -155,8 +174,9 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 			dropped++
 		}
 	}
-	if tombstones && batch.LastOffset() < c.upTo {
+	if tombstones && batch.LastOffset() < c.upTo && !endsLog {
 		if !hasHorizon {
+			c.metTombstones = c.metTombstones || batch.Legacy()
 			horizon = c.nowMs + c.config.DeleteRetention.Milliseconds()
 		}
 		sieve.DeleteHorizon = horizon
@@ -170,7 +190,7 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 	switch {
 	case kept == 0 && !needed && (!tracked || end != batch.LastOffset()):
 		return nil, nil
-	case dropped == 0 && (hasHorizon || sieve.DeleteHorizon == 0):
+	case dropped == 0 && (hasHorizon || batch.Legacy() || sieve.DeleteHorizon == 0):
 		return batch, nil
 	}
 	return c.builder.Sift(batch, sieve)

@@ -65,14 +65,16 @@ func TestOldTimestampDoesNotExpireNewerRecordsThatHaveNone(t *testing.T) {
 }
 
 // put appends and commits one batch for each word, such as "a=1,b=".
-func (f *fixture) put(words string) {
+func (f *fixture) put(words string) { f.appendSets(record.None, 0, words) }
+
+func (f *fixture) appendSets(codec record.Codec, epoch int32, words string) {
 	for word := range strings.FieldsSeq(words) {
 		var entries []entry
 		for pair := range strings.SplitSeq(word, ",") {
 			key, value, _ := strings.Cut(pair, "=")
 			entries = append(entries, entry{time: f.nowMs.Load(), key: key, value: value})
 		}
-		_, err := appendBatch(f.log, buildBatch(f.t, record.None, entries...), 0)
+		_, err := appendBatch(f.log, buildBatch(f.t, codec, entries...), epoch)
 		must(f.t, err)
 	}
 	f.log.SetHighWatermark(noBound)

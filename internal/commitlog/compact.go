@@ -33,6 +33,7 @@ func (l *Log) compact(config *topicconfig.Config) error {
 	if err := l.flush(sealedSegments); err != nil {
 		return err
 	}
+	l.tombstones.advance(now.UnixMilli())
 	c := newCleaner(l, config, now)
 	if err := c.learnKeys(sources); err != nil {
 		return err
@@ -52,6 +53,9 @@ func (l *Log) compact(config *topicconfig.Config) error {
 		return err
 	}
 	l.compactedTo.Store(c.upTo)
+	if c.metTombstones {
+		l.tombstones.start(c.upTo, c.nowMs+config.DeleteRetention.Milliseconds())
+	}
 	l.nextHorizon, l.heldUntil = c.nextHorizon, c.heldUntil
 	l.logger().Infof("Compacted up to offset %d, from %d bytes to %d", c.upTo, c.bytesRead, c.bytesKept)
 	return nil

@@ -169,8 +169,8 @@ func (s *scanner) findSound(from, guess, leastOffset int64) (position, offset in
 		if offset = record.Batch(framing).BaseOffset(); offset < leastOffset || offset > s.maxOffset || record.Batch(framing).Size() < record.SmallestSize {
 			continue
 		}
-		if err := s.soundHere(candidate == guess); err == nil {
-			return candidate, offset, nil
+		if offset, err = s.soundHere(candidate == guess); err == nil {
+			return candidate, max(leastOffset, offset), nil
 		} else if !isDamage(err) {
 			return 0, 0, err
 		}
@@ -179,17 +179,18 @@ func (s *scanner) findSound(from, guess, leastOffset int64) (position, offset in
 }
 
 // soundHere checks the batch at the position. One that was found by searching must also have a header after it.
-func (s *scanner) soundHere(expected bool) (err error) {
+func (s *scanner) soundHere(expected bool) (firstOffset int64, err error) {
 	if s.batch, err = s.header(); err != nil {
-		return err
+		return 0, err
 	}
 	batch, err := s.whole()
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if s.position += int64(len(batch)); expected || s.position == s.end {
-		return nil
+	firstOffset = batch.FirstOffset(record.DefaultMaxDecompressed)
+	s.position += int64(len(batch))
+	if !expected && s.position != s.end {
+		_, err = s.header()
 	}
-	_, err = s.header()
-	return err
+	return firstOffset, err
 }

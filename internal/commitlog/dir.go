@@ -28,6 +28,8 @@ type logDir struct {
 	clean bool         // the last broker here shut down in good order
 	fresh bool         // no broker had been here
 
+	// hasStartOffsets is set if there was a checkpoint of start offsets, and wroteStartOffsets if Gregor wrote it last.
+	hasStartOffsets, wroteStartOffsets bool
 	// expected are the partitions that had committed records here, by the checkpoints at the start.
 	expected []kafka.TopicPartition
 
@@ -93,6 +95,7 @@ func (d *logDir) classify(entry disk.Entry) {
 	switch {
 	case !entry.IsDir:
 		d.clean = d.clean || entry.Name == format.CleanShutdownFile
+		d.hasStartOffsets = d.hasStartOffsets || entry.Name == format.StartOffsetsFile
 	case isLog:
 		l := newLog(d.store, d, tp)
 		for i, checkpoint := range checkpoints {

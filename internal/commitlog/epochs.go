@@ -73,7 +73,7 @@ func (e epochs) endOf(epoch int32, logEnd int64) (int32, int64) {
 func (l *Log) BeginEpoch(epoch int32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if epoch > l.epochs.latest() {
+	if epoch > l.epochs.latest() && !l.settings().AsKafka08 {
 		l.epochs.assign(epoch, l.EndOffset())
 	}
 }
@@ -106,7 +106,7 @@ func (l *Log) relearnEpochs() error {
 	l.logger().Warnf("Rebuilding %s, which does not match the log", format.EpochsFile)
 	end := l.EndOffset()
 	begun := l.epochs[len(l.epochs.below(end)):]
-	l.epochs = nil
+	l.epochs, l.legacy.lastEpoch = nil, unknownEpochStart
 	if err := l.replayFrom(end, 0); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (l *Log) stopFlushTimer() {
 type flushPlan struct {
 	upTo     int64
 	files    []*disk.Handle
-	syncID   bool
+	idFile   string // if it needs a sync
 	snapshot int64
 	newFiles int
 	epochs   epochs
@@ -90,7 +90,7 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 		if !s.exists {
 			continue
 		}
-		if !s.offsets.exists || !s.times.exists {
+		if s.offsets.needsFile() || s.times.needsFile() {
 			l.newFiles++
 		}
 		if err := s.spill(); err != nil {
@@ -103,11 +103,14 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 	if len(plan.files) == 0 {
 		return plan, nil
 	}
-	if plan.syncID = l.idState == fileUnsynced; plan.syncID {
-		l.idState = fileSynced
+	if l.idState == fileUnsynced {
+		plan.idFile, l.idState = l.idFile, fileSynced
 	}
 	plan.snapshot, l.rolledAt = l.rolledAt, 0
 	plan.newFiles, plan.epochs = l.newFiles, slices.Clone(l.epochs.below(l.EndOffset()))
+	if l.legacy.atEnd && l.legacy.hasEpochs { // An old Kafka would let a checkpoint go stale.
+		plan.epochs = l.storedEpochs
+	}
 	return plan, nil
 }
 
@@ -123,8 +126,8 @@ func (s *segment) takeUnsynced(files []*disk.Handle) []*disk.Handle {
 
 func (l *Log) carryOut(plan flushPlan) error {
 	d := l.store.disk
-	if plan.syncID {
-		if err := disk.SyncFile(d, filepath.Join(l.path, format.PartitionFile)); err != nil {
+	if plan.idFile != "" {
+		if err := disk.SyncFile(d, filepath.Join(l.path, plan.idFile)); err != nil {
 			return err
 		}
 	}
@@ -179,6 +182,9 @@ func (l *Log) prepareToClose() error {
 	}
 	l.unreserve()
 	l.active().indexMaxTime()
+	if err := l.active().offsets.unpad(); err != nil {
+		return err
+	}
 	if err := l.writeSnapshot(len(l.producers) > 0); err != nil {
 		return err
 	}

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // checkOwner refuses a directory of another broker or cluster, and learns what was not yet known.
@@ -40,6 +43,32 @@ func (s *Store) ClusterID() string {
 	s.creating.Lock()
 	defer s.creating.Unlock()
 	return s.identity.ClusterID
+}
+
+// LeftBy bounds the release of the Kafka that left directories which are not yet bound to a cluster.
+// Both are zero if they have no records, or if that Kafka may be 0.11 or later.
+func (s *Store) LeftBy() (least, most kafka.Release, err error) {
+	if s.ClusterID() != "" || slices.ContainsFunc(s.dirs, func(d *logDir) bool { return d.hasStartOffsets }) {
+		return least, most, nil
+	}
+	var magics record.Magics
+	for _, l := range s.Logs() {
+		last, err := l.Read(max(l.EndOffset()-1, l.StartOffset()), l.EndOffset(), 1, true)
+		if err != nil && !isDamage(err) {
+			return least, most, err
+		}
+		magics |= last.Magics
+		last.Release()
+	}
+	switch {
+	case magics == 0 || !magics.AtMost(1):
+		return least, most, nil
+	case !magics.AtMost(0):
+		return kafka.Release{0, 10}, kafka.Release{0, 10, 1}, nil
+	case slices.ContainsFunc(s.dirs, func(d *logDir) bool { return d.meta != nil }): // That file came with 0.9.
+		return kafka.Release{0, 8, 2}, kafka.Release{0, 10, 1}, nil
+	}
+	return kafka.Release{0, 8, 2}, kafka.Release{0, 8, 2}, nil
 }
 
 // BindCluster ties the directories to a cluster for good. It refuses if they belong to another.
@@ -82,30 +111,55 @@ func (l *Log) TopicID() kafka.ID {
 }
 
 // adopt ties the log to a topic's id, unless it has another.
-func (l *Log) adopt(id kafka.ID) error {
+func (l *Log) adopt(id kafka.ID, config *topicconfig.Config) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case id.IsZero() || id == l.topicID:
+	if id.IsZero() {
 		return nil
-	case !l.topicID.IsZero():
+	}
+	if !l.topicID.IsZero() && id != l.topicID {
 		return fmt.Errorf("%s has topic id %s, not %s: %w", l.path, l.topicID, id, ErrTopicIDMismatch)
-	case l.active().exists:
-		if err := disk.Replace(l.store.disk, filepath.Join(l.path, format.PartitionFile), format.EncodeTopicID(id)); err != nil {
+	}
+	name, former := format.PartitionFile, l.idFile
+	switch {
+	case former == format.PartitionFile:
+	case config.AsKafka08:
+		name = former
+	case config.Protocol.Magic() < 2:
+		name = format.LegacyPartitionFile
+	}
+	if l.active().exists && name != "" && (name != former || id != l.topicID) {
+		err := disk.Replace(l.store.disk, filepath.Join(l.path, name), format.EncodeTopicID(id))
+		if err == nil && former != "" && former != name {
+			err = l.store.disk.Remove(filepath.Join(l.path, former))
+		}
+		if err != nil {
 			return l.dir.writeFailed(err)
 		}
 		l.idState = fileSynced
 	}
-	l.topicID = id
+	l.topicID, l.idFile = id, name
 	return nil
+}
+
+// topicIDFile names the file that has the topic's id, if any does.
+func topicIDFile(files listing) string {
+	for _, name := range format.TopicIDFiles {
+		if _, exists := files[name]; exists {
+			return name
+		}
+	}
+	return ""
 }
 
 func (l *Log) loadTopicID(files listing) error {
 	l.idState = fileMissing
-	if _, exists := files[format.PartitionFile]; !exists {
+	name := topicIDFile(files)
+	if name == "" {
 		return nil
 	}
-	path := filepath.Join(l.path, format.PartitionFile)
+	l.idFile = name
+	path := filepath.Join(l.path, name)
 	data, err := disk.ReadFile(l.store.disk, path)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ type index struct {
 	file     *disk.Handle
 	exists   bool
 	unsynced bool
+	padded   bool // zeros follow the entries
 	written  int
 	pending  []format.IndexEntry
 }
@@ -29,13 +30,54 @@ func (x *index) add(key, value int64) {
 	x.pending = append(x.pending, format.IndexEntry{Key: key, Value: value})
 }
 
-// spill writes the pending entries. The file exists afterwards, even if there were none.
-func (x *index) spill() error {
+func (x *index) create() error {
+	if x.exists {
+		return nil
+	}
+	err := x.file.Create()
+	x.exists = err == nil
+	return err
+}
+
+// needsFile reports whether spill will make the file. Only a time index can do without one.
+func (x *index) needsFile() bool { return !x.exists && (!x.ByTime || len(x.pending) > 0) }
+
+func (x *index) sync() error {
 	if !x.exists {
-		if err := x.file.Create(); err != nil {
+		return nil
+	}
+	return x.file.Sync()
+}
+
+// pad fills the file with zeros up to a size, which takes no room on the disk.
+func (x *index) pad(size int) error {
+	if err := x.create(); err != nil {
+		return err
+	}
+	x.padded = true
+	return x.file.Truncate(int64(max(size/x.EntrySize(), x.written) * x.EntrySize()))
+}
+
+// unpad undoes pad.
+func (x *index) unpad() error {
+	if !x.padded {
+		return nil
+	}
+	return x.trim()
+}
+
+// trim ends the file after the entries that count as written.
+func (x *index) trim() error {
+	x.padded, x.unsynced = false, true
+	return x.file.Truncate(int64(x.written * x.EntrySize()))
+}
+
+// spill writes the pending entries.
+func (x *index) spill() error {
+	if x.needsFile() {
+		if err := x.create(); err != nil {
 			return err
 		}
-		x.exists = true
 	}
 	if len(x.pending) == 0 {
 		return nil
@@ -108,7 +150,7 @@ func (x *index) floor(key int64) (entry format.IndexEntry, found bool, err error
 
 // cut keeps only the sound entries for offsets below limit. No view may be in use.
 func (x *index) cut(limit int64) error {
-	if err := x.spill(); err != nil {
+	if err := x.spill(); err != nil || !x.exists {
 		return err
 	}
 	var entries []format.IndexEntry
@@ -120,8 +162,7 @@ func (x *index) cut(limit int64) error {
 		entries = x.Rising(data)
 	}
 	x.written = sort.Search(len(entries), func(i int) bool { return x.Offset(entries[i]) >= limit })
-	x.unsynced = true
-	return x.file.Truncate(int64(x.written * x.EntrySize()))
+	return x.trim()
 }
 
 func (x *index) entries() ([]format.IndexEntry, error) {

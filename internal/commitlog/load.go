@@ -10,7 +10,6 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // listing is a partition's directory, by file name.
@@ -24,6 +23,9 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	l.findSegments(files)
+	if err := l.forgetStaleStart(files); err != nil {
+		return err
+	}
 	headless, err := l.standInForLostHead(files)
 	if err != nil {
 		return err
@@ -72,17 +74,18 @@ func (l *Log) standInForLostHead(files listing) (bool, error) {
 	if l.StartOffset() >= first.base || l.recoveryPoint.Load() < first.base {
 		return false, nil
 	}
-	data, err := disk.ReadFile(l.store.disk, filepath.Join(l.path, format.EpochsFile))
-	if err != nil {
-		return false, err
+	stored, found, err := l.readLegacyEpochs(files)
+	if !found && err == nil {
+		var data []byte
+		data, err = disk.ReadFile(l.store.disk, filepath.Join(l.path, format.EpochsFile))
+		stored, _ = format.DecodeEpochs(data) // loadEpochs reports a malformed one.
 	}
-	stored, malformed := format.DecodeEpochs(data) // loadEpochs reports that.
-	if malformed != nil || len(stored) == 0 || stored[0].Offset >= first.base {
-		return false, nil
+	if err != nil || len(stored) == 0 || stored[0].Offset >= first.base {
+		return false, err
 	}
 	standIn := l.newSegment(max(l.StartOffset(), stored[0].Offset, first.base-math.MaxInt32), "")
 	defer standIn.retire()
-	if err := errors.Join(standIn.create(), l.store.disk.SetModTime(standIn.file.Path(), first.modTime)); err != nil {
+	if err := errors.Join(standIn.create(false), l.store.disk.SetModTime(standIn.file.Path(), first.modTime)); err != nil {
 		return false, err
 	}
 	files[format.FileName(standIn.base, format.Log)] = disk.Entry{ModTime: first.modTime}
@@ -126,7 +129,7 @@ func (files listing) isLeftover(name string) bool {
 	base, suffix, ok := format.ParseFileName(name)
 	if !ok {
 		name, isTemp := strings.CutSuffix(name, disk.TempSuffix)
-		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile}, name)
+		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile, format.LegacyEpochsFile, format.LegacyPartitionFile}, name)
 	}
 	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
 		_, hasLog := files[format.FileName(base, format.Log)]
@@ -225,29 +228,60 @@ func (l *Log) summarizeOrRebuild(s *segment) error {
 }
 
 // loadHistory restores the leader epochs and the producers.
-func (l *Log) loadHistory(files listing, clean bool) error {
-	end := l.EndOffset()
+func (l *Log) loadHistory(files listing, clean bool) (err error) {
+	end, synced := l.EndOffset(), l.recoveryPoint.Load()
 	if last := len(l.snapshots) - 1; last >= 0 && l.snapshots[last] > end {
 		if err := l.removeFrom(len(l.segments), end); err != nil {
 			return err
 		}
 	}
-	epochsFrom, err := l.loadEpochs(files)
+	syncedIsLegacy, err := l.findLegacy(files)
 	if err != nil {
 		return err
 	}
-	if clean && len(l.snapshots) == 0 && end > 0 {
+	epochsFrom, err := l.loadEpochs(files, clean, syncedIsLegacy)
+	switch {
+	case err != nil:
+		return err
+	case len(l.snapshots) > 0 || end == 0:
+	case clean:
 		// Its Kafka had no idempotent producers. Saying so spares a later recovery reading it all.
 		return errors.Join(l.replayFrom(end, epochsFrom), l.writeSnapshot(false))
+	case syncedIsLegacy:
+		l.producers = nil
+		return l.replayFrom(synced, epochsFrom)
 	}
 	return l.replay(epochsFrom)
 }
 
+// findLegacy finds whether the log, and its synced part, end in the old formats. Where the files show
+// that nothing depends on that, it reads nothing.
+func (l *Log) findLegacy(files listing) (syncedIsLegacy bool, err error) {
+	_, checkpointed := files[format.EpochsFile]
+	_, hasEpochs := files[format.LegacyEpochsFile]
+	l.legacy.atEnd = false
+	if !l.active().exists || checkpointed && !hasEpochs && len(l.snapshots) > 0 {
+		return false, nil
+	}
+	if l.legacy.atEnd, err = l.isLegacyBefore(l.EndOffset()); err != nil {
+		return false, err
+	}
+	if synced := l.recoveryPoint.Load(); synced > l.segments[0].base {
+		return l.isLegacyBefore(synced)
+	}
+	return false, nil
+}
+
 // loadEpochs reads leader-epoch-checkpoint, and returns the offset from which it cannot be trusted.
-func (l *Log) loadEpochs(files listing) (int64, error) {
+func (l *Log) loadEpochs(files listing, clean, syncedIsLegacy bool) (int64, error) {
 	l.epochs, l.storedEpochs = nil, nil
-	if _, exists := files[format.EpochsFile]; !exists {
-		return l.epochsMissingFrom()
+	if loaded, err := l.loadLegacyEpochs(files, clean); loaded || err != nil {
+		return l.EndOffset(), err
+	}
+	if _, exists := files[format.EpochsFile]; !exists && syncedIsLegacy { // It was not lost: there never was one.
+		return l.recoveryPoint.Load(), nil
+	} else if !exists {
+		return 0, nil
 	}
 	path := filepath.Join(l.path, format.EpochsFile)
 	data, err := disk.ReadFile(l.store.disk, path)
@@ -261,20 +295,4 @@ func (l *Log) loadEpochs(files listing) (int64, error) {
 	l.epochs = slices.Clone(l.storedEpochs.below(l.recoveryPoint.Load()))
 	l.epochs.trimStart(l.StartOffset())
 	return l.recoveryPoint.Load(), nil
-}
-
-// epochsMissingFrom tells a lost checkpoint from a log whose synced part is older than leader epochs.
-func (l *Log) epochsMissingFrom() (int64, error) {
-	synced, from := l.recoveryPoint.Load(), int64(0)
-	errFound := errors.New("found")
-	err := l.segments[l.segmentFor(synced-1)].eachHeader(synced-1, func(batch record.Batch) error {
-		if batch.Legacy() {
-			from = synced
-		}
-		return errFound
-	})
-	if errors.Is(err, errFound) || isDamage(err) {
-		return from, nil
-	}
-	return from, err
 }

@@ -45,6 +45,7 @@ type Log struct {
 	recoveryPoint atomic.Int64
 	compactedTo   atomic.Int64
 	joinedFrom    atomic.Int64
+	gapsTo        atomic.Int64
 	lostData      atomic.Bool
 	// doubtedTo, unless 0, is how far the next pass of retention must get before it is trusted to delete.
 	doubtedTo atomic.Int64
@@ -66,7 +67,9 @@ type Log struct {
 	snapshots  []int64 // the offsets of the .snapshot files, rising
 	rolledAt   int64   // the offset of a snapshot that the next flush should sync, or 0
 	topicID    kafka.ID
+	idFile     string // the name of the file that holds topicID, or "" if none is to
 	idState    fileState
+	legacy     legacyState
 	flushTimer *time.Timer
 	// producersSwept is when silent producers were last looked for, to make room for a new one.
 	producersSwept time.Time
@@ -82,6 +85,8 @@ type Log struct {
 	newFiles     int    // guarded by mu: counts the files made in the directory
 	nextHorizon  int64  // guarded by reshaping: when the first tombstone is due to go, or 0
 	heldUntil    int64  // guarded by reshaping: the replicatedTo that frees the first overdue tombstone, or 0
+
+	tombstones tombstoneClock // guarded by reshaping
 }
 
 var defaultTopicConfig = topicconfig.Default()
@@ -163,7 +168,14 @@ func (l *Log) SkipLostOffsets(leaderEpoch int32) error {
 		return nil
 	}
 	l.logger().Errorf("Offsets %d to %d are lost, and stay empty", end, reached-1)
-	_, err := l.AppendReplicated(record.EmptyBatch(end, min(reached, end+math.MaxInt32/2)-1, leaderEpoch))
+	reached = min(reached, end+math.MaxInt32/2)
+	if l.settings().Magic() < 2 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.legacy.resumeAt = reached
+		return nil
+	}
+	_, err := l.AppendReplicated(record.EmptyBatch(end, reached-1, leaderEpoch))
 	return err
 }
 
@@ -255,13 +267,13 @@ func (l *Log) logger() logrus.FieldLogger {
 // that was never written to is thus an empty directory. It needs mu.
 func (l *Log) createSegment(s *segment) error {
 	l.newFiles++
-	if l.idState == fileMissing && !l.topicID.IsZero() {
-		if err := disk.WriteFile(l.store.disk, filepath.Join(l.path, format.PartitionFile), format.EncodeTopicID(l.topicID), false); err != nil {
+	if l.idState == fileMissing && !l.topicID.IsZero() && l.idFile != "" {
+		if err := disk.WriteFile(l.store.disk, filepath.Join(l.path, l.idFile), format.EncodeTopicID(l.topicID), false); err != nil {
 			return err
 		}
 		l.idState = fileUnsynced
 	}
-	return s.create()
+	return s.create(l.settings().Magic() > 0)
 }
 
 // removeFiles removes the files of retired segments.

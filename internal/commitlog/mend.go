@@ -170,7 +170,7 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 	})
 	epoch, atEnd := m.log.EpochAt(next), d.to == m.view.size
 	if err == nil && atEnd && next < d.next { // The others have a gap there, which would look like damage again.
-		return w.add(record.EmptyBatch(next, d.next-1, epoch))
+		return m.leaveEmpty(w, next, d, epoch)
 	}
 	if !m.canDoWithout(d, err) {
 		return err
@@ -187,6 +187,17 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 	if err := m.log.setAsideCopy(&m.view.segment, d, why); err != nil || epoch < 0 && !atEnd || next == d.next {
 		return err
 	}
-	// Followers cannot cross a gap at the end of a log, but they can copy an empty batch.
-	return w.add(record.EmptyBatch(next, d.next-1, epoch))
+	return m.leaveEmpty(w, next, d, epoch)
+}
+
+// leaveEmpty covers the damaged offsets from one on. Followers cannot cross a gap at the end of a log,
+// but they can copy an empty batch. The old formats have none.
+func (m *mender) leaveEmpty(w *segmentWriter, from int64, d damagedRange, epoch int32) error {
+	switch {
+	case m.log.settings().Magic() == 2:
+		return w.add(record.EmptyBatch(from, d.next-1, epoch))
+	case d.to == m.view.size:
+		return m.log.allowGapBefore(d.next)
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // Range is bytes of a segment that start with a batch. They stay readable until Release, even
@@ -20,6 +21,8 @@ type Range struct {
 	Size     int
 	FirstCut bool // not even the first batch is whole
 	More     bool // more follows below the bound that Read was given
+	// Magics has the format of each batch, and perhaps those of their neighbours.
+	Magics record.Magics
 
 	file    *disk.Handle
 	version uint32
@@ -98,7 +101,7 @@ func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (
 			err = s.damageAt(offset, first, located)
 		}
 		if err == nil && !located && s.size > 0 { // The last batch may have had the offset, and lost it.
-			err = s.check(offset, s.size, headersOnly)
+			_, err = s.check(offset, s.size, headersOnly)
 		}
 		if err == nil && !located && s.expect.gapless {
 			err = &DamageError{Path: s.file.Path(), Position: s.size, Cause: errEndsEarly}
@@ -116,8 +119,9 @@ func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (
 		if d == smallBatches && found.Position < s.unchecked {
 			d = wholeBatches
 		}
+		found.Magics = s.written
 		if d == wholeBatches || !s.isFresh(found.Position, l.store.now()) {
-			if err = s.check(offset, found.Position+int64(found.Size), d); err != nil {
+			if found.Magics, err = s.check(offset, found.Position+int64(found.Size), d); err != nil {
 				found.Release()
 				found = Range{}
 			}
@@ -128,22 +132,27 @@ func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (
 }
 
 // check walks from a batch before an offset to the one after a position: only its neighbours
-// show that a batch's offsets are wrong.
-func (s *segment) check(offset, position int64, d depth) error {
+// show that a batch's offsets are wrong. It returns the formats that it met.
+func (s *segment) check(offset, position int64, d depth) (met record.Magics, err error) {
 	entry, indexed, err := s.offsets.floor(offset - 1)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	scanner := s.scan(entry.Value, d)
 	defer scanner.close()
 	if err := s.enter(&scanner, entry, indexed); err != nil {
-		return err
+		return 0, err
 	}
 	for scanner.batch != nil && scanner.position < position {
+		met = met.With(scanner.batch.Magic())
 		scanner.readAheadFor(position)
+		// A client that meets a bad CRC asks for that message next, and the first one's CRC is checked.
+		if d != wholeBatches && scanner.batch.LastOffset() >= offset {
+			scanner.skimMessages(position)
+		}
 		scanner.next()
 	}
-	return scanner.err
+	return met, scanner.err
 }
 
 func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, error) {
@@ -228,7 +237,7 @@ func (l *Log) ChecksumBefore(offset int64) (checksum uint32, known bool) {
 		return 0, false
 	}
 	for batch, err := range l.scanBy(headerWindow, offset-1, math.MaxInt64) {
-		if err != nil || batch.BaseOffset() >= offset {
+		if err != nil || batch.FirstOffset(l.store.config.MaxDecompressedBytes) >= offset {
 			break
 		}
 		if _, rewritten := batch.DeleteHorizon(); rewritten || !batch.Legacy() && int64(batch.Count()) <= batch.LastOffset()-batch.BaseOffset() {

@@ -35,7 +35,7 @@ func (l *Log) recoverFrom(first int, reached int64) error {
 			break
 		}
 		// Segments join up, except where Kafka's compaction has been.
-		if next := l.segments[i+1].base; next != s.nextOffset && next > l.compactedTo.Load() {
+		if next := l.segments[i+1].base; next != s.nextOffset && next > max(l.compactedTo.Load(), l.gapsTo.Load()) {
 			return l.cutInRecovery(i, s.size, false, fmt.Sprintf("offsets %d to %d never reached the disk", s.nextOffset, next-1))
 		}
 		s.indexMaxTime()
@@ -94,7 +94,7 @@ func (l *Log) rebuild(s *segment) error {
 	if err := s.spill(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.times.file.Sync(), s.offsets.file.Sync()); err != nil {
+	if err := errors.Join(s.times.sync(), s.offsets.sync()); err != nil {
 		return err
 	}
 	return scanErr

@@ -40,7 +40,7 @@ func (l *Log) swapIn(cleaned *segment, count int) error {
 	if err := d.SyncDir(l.path); err != nil {
 		return err
 	}
-	handles := cleaned.handles()
+	handles, timed := cleaned.handles(), cleaned.times.exists
 	if err := l.removeFiles(l.substitute(cleaned, count)...); err != nil {
 		return err
 	}
@@ -49,6 +49,9 @@ func (l *Log) swapIn(cleaned *segment, count int) error {
 		return err
 	}
 	for i, suffix := range [...]string{format.OffsetIndex, format.TimeIndex, format.Log} {
+		if suffix == format.TimeIndex && !timed {
+			continue
+		}
 		if err := handles[i].Rename(l.pathOf(cleaned.base, suffix)); err != nil {
 			return err
 		}
@@ -103,7 +106,7 @@ func (w *segmentWriter) flush() error {
 
 // writeSegment fills and syncs a segment. It gets its sources' time, which retention and ListOffsets v0 go by.
 func (l *Log) writeSegment(s *segment, modTime time.Time, fill func(*segmentWriter) error) error {
-	if err := s.create(); err != nil {
+	if err := s.create(l.settings().Magic() > 0); err != nil {
 		return err
 	}
 	w := &segmentWriter{segment: s, indexInterval: l.settings().IndexIntervalBytes}

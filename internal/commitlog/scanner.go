@@ -177,7 +177,7 @@ func (s *scanner) header() (record.Batch, error) {
 // leapsOverReached finds a last batch whose base offset has grown: without the gap before it, it
 // would end just where the log once did.
 func (s *scanner) leapsOverReached(batch record.Batch) bool {
-	return (s.joined || s.position == 0) && !batch.Legacy() && batch.BaseOffset() > s.nextOffset &&
+	return (s.joined || s.position == 0) && (!batch.Legacy() || batch.Codec() == record.None) && batch.BaseOffset() > s.nextOffset &&
 		s.nextOffset+batch.LastOffset()-batch.BaseOffset()+1 == s.reached && s.position+int64(batch.Size()) == s.end
 }
 

@@ -31,6 +31,8 @@ type segment struct {
 	// unchecked is how many of its bytes were there at the start, until the background check has read them.
 	unchecked int64
 	fresh     [2]writeMark
+	// written are the formats that were appended since the start.
+	written record.Magics
 	// expect is set in views, and during recovery.
 	expect expectations
 
@@ -111,7 +113,13 @@ func (s *segment) retire() {
 }
 
 // create makes the .log file last, so that a failure leaves nothing that counts as a segment.
-func (s *segment) create() error {
+// Unless the format has times, the time index waits for its first entry.
+func (s *segment) create(timed bool) error {
+	if timed {
+		if err := s.times.create(); err != nil {
+			return err
+		}
+	}
 	if err := s.spill(); err != nil {
 		return err
 	}
@@ -148,17 +156,22 @@ func (s *segment) advance(batch record.Batch, indexInterval int32) {
 	}
 	s.recent = append(s.recent, extent{s.nextOffset, batch.LastOffset(), int32(s.size), int32(batch.Size()), batch.Count() == 0})
 	s.track(batch, s.size, indexInterval)
+	s.written = s.written.With(batch.Magic())
 	s.size += int64(batch.Size())
 }
 
 // track brings the summary and the indexes up to the end of a batch.
 func (s *segment) track(batch record.Batch, position int64, indexInterval int32) {
+	key := batch.LastOffset()
+	if batch.Legacy() && batch.Codec() != record.None { // Old Kafka's tools demand its first offset.
+		key = s.nextOffset
+	}
 	s.observe(batch)
 	if position == 0 {
 		s.firstTime = batch.MaxTimestamp()
 	}
 	if s.sinceIndexed > int64(indexInterval) {
-		s.offsets.add(batch.LastOffset(), position)
+		s.offsets.add(key, position)
 		s.indexMaxTime()
 		s.sinceIndexed = 0
 	}

@@ -11,10 +11,10 @@ import (
 )
 
 // writeSnapshot stores the producers' state at the log's end. A snapshot has a checksum and
-// can be made again from the log, so it need not be synced at once. It needs mu.
+// can be made again from the log, so it need not be synced at once. Messages need none. It needs mu.
 func (l *Log) writeSnapshot(sync bool) error {
 	end := l.EndOffset()
-	if slices.Contains(l.snapshots, end) && !sync {
+	if slices.Contains(l.snapshots, end) && !sync || l.legacy.atEnd && len(l.snapshots)+len(l.producers) == 0 {
 		return nil
 	}
 	data, err := format.EncodeSnapshot(l.producers.entries())

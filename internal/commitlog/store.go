@@ -235,14 +235,19 @@ func (s *Store) Create(tp kafka.TopicPartition, id kafka.ID, config topicconfig.
 			return nil, err
 		}
 	}
-	if err := l.adopt(id); err != nil {
+	if err := l.adopt(id, &config); err != nil {
 		return nil, err
 	}
 	if err := l.acceptLoss(); err != nil {
 		return nil, err
 	}
 	l.SetConfig(config)
-	return l, nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writable() != nil {
+		return l, nil
+	}
+	return l, l.prepareAsKafka08(&config)
 }
 
 func (s *Store) emptiestDir() *logDir {

@@ -59,7 +59,7 @@ func (l *Log) cutPosition(i int, offset int64) (int64, error) {
 		position = int64(first.position)
 	}
 	if err == nil && view.size > 0 {
-		err = view.check(offset, position, headersOnly)
+		_, err = view.check(offset, position, headersOnly)
 	}
 	if damage, inside := errors.AsType[*DamageError](view.damageAt(offset, first, found)); inside {
 		position = damage.Position
@@ -127,6 +127,7 @@ func (l *Log) disown(offset int64) error {
 	lower(&l.highWatermark, offset)
 	lower(&l.recoveryPoint, offset)
 	lower(&l.compactedTo, offset)
+	l.tombstones = tombstoneClock{}
 	return l.dir.checkpointIfAhead(l)
 }
 
@@ -142,7 +143,7 @@ func (l *Log) cutAfter(i int) error {
 	if err := s.file.Truncate(s.size); err != nil {
 		return err
 	}
-	return errors.Join(s.file.Sync(), s.offsets.file.Sync(), s.times.file.Sync())
+	return errors.Join(s.file.Sync(), s.offsets.sync(), s.times.sync())
 }
 
 // removeFrom durably removes the i-th segment and those after it, and snapshots past an offset.

@@ -14,3 +14,10 @@ func TestFullFaultsLoseNothingWithNothingSet(t *testing.T) {
 	trial.injectFaults(cmp.Or(*faultCount, 6))
 	testenv.Must(t, trial.verdict())
 }
+
+func TestFullFaultsLoseNothingInTheFormatOfKafka08(t *testing.T) {
+	trial := startTrial(t, rigOptions{takenOver: true})
+	trial.injectFaults(cmp.Or(*faultCount, len(faults)))
+	testenv.Must(t, trial.verdict())
+	testenv.Must(t, trial.keepsTheOldFormat())
+}

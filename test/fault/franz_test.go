@@ -21,9 +21,12 @@ type franzSender struct{ client *kgo.Client }
 
 func newFranzSender(r *rig) franzSender {
 	options := []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1)}
-	if r.acksOne {
+	switch {
+	case r.acksOne:
 		options = append(options, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
-	} else {
+	case r.takenOver:
+		options = append(options, kgo.DisableIdempotentWrite())
+	default:
 		options = append(options, kgo.StopProducerOnDataLossDetected())
 	}
 	return franzSender{testenv.NewClient(r.t, r.Bootstrap(), options...)}

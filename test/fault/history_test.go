@@ -69,6 +69,8 @@ type history struct {
 	breaches     []error // those that show at once
 	// latestStarts is for new groups that start at the log's end: by partition, an offset at which all had started.
 	latestStarts []int64
+	// mayRepeat allows for producers without idempotence, whose retries are stored again.
+	mayRepeat bool
 }
 
 func newHistory() *history {
@@ -137,7 +139,7 @@ func (h *history) check(logs [][]stamp) error {
 	breaches := slices.Clone(h.breaches)
 	breaches = append(breaches, checkSightings(errLost, h.acknowledged, logs)...)
 	for partition, log := range logs {
-		breaches = append(breaches, checkOrder(partition, log)...)
+		breaches = append(breaches, h.checkOrder(partition, log)...)
 	}
 	for group, sightings := range h.consumed {
 		breaches = append(breaches, checkSightings(errChanged, sightings, logs)...)
@@ -164,10 +166,11 @@ func checkSightings(kind error, sightings []sighting, logs [][]stamp) (breaches 
 	return breaches
 }
 
-func checkOrder(partition int, log []stamp) (breaches []error) {
+func (h *history) checkOrder(partition int, log []stamp) (breaches []error) {
 	seen, latest := map[stamp]bool{}, map[string]int{}
 	for offset, s := range log {
 		switch {
+		case seen[s] && h.mayRepeat:
 		case seen[s]:
 			breaches = append(breaches, fmt.Errorf("%w: partition %d has %v again at offset %d", errRepeated, partition, s, offset))
 		case s.number < latest[s.producer]:

@@ -58,6 +58,7 @@ type flow struct {
 
 func startLoad(r *rig) *load {
 	l := &load{t: r.t, rig: r, history: newHistory()}
+	l.history.mayRepeat = r.takenOver
 	l.failures = map[string]chan struct{}{gregorGroup: make(chan struct{}), zooKeeperGroup: make(chan struct{})}
 	l.admin = kadm.NewClient(testenv.NewClient(r.t, r.Bootstrap()))
 	sendCtx, stopSending := context.WithCancel(r.t.Context())

@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -54,6 +55,12 @@ var quickSettings = map[string]string{
 	"gregor.log.check.bytes.per.second":       "16000000",
 }
 
+// Small segments make truncation and recovery meet segment boundaries.
+var (
+	topicSettings     = []string{"segment.bytes=65536"}
+	compactedSettings = []string{"cleanup.policy=compact", "segment.bytes=8192", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=1000"}
+)
+
 // rig is a cluster in which every link to a broker from another, and every broker's link to
 // ZooKeeper, goes through a proxy. Clients connect directly.
 type rig struct {
@@ -77,8 +84,10 @@ type rigOptions struct {
 	// nothingSet leaves brokers, topics and clients with their defaults. They get only addresses and names.
 	nothingSet bool
 	// acksOne has the producers ask for less than they need, and runs no consumers.
-	acksOne  bool
-	settings map[string]string
+	acksOne bool
+	// takenOver has Kafka 0.8 begin the cluster, whose formats then allow no idempotent producer.
+	takenOver bool
+	settings  map[string]string
 }
 
 func startRig(t testing.TB, options rigOptions) *rig {
@@ -94,6 +103,10 @@ func startRig(t testing.TB, options rigOptions) *rig {
 		r.zooKeeper = peers.StartZooKeeper(t)
 		config.ZooKeeper = r.zooKeeper.Addr
 	}
+	if options.takenOver {
+		config.Dir = cmp.Or(config.Dir, t.TempDir())
+		r.beginOnKafka08(config.Dir)
+	}
 	for id := int32(1); id <= brokers; id++ {
 		l := links{replicationAddr: testenv.FreeAddr(t)}
 		l.fromBrokers = testenv.NewProxy(t, l.replicationAddr)
@@ -107,9 +120,8 @@ func startRig(t testing.TB, options rigOptions) *rig {
 	testenv.Must(t, err)
 	t.Cleanup(r.close)
 
-	// Small segments make truncation and recovery meet segment boundaries.
-	r.createTopic(topic, partitions, "segment.bytes=65536")
-	r.createTopic(compactedTopic, 1, "cleanup.policy=compact", "segment.bytes=8192", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=1000")
+	r.createTopic(topic, partitions, topicSettings...)
+	r.createTopic(compactedTopic, 1, compactedSettings...)
 	r.awaitFullISRs()
 	return r
 }

@@ -40,7 +40,7 @@ func commands() []*cli.Command {
 		replicaVerificationCommand(),
 		setAsideCommand(),
 		acceptLossCommand(),
-		rebuildCommand(),
+		rebuildCommand(), formatsCommand(),
 		zkCommand(),
 		zooKeeperShellCommand(),
 		groupsCommand(),

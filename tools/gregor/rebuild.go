@@ -39,6 +39,9 @@ func runRebuild(c *cli.Context) error {
 	for _, topic := range cluster.Topics {
 		fmt.Fprintf(c.App.Writer, "Topic: %s\tPartitionCount: %d\tReplicationFactor: %d\n", topic.Name, len(topic.Replicas), len(topic.Replicas[0]))
 	}
+	if cluster.Held {
+		fmt.Fprintln(c.App.Writer, "The logs were kept in an old release's formats. The cluster will keep those of Kafka 0.8.2, until `gregor formats --raise`.")
+	}
 	if !c.Bool("execute") {
 		fmt.Fprintln(c.App.Writer, "Nothing was written. If no broker, topic or partition is missing, add --execute.")
 		return nil

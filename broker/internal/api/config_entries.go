@@ -36,7 +36,8 @@ func valueOf(entries []configEntry, name string) string {
 // brokerLayers are the sources of this broker's settings, from the weakest to the strongest.
 type brokerLayers struct {
 	defaults, static settings.Table
-	allBrokers, own  map[string]string
+	// held are the values that the cluster's old formats put in the place of static ones.
+	held, allBrokers, own map[string]string
 	// replicas is the replication factor of the topic that is described, or else of a new one.
 	replicas int
 }
@@ -47,7 +48,7 @@ func (h *Handler) readBrokerLayers(ctx context.Context, conn *zkmeta.Conn) (brok
 	if errors.Is(err, zkmeta.ErrMalformed) {
 		err = nil // It is not in force either.
 	}
-	return brokerLayers{h.DefaultSettings, h.Settings, configs[all], configs[own], placement.DefaultFactor(len(h.Metadata.View().Brokers()))}, err
+	return brokerLayers{h.DefaultSettings, h.Settings, h.Configs.Held(), configs[all], configs[own], placement.DefaultFactor(len(h.Metadata.View().Brokers()))}, err
 }
 
 // dynamicValues gives what ZooKeeper says about one of the broker's settings.
@@ -74,6 +75,9 @@ func (l brokerLayers) fixedValues(name string) []configValue {
 			values = nil
 		}
 		values = append(values, configValue{Name: name, Value: new(l.defaultOf(fallback)), Source: kmsg.ConfigSourceDefaultConfig})
+	}
+	if value, held := l.held[name]; held {
+		return slices.Insert(values, 0, configValue{Name: name, Value: &value, Source: kmsg.ConfigSourceStaticBrokerConfig})
 	}
 	return values
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// Era chooses which Kafka a broker behaves like. Every difference between the eras is in this file.
+// Era chooses which Kafka a broker behaves like. The rest of the differences follow from the
+// formats that a cluster is held to when it begins in era 0.8.
 type Era string
 
 // The values of gregor.era.
@@ -20,14 +21,25 @@ const (
 // how they, who still speak today's protocol, are told from clients on the same listener.
 const BrokerClientID = "gregor-broker-"
 
-// ElectsUnclean is the era's default for unclean.leader.election.enable.
-func (e Era) ElectsUnclean() bool { return e == Era08 }
-
-// DefaultsToOneReplica reports whether default.replication.factor and min.insync.replicas are 1 unless set.
-func (e Era) DefaultsToOneReplica() bool { return e == Era08 }
-
-// TruncatesToHighWatermark reports whether followers cut their logs as before leader epochs.
-func (e Era) TruncatesToHighWatermark() bool { return e == Era08 }
+// Defaults are the era's own, where they differ from Gregor's.
+func (e Era) Defaults() map[string]string {
+	if e != Era08 {
+		return nil
+	}
+	return map[string]string{
+		"default.replication.factor":              "1",
+		"delete.topic.enable":                     "false",
+		"leader.imbalance.check.interval.seconds": "300",
+		"log.cleaner.enable":                      "false",
+		"message.max.bytes":                       "1000012",
+		"min.insync.replicas":                     "1",
+		"offsets.retention.minutes":               "1440",
+		"replica.lag.max.messages":                "4000",
+		"replica.lag.time.max.ms":                 "10000",
+		"unclean.leader.election.enable":          "true",
+		"zookeeper.session.timeout.ms":            "6000",
+	}
+}
 
 // HasSecurity reports whether the era's clients can use TLS and SASL.
 func (e Era) HasSecurity() bool { return e != Era08 }
@@ -44,6 +56,12 @@ func (e Era) Warning() string {
 // redirects reports whether a broker without a replica of a known partition answers "not the
 // leader". Kafka 0.8 answered "unknown partition".
 func (e Era) redirects() bool { return e != Era08 }
+
+// countsAcks reports whether acks may be any number of replicas.
+func (e Era) countsAcks() bool { return e == Era08 }
+
+// namesUnacknowledgedOffsets reports whether an append that failed in replication is told where it lies.
+func (e Era) namesUnacknowledgedOffsets() bool { return e == Era08 }
 
 // permit refuses a request that the era did not have.
 func (e Era) permit(c *call) error {

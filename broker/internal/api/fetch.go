@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
@@ -23,8 +23,10 @@ const (
 	// maxFetchWait bounds how long a client that has gone away can keep its connection's place.
 	maxFetchWait = 5 * time.Minute
 	// maxFetchBytes is Kafka's fetch.max.bytes. It also keeps a response's length within 32 bits.
-	// Versions that have no such field are converted, within a lower limit.
 	maxFetchBytes = 55 << 20
+	// maxOldFetchBytes is for the versions without such a field. Their clients always ask in one
+	// order, so a low limit would starve the last partitions.
+	maxOldFetchBytes = 1 << 30
 
 	// maxFetchPartitions bounds a request, each of whose partitions takes fetchedPartitionBytes until
 	// it is answered. From manyFetchPartitions on, that memory is reserved first.
@@ -78,7 +80,7 @@ func (h *Handler) fetch(c *call) error {
 
 func decodeFetch(d decoder, version int16, view *metadata.View, req *replica.FetchRequest) bool {
 	*req = replica.FetchRequest{
-		MaxBytes: math.MaxInt32, SessionEpoch: -1, WholeFirstBatch: version >= 3,
+		MaxBytes: maxOldFetchBytes, SessionEpoch: -1, WholeFirstBatch: version >= 3,
 		Partitions: req.Partitions[:0], Forgotten: req.Forgotten[:0],
 	}
 	req.ReplicaID = d.Int32()
@@ -157,7 +159,7 @@ func (h *Handler) suitConsumer(version int16, partitions []replica.Fetched) {
 	for i := range partitions {
 		p := &partitions[i]
 		if p.Records.Size > 0 && version < firstZstdFetch {
-			p.Err = h.readable(version, p.TopicPartition)
+			p.Err = h.readable(version, p)
 		}
 		if version <= 5 && errors.Is(p.Err, kerr.KafkaStorageError) {
 			p.Err = kerr.NotLeaderForPartition
@@ -168,16 +170,39 @@ func (h *Handler) suitConsumer(version int16, partitions []replica.Fetched) {
 	}
 }
 
-func (h *Handler) readable(version int16, tp kafka.TopicPartition) error {
-	leading, err := h.Replicas.Leading(tp, replica.AnyEpoch)
+func (h *Handler) readable(version int16, p *replica.Fetched) error {
+	if p.Records.Magics.AtMost(min(magicOf(version), 1)) {
+		return nil
+	}
+	log, err := h.logOf(p.TopicPartition)
 	if err != nil {
 		return err
 	}
-	switch config := leading.Log.Config(); {
+	switch config := log.Config(); {
 	case version < firstBatchFetch && !config.DownConversion:
 		return fmt.Errorf("message.downconversion.enable is false: %w", kerr.UnsupportedVersion)
 	case version >= firstBatchFetch && config.Compression == record.Zstd.String():
 		return kerr.UnsupportedCompressionType
 	}
 	return nil
+}
+
+// logOf finds a log whether or not this broker leads it, as a debugging consumer may read any.
+func (h *Handler) logOf(tp kafka.TopicPartition) (*commitlog.Log, error) {
+	log, found := h.Logs.Log(tp)
+	if !found {
+		return nil, kerr.UnknownTopicOrPartition
+	}
+	return log, nil
+}
+
+// magicOf is the newest format that clients of a Fetch version read.
+func magicOf(version int16) int8 {
+	switch {
+	case version >= firstBatchFetch:
+		return 2
+	case version >= 2:
+		return 1
+	}
+	return 0
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog/format"
 )
 
 var noDivergence = replica.EpochEnd{Epoch: -1, EndOffset: -1}
@@ -16,7 +17,7 @@ type fetchEncoder struct {
 	handler *Handler
 	// owner, if set, is released once the response has been sent.
 	owner network.Releaser
-	// converter, if set, supplies the records in place of their files.
+	// converter, if set, supplies the records that cannot be sent from their files.
 	converter *converter
 }
 
@@ -63,7 +64,7 @@ func sameTopic(partitions []replica.Fetched) int {
 func (e *fetchEncoder) addPartition(reply *network.Reply, index int, p *replica.Fetched) (recordBytes int) {
 	start := len(reply.Bytes)
 	reply.Bytes = e.partitionHeader(reply.Bytes, p)
-	if e.converter != nil {
+	if e.converter != nil && !e.converter.sendsAsStored(p) {
 		if recordBytes, p.Err = e.converter.add(reply, index, p); p.Err != nil {
 			reply.Bytes = e.count(e.partitionHeader(reply.Bytes[:start], p), 0)
 		}
@@ -99,14 +100,25 @@ func (e *fetchEncoder) partitionHeader(dst []byte, p *replica.Fetched) []byte {
 }
 
 func (e *fetchEncoder) partitionTags(dst []byte, p *replica.Fetched) []byte {
-	if e.flexible && p.Diverging == noDivergence && p.ReplicatedTo > 0 {
-		dst = kbin.AppendUvarint(append(dst, 1), control.TagReplicatedTo)
-		return kbin.AppendVarlong(append(dst, byte(kbin.VarlongLen(p.ReplicatedTo))), p.ReplicatedTo)
+	if !e.flexible {
+		return dst
 	}
-	if !e.flexible || p.Diverging == noDivergence {
-		return e.endStruct(dst)
+	if p.Diverging != noDivergence {
+		const tagCount, divergingEpochTag, tagSize = 1, 0, 4 + 8 + 1
+		dst = append(dst, tagCount, divergingEpochTag, tagSize)
+		return e.endStruct(kbin.AppendInt64(kbin.AppendInt32(dst, p.Diverging.Epoch), p.Diverging.EndOffset))
 	}
-	const tagCount, divergingEpochTag, tagSize = 1, 0, 4 + 8 + 1
-	dst = append(dst, tagCount, divergingEpochTag, tagSize)
-	return e.endStruct(kbin.AppendInt64(kbin.AppendInt32(dst, p.Diverging.Epoch), p.Diverging.EndOffset))
+	countAt := len(dst)
+	dst = append(dst, 0)
+	if p.ReplicatedTo > 0 {
+		dst[countAt]++
+		dst = kbin.AppendUvarint(dst, control.TagReplicatedTo)
+		dst = kbin.AppendVarlong(append(dst, byte(kbin.VarlongLen(p.ReplicatedTo))), p.ReplicatedTo)
+	}
+	if len(p.Epochs) > 0 {
+		dst[countAt]++
+		epochs := format.EncodeEpochs(p.Epochs)
+		dst = append(kbin.AppendUvarint(kbin.AppendUvarint(dst, control.TagEpochs), uint32(len(epochs))), epochs...)
+	}
+	return dst
 }

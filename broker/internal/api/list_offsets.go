@@ -12,9 +12,6 @@ import (
 // The timestamps that name a place in the log, not a time.
 const latestOffset, earliestOffset, maxTimestampOffset = -1, -2, -3
 
-// debugReplicaID lets a tool see the log's end, on a follower too.
-const debugReplicaID = -2
-
 var noOffset = commitlog.Timed{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 
 // listOffsets answers version 0 by segment, and later versions by record.
@@ -45,10 +42,10 @@ func (h *Handler) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListO
 
 // offsetSource picks the log and, as its high watermark, how far the asker may see.
 func (h *Handler) offsetSource(c *call, replicaID int32, tp kafka.TopicPartition, leaderEpoch int32) (replica.Leading, error) {
-	if replicaID == debugReplicaID {
-		log, found := h.Logs.Log(tp)
-		if !found {
-			return replica.Leading{}, kerr.UnknownTopicOrPartition
+	if replicaID == replica.DebuggingConsumer {
+		log, err := h.logOf(tp)
+		if err != nil {
+			return replica.Leading{}, err
 		}
 		return replica.Leading{Log: log, LeaderEpoch: log.LatestEpoch(), HighWatermark: log.EndOffset(), Settled: true}, nil
 	}

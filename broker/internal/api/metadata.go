@@ -10,9 +10,13 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// allOperations answers a client that asks what it may do: there are no ACLs. The bits are Kafka's
-// operations, from read (3) to alter configs (11).
-const allOperations = 0b1111_1111_1000
+// These answer a client that asks what it may do. There are no ACLs, so that is all that can be done to each.
+const (
+	describeAndAlter = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	topicOperations   = describeAndAlter | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
+	clusterOperations = describeAndAlter | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
+)
 
 // metadata lists all topics for an empty list in version 0, and for a null one later.
 func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
@@ -23,6 +27,9 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 	view := h.Metadata.View()
 	response := kmsg.NewPtrMetadataResponse()
 	response.Brokers, response.ClusterID, response.ControllerID = brokersOn(view, c.listener), &h.ClusterID, view.ControllerForClients()
+	if req.IncludeClusterAuthorizedOperations {
+		response.AuthorizedOperations = clusterOperations
+	}
 
 	topics, missing := lookUpTopics(view, req)
 	if c.hangUp = c.conn.Reserve(describedSize(topics)); c.hangUp != nil {
@@ -31,7 +38,7 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 	for _, topic := range topics {
 		described := h.describeTopic(c, view, topic)
 		if req.IncludeTopicAuthorizedOperations {
-			described.AuthorizedOperations = allOperations
+			described.AuthorizedOperations = topicOperations
 		}
 		response.Topics = append(response.Topics, described)
 	}

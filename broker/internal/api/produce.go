@@ -14,6 +14,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 const (
@@ -79,7 +80,7 @@ func (h *Handler) produce(c *call) error {
 		return nil
 	}
 	p.reply = c.newReply()
-	if p.acks == acksAll && !p.awaitReplication(c) {
+	if p.acks != acksLeader && !p.awaitReplication(c) {
 		return nil
 	}
 	p.finish().Send()
@@ -118,7 +119,7 @@ func (p *production) appendAll() (firstFailure error) {
 		switch {
 		case p.transactional:
 			part.err = errNoTransactions
-		case p.acks < acksAll || p.acks > acksLeader:
+		case p.acks < acksAll || p.acks > acksLeader && !p.handler.Config.Era.countsAcks():
 			part.err = kerr.InvalidRequiredAcks
 		case part.Topic == kafka.OffsetsTopic:
 			part.err = errOffsetsTopic
@@ -144,9 +145,15 @@ func (p *production) awaitReplication(c *call) (settled bool) {
 	}
 	p.unsettled.Store(1)
 	for i := range p.partitions {
-		if part := &p.partitions[i]; part.err == nil {
-			p.unsettled.Add(1)
+		part := &p.partitions[i]
+		if part.err != nil {
+			continue
+		}
+		p.unsettled.Add(1)
+		if p.acks == acksAll {
 			part.appended.Notify(deadline, p.settler(part, answered))
+		} else {
+			part.appended.NotifyCopies(int(p.acks), deadline, p.settler(part, answered))
 		}
 	}
 	if p.unsettled.Add(-1) == 0 {
@@ -163,7 +170,8 @@ func (p *production) awaitReplication(c *call) (settled bool) {
 
 func (p *production) settler(part *producedPartition, answered chan struct{}) func(error) {
 	return func(err error) {
-		if part.err = err; p.unsettled.Add(-1) == 0 {
+		part.err = err
+		if p.unsettled.Add(-1) == 0 {
 			p.finish().SendLater()
 			if answered != nil {
 				close(answered)
@@ -212,7 +220,11 @@ func (p *production) encode(dst []byte) []byte {
 
 func (p *production) encodePartition(dst []byte, part *producedPartition, explain bool) []byte {
 	if part.err != nil {
-		part.appended = replica.Appended{FirstOffset: -1, LogAppendTime: -1, LogStart: -1}
+		first := int64(-1)
+		if part.appended.NextOffset > 0 && p.handler.Config.Era.namesUnacknowledgedOffsets() {
+			first = part.appended.FirstOffset
+		}
+		part.appended = replica.Appended{FirstOffset: first, LogAppendTime: -1, LogStart: -1}
 	}
 	dst = kbin.AppendInt32(dst, part.Partition)
 	dst = kbin.AppendInt16(dst, p.handler.partitionCode(part.TopicPartition, p.inOldWords(part.err)))
@@ -224,13 +236,23 @@ func (p *production) encodePartition(dst []byte, part *producedPartition, explai
 		dst = kbin.AppendInt64(dst, part.appended.LogStart)
 	}
 	if p.version >= 8 {
-		var explanation *string
+		var explained error
 		if explain {
-			explanation = message(part.err)
+			explained = part.err
 		}
-		dst = p.nullableText(p.count(dst, 0), explanation) // after no errors of single records
+		dst = p.explain(dst, explained)
 	}
 	return p.endStruct(dst)
+}
+
+// explain names the records that a batch was refused for, if any, and then gives the error's text.
+func (p *production) explain(dst []byte, err error) []byte {
+	refused, _ := errors.AsType[record.RefusedRecords](err)
+	dst = p.count(dst, len(refused))
+	for _, r := range refused {
+		dst = p.endStruct(p.nullableText(kbin.AppendInt32(dst, int32(r.Index)), message(r.Cause)))
+	}
+	return p.nullableText(dst, message(err))
 }
 
 // inOldWords replaces the errors that clients of this version would not know what to do with.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -43,6 +44,8 @@ const (
 	TagTopicMark
 	// TagReplicatedTo, in a partition of the response, is an offset that every replica has reached.
 	TagReplicatedTo
+	// TagEpochs, there too, says where leader epochs start among messages, which carry none.
+	TagEpochs
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
@@ -128,6 +131,16 @@ func ReadTag(tags *kmsg.Tags, key uint32, absent int64) int64 {
 		}
 	})
 	return found
+}
+
+// ReadEpochs gives what TagEpochs holds, if it is there.
+func ReadEpochs(tags *kmsg.Tags) (epochs []format.EpochStart, err error) {
+	tags.Each(func(key uint32, data []byte) {
+		if key == TagEpochs {
+			epochs, err = format.DecodeEpochs(data)
+		}
+	})
+	return epochs, err
 }
 
 func setFlag(tags *kmsg.Tags, key uint32, set bool) {

@@ -13,6 +13,8 @@ type Config struct {
 	RebalanceInterval time.Duration
 	ImbalancePercent  int
 	DeleteTopics      bool
+	// AsKafka08 leaves a refused request to delete a topic where it is, and saves no topic id that can be derived.
+	AsKafka08 bool
 
 	ControlledShutdown bool
 	ShutdownRetries    int

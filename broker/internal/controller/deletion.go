@@ -87,6 +87,7 @@ func (m *Machine) planDeletions(writes *Writes) {
 	}
 	for _, name := range sorted(m.deleteRequests) {
 		switch {
+		case !m.mayDelete(name) && m.AsKafka08:
 		case !m.mayDelete(name):
 			writes.RefuseDeletes = append(writes.RefuseDeletes, name)
 		case m.topics[name] != nil:

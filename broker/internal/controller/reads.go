@@ -16,15 +16,15 @@ import (
 
 // watchers has one Watcher for each kind of fact, so that only that kind is read again.
 type watchers struct {
-	election, requests, notices, topics, configs, brokers *zkmeta.Watcher
+	election, hold, requests, notices, topics, configs, brokers *zkmeta.Watcher
 }
 
 func newWatchers(conn *zkmeta.Conn) watchers {
-	return watchers{conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch()}
+	return watchers{conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch(), conn.Watch()}
 }
 
 func (w watchers) close() {
-	for _, watcher := range []*zkmeta.Watcher{w.election, w.requests, w.notices, w.topics, w.configs, w.brokers} {
+	for _, watcher := range []*zkmeta.Watcher{w.election, w.hold, w.requests, w.notices, w.topics, w.configs, w.brokers} {
 		watcher.Close()
 	}
 }
@@ -51,6 +51,9 @@ func (t *term) skipMalformed(err error) error {
 // load reads everything at the start of a term.
 func (t *term) load(ctx context.Context) error {
 	if err := t.zk.Check(ctx, t.watch.election.Reader); err != nil {
+		return err
+	}
+	if _, err := t.readHold(ctx); err != nil {
 		return err
 	}
 	// Notices are taken first: the states read after them are at least as new.
@@ -98,6 +101,15 @@ func (t *term) refresh(ctx context.Context) error {
 
 // refreshCluster reads brokers after topics, so that it knows each broker that a topic was placed on.
 func (t *term) refreshCluster(ctx context.Context) error {
+	if changed(t.watch.hold) {
+		holdChanged, err := t.readHold(ctx)
+		if holdChanged { // Each topic's znode is now to get its id.
+			err = t.readTopics(ctx, slices.Sorted(maps.Keys(t.machine.topics)))
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if err := t.readTopicChanges(ctx, t.watch.topics.Take()); err != nil {
 		return err
 	}
@@ -233,7 +245,7 @@ func (t *term) readTopics(ctx context.Context, names []string) error {
 	unread := setOf(names)
 	var read []string
 	for _, topic := range topics {
-		t.machine.SetTopic(topic, savedIDs[topic.Name])
+		t.machine.SetTopic(t.withID(topic, savedIDs[topic.Name]), savedIDs[topic.Name])
 		read = append(read, topic.Name)
 		delete(unread, topic.Name)
 	}

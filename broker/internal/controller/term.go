@@ -13,6 +13,7 @@ import (
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -27,7 +28,10 @@ type term struct {
 	conn    *zkmeta.Conn
 	zk      *roles.Term
 	machine *Machine
-	watch   watchers
+	hold    znode.Hold
+	// clusterID is read only under a hold.
+	clusterID string
+	watch     watchers
 
 	senders map[int32]*sender
 	sending sync.WaitGroup
@@ -51,7 +55,7 @@ type pendingRequest struct {
 
 func newTerm(options Options, conn *zkmeta.Conn, zk *roles.Term) *term {
 	t := &term{
-		Options: options, conn: conn, zk: zk,
+		Options: options, conn: conn, zk: zk, hold: znode.NoHold,
 		machine: NewMachine(MachineOptions{
 			Config: options.Config, BrokerID: options.BrokerID, Epoch: zk.Epoch(),
 			Listener: options.Listener, NewID: kafka.NewID, Log: options.Log,
@@ -94,6 +98,7 @@ func (t *term) loop(ctx context.Context) error {
 		}
 		select {
 		case <-t.watch.election.Changed():
+		case <-t.watch.hold.Changed():
 		case <-t.watch.requests.Changed():
 		case <-t.watch.notices.Changed():
 		case <-t.watch.topics.Changed():

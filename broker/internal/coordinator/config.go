@@ -13,6 +13,8 @@ type Config struct {
 	TopicPartitions        int32
 	TopicReplicationFactor int16 // 0: unset
 	TopicSegmentBytes      int32
+	// AsKafka08 has the topic start on the brokers there are, whatever its replication factor.
+	AsKafka08 bool
 
 	CommitTimeout          time.Duration
 	MaxMetadataBytes       int

@@ -111,7 +111,7 @@ func (g *group) deletion() ([]offsetlog.Entry, error) {
 		return nil, kerr.NonEmptyGroup
 	}
 	entries := g.tombstones(func(kafka.TopicPartition, offsetlog.Offset) bool { return true })
-	if g.generation > 0 { // Kafka 0.8 has no group records, and its log should stay readable to it.
+	if g.generation > 0 {
 		entries = append(entries, offsetlog.GroupEntry(g.id, nil))
 	}
 	return entries, nil

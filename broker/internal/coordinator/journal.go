@@ -13,6 +13,7 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // Deps are the parts of the broker that a coordinator works through.
@@ -50,24 +51,16 @@ func (j replicatedJournal) topicID(name string) kafka.ID {
 const maxBatchBytes = 16 << 20
 
 func (j replicatedJournal) append(partition, leaderEpoch int32, entries []offsetlog.Entry) (appended, error) {
-	var builder record.Builder
-	now := time.Now().UnixMilli()
-	for _, entry := range entries {
-		key, value, err := entry.Encode()
-		if err != nil {
-			return appended{}, err
-		}
-		var headers []record.Header
-		if entry.Offset != nil && !entry.Offset.TopicID.IsZero() {
-			headers = []record.Header{{Key: []byte(offsetlog.TopicIDHeader), Value: entry.Offset.TopicID[:]}}
-		}
-		if builder.Add(now, key, value, headers); builder.Size() > maxBatchBytes {
-			return appended{}, kerr.MessageTooLarge
-		}
-	}
-	batch, err := builder.Finish(record.None)
+	leading, err := j.replicas.Leading(offsetsPartition(partition), replica.AnyEpoch)
 	if err != nil {
 		return appended{}, err
+	}
+	batch, err := encodeEntries(entries, leading.Log.Config())
+	if err != nil {
+		return appended{}, err
+	}
+	if batch.Count() == 0 { // The members of such a group join again when its coordinator changes.
+		return appended{end: leading.Log.EndOffset(), wait: func(context.Context) error { return nil }}, nil
 	}
 	written, err := j.replicas.Append(offsetsPartition(partition), batch,
 		replica.AppendOptions{AcksAll: true, Fenced: true, LeaderEpoch: leaderEpoch})
@@ -75,6 +68,32 @@ func (j replicatedJournal) append(partition, leaderEpoch int32, entries []offset
 		return appended{}, err
 	}
 	return appended{end: written.NextOffset, wait: written.Wait}, nil
+}
+
+// encodeEntries leaves out the entries that the log's format has no record for.
+func encodeEntries(entries []offsetlog.Entry, config topicconfig.Config) (record.Batch, error) {
+	hasHeaders := config.Magic() == 2
+	format := offsetlog.Format{Release: config.Protocol.Release, TrailingID: !hasHeaders && !config.AsKafka08}
+	var builder record.Builder
+	now := time.Now().UnixMilli()
+	for _, entry := range entries {
+		if !format.Holds(entry) {
+			continue
+		}
+		key, value, err := format.Encode(entry)
+		if err != nil {
+			return nil, err
+		}
+		var headers []record.Header
+		if hasHeaders && entry.Offset != nil && !entry.Offset.TopicID.IsZero() {
+			headers = []record.Header{{Key: []byte(offsetlog.TopicIDHeader), Value: entry.Offset.TopicID[:]}}
+		}
+		builder.Add(now, key, value, headers)
+		if builder.Size() > maxBatchBytes {
+			return nil, kerr.MessageTooLarge
+		}
+	}
+	return builder.Finish(record.None)
 }
 
 func (j replicatedJournal) awaitCommitted(ctx context.Context, partition, leaderEpoch int32, end int64) error {

@@ -81,13 +81,17 @@ func (c *Coordinator) EnsureOffsetsTopic(ctx context.Context) error {
 }
 
 func (c *Coordinator) createOffsetsTopic(ctx context.Context) error {
-	if live := len(c.locator.metadata.View().Brokers()); live < int(c.config.TopicReplicationFactor) {
+	factor := cmp.Or(c.config.TopicReplicationFactor, topics.DefaultFactor)
+	switch live := len(c.locator.metadata.View().Brokers()); {
+	case live >= int(factor):
+	case c.config.AsKafka08:
+		factor = int16(live)
+	default:
 		return fmt.Errorf("%w: offsets.topic.replication.factor is %d, with %d brokers up; start more, or lower the setting",
-			kerr.InvalidReplicationFactor, c.config.TopicReplicationFactor, live)
+			kerr.InvalidReplicationFactor, factor, live)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.CommitTimeout)
 	defer cancel()
-	factor := cmp.Or(c.config.TopicReplicationFactor, topics.DefaultFactor)
 	return c.locator.createTopic(ctx, kafka.OffsetsTopic, c.config.TopicPartitions, factor, map[string]string{
 		"cleanup.policy":   "compact",
 		"compression.type": "producer",

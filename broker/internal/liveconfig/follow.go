@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -20,6 +21,9 @@ type follower struct {
 // Load reads everything afresh, since notices may have been purged while there was no session.
 func (c *Cache) Load(ctx context.Context, conn *zkmeta.Conn, brokerID int32, target Target) error {
 	f := follower{cache: c, conn: conn, brokerID: brokerID, target: target}
+	if _, err := f.readHold(ctx, conn.Reader); err != nil {
+		return err
+	}
 	entities, err := f.allEntities(ctx)
 	if err != nil {
 		return err
@@ -40,6 +44,14 @@ func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, t
 		} else if err != nil {
 			return err
 		}
+		switch holdChanged, err := f.readHold(ctx, watcher.Reader); {
+		case errors.Is(err, zkmeta.ErrMalformed):
+			c.log.Warnf("keeping the formats as they are: %v", err)
+		case err != nil:
+			return err
+		case holdChanged:
+			changed = append(changed, zkmeta.BrokerEntity(allBrokers))
+		}
 		if len(changed) > 0 {
 			if err := witness(); err != nil {
 				return err
@@ -55,6 +67,18 @@ func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, t
 		case <-watcher.Changed():
 		}
 	}
+}
+
+func (f *follower) readHold(ctx context.Context, r zkmeta.Reader) (changed bool, err error) {
+	held, err := hold.Read(ctx, r)
+	if err != nil {
+		return false, err
+	}
+	c := f.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed, c.hold = held != c.hold, held
+	return changed, nil
 }
 
 func (f *follower) apply(ctx context.Context, changed []zkmeta.Entity) error {

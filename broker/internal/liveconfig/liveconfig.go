@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"net/url"
+	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -18,6 +19,7 @@ import (
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -50,13 +52,14 @@ type Cache struct {
 	mu       sync.RWMutex
 	entities map[zkmeta.Entity]map[string]string
 	topicIDs map[string]kafka.ID
+	hold     znode.Hold
 	defaults topicconfig.Config
 }
 
 // New starts from the topic defaults of server.properties.
 func New(static topicconfig.Config, withUsers bool, log logrus.FieldLogger) *Cache {
 	return &Cache{
-		static: static, defaults: static, withUsers: withUsers, log: log,
+		static: static, defaults: static, hold: znode.NoHold, withUsers: withUsers, log: log,
 		entities: map[zkmeta.Entity]map[string]string{}, topicIDs: map[string]kafka.ID{},
 	}
 }
@@ -70,6 +73,25 @@ func (c *Cache) Topic(name string) topicconfig.Config {
 		c.log.WithField("topic", name).Warnf("skipping a bad setting: %v", err)
 	}
 	return config
+}
+
+// Hold is what keeps the cluster in an old release's formats.
+func (c *Cache) Hold() znode.Hold {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.hold
+}
+
+// Held gives the broker's settings that the hold changes, with their values under it.
+func (c *Cache) Held() map[string]string {
+	static, held := c.static, c.static.HeldAt(c.Hold().Release)
+	before, changed := slices.Concat(static.BrokerSettings(), static.ProtocolSettings()), map[string]string{}
+	for i, setting := range slices.Concat(held.BrokerSettings(), held.ProtocolSettings()) {
+		if setting.Get() != before[i].Get() {
+			changed[setting.Name] = setting.Get()
+		}
+	}
+	return changed
 }
 
 // Credential is an auth.Stored.
@@ -134,6 +156,11 @@ func (c *Cache) read(ctx context.Context, conn *zkmeta.Conn, entities []zkmeta.E
 		if entity.Type == entityUsers {
 			entity.Name = unescapeUser(entity.Name)
 		}
+		if !maps.Equal(config, c.entities[entity]) {
+			for _, warning := range topicconfig.Ignored(config) {
+				c.log.Warnf("in the settings of %s, %s", entity.Name, warning)
+			}
+		}
 		switch _, known := c.entities[entity]; {
 		case readable || entity.Type == entityUsers:
 			c.entities[entity] = config
@@ -157,7 +184,8 @@ func unescapeUser(node string) string {
 func (c *Cache) layBroker(id int32) (leaderRate, followerRate int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.defaults = c.static
+	c.defaults = c.static.HeldAt(c.hold.Release)
+	c.defaults.AsKafka08 = c.static.AsKafka08 && c.hold.AsKafka08()
 	for _, entity := range []zkmeta.Entity{zkmeta.BrokerEntity(allBrokers), zkmeta.BrokerEntity(id)} {
 		overrides := c.entities[entity]
 		var err error

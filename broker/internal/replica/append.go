@@ -2,6 +2,8 @@ package replica
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -39,6 +41,12 @@ func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options Append
 	if err != nil {
 		return Appended{}, err
 	}
+	defer func() {
+		if err != nil && errors.Is(err, kerr.UnsupportedForMessageFormat) {
+			err = fmt.Errorf("%s: %w", kafka.RaiseAdvice, err)
+			m.formatComplaints.Do(func() { p.logger().WithError(err).Warn("Refusing records that the message format cannot hold") })
+		}
+	}()
 	admitted, err := p.log.Admit(records, options.Version)
 	if err != nil {
 		return Appended{}, err
@@ -89,6 +97,21 @@ func (a Appended) Notify(deadline time.Time, done func(error)) {
 	if settled {
 		done(err)
 	}
+}
+
+// NotifyCopies is Notify for Kafka 0.8's acks above 1: so many replicas of the ISR must have the records.
+func (a Appended) NotifyCopies(copies int, deadline time.Time, done func(error)) {
+	p := a.partition
+	go func() {
+		ctx, cancel := context.WithDeadline(p.manager.ctx, deadline)
+		defer cancel()
+		done(p.await(ctx, func() (bool, error) {
+			if !p.role.Leads() || p.role.LeaderEpoch() != a.leaderEpoch {
+				return false, kerr.NotLeaderForPartition
+			}
+			return p.role.Copies(a.NextOffset) >= copies, nil
+		}))
+	}()
 }
 
 // Wait is Notify for a caller that can block.

@@ -10,6 +10,7 @@ import (
 // Config holds a broker's replication settings.
 type Config struct {
 	LagTimeMax            time.Duration
+	LagMessagesMax        int64 // 0: unset
 	FetchWaitMax          time.Duration
 	FetchMinBytes         int32
 	FetchMaxBytes         int32
@@ -39,6 +40,8 @@ func DefaultConfig() Config {
 func (c *Config) Settings() settings.Table {
 	return settings.Table{
 		settings.Millis("replica.lag.time.max.ms", &c.LagTimeMax, 1, "How long a follower may stay behind the leader before it leaves the ISR."),
+		settings.Int("replica.lag.max.messages", &c.LagMessagesMax, 1, math.MaxInt64,
+			"How many records a follower may be behind before it leaves the ISR, as in Kafka 0.8. A burst can do that to a healthy one. Unset: any number.").ZeroIsUnset(),
 		settings.Millis("replica.fetch.wait.max.ms", &c.FetchWaitMax, 1, "How long a follower's fetch waits for records."),
 		settings.Int("replica.fetch.min.bytes", &c.FetchMinBytes, 1, math.MaxInt32, "How many bytes a follower's fetch waits for."),
 		settings.Int("replica.fetch.max.bytes", &c.FetchMaxBytes, 1, math.MaxInt32, "Bytes of one partition in a follower's fetch; a larger first batch is sent whole."),

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -64,7 +65,9 @@ type Fetched struct {
 	Diverging EpochEnd
 	// ReplicatedTo, unless 0, tells a follower of a compacted topic how far every replica has come.
 	ReplicatedTo int64
-	Records      commitlog.Range
+	// Epochs tell a follower the leader epochs of messages in the old formats.
+	Epochs  []format.EpochStart
+	Records commitlog.Range
 }
 
 func (f *Fetched) release() {
@@ -246,6 +249,9 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 	}
 	if result.Records.FirstCut {
 		result.release()
+	}
+	if e.session.isFollower() && result.Records.Magics.HasLegacy() {
+		result.Epochs = e.partition.log.EpochsFrom(e.Offset)
 	}
 	if view.throttled {
 		r.throttledBytes += int64(result.Records.Size)

@@ -82,7 +82,11 @@ func (p *partition) store(answer *kmsg.FetchResponseTopicPartition, now time.Tim
 		}
 		return p.truncate(cut)
 	}
-	appended, err := p.log.AppendReplicated(answer.RecordBatches)
+	epochs, err := control.ReadEpochs(&answer.UnknownTags)
+	if err != nil {
+		return err
+	}
+	appended, err := p.log.AppendReplicated(answer.RecordBatches, epochs...)
 	if err != nil {
 		return err
 	}

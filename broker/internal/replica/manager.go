@@ -16,6 +16,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
@@ -75,6 +76,9 @@ type Manager struct {
 	leaderThrottle, followerThrottle   throttle
 	outbox                             *outbox
 
+	// formatComplaints thins out the log, since each client meets the same refusal.
+	formatComplaints rate.Sometimes
+
 	isrShrinks, isrExpands, truncations, bytesReplicated atomic.Uint64
 }
 
@@ -88,6 +92,7 @@ func New(config Config, parts Parts) *Manager {
 		outbox:           newOutbox(),
 		setAside:         map[kafka.TopicPartition]bool{},
 		mender:           make(chan struct{}, 1),
+		formatComplaints: rate.Sometimes{Interval: 10 * time.Minute},
 	}
 	m.fetchers = newFetcherPool(m)
 	m.ctx, m.stop = context.WithCancel(context.Background())

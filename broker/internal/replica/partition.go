@@ -61,6 +61,7 @@ func (m *Manager) newPartition(log *commitlog.Log, config topicconfig.Config) *p
 	p.role = role.New(role.Options{
 		BrokerID:                m.parts.BrokerID,
 		MaxLag:                  m.config.LagTimeMax,
+		MaxLagMessages:          m.config.LagMessagesMax,
 		TruncateToHighWatermark: m.config.TruncateToHighWatermark,
 	}, log)
 	p.configure(config)

@@ -78,7 +78,8 @@ func (w *Witness) take(ctx context.Context) error {
 
 // Reconcile comes before the broker registers. If ZooKeeper has gone back in time, it calls
 // resign, and takes the broker's partitions offline until their logs have been compared.
-func (w *Witness) Reconcile(ctx context.Context, conn *zkmeta.Conn, resign func()) error {
+func (w *Witness) Reconcile(ctx context.Context, leader roles.Leader, resign func()) error {
+	conn := leader.Conn
 	if err := w.take(ctx); err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (w *Witness) Reconcile(ctx context.Context, conn *zkmeta.Conn, resign func(
 		seen.Leader = max(seen.Leader, log.LatestEpoch())
 		log.DoubtRetention()
 	}
-	count, err := roles.DistrustStates(ctx, conn, w.record.Broker, seen.Leader)
+	count, err := leader.DistrustStates(ctx, w.record.Broker, seen.Leader)
 	if err == nil {
 		err = roles.RaiseControllerEpoch(ctx, conn, seen.Controller)
 	}

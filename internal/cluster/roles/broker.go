@@ -56,6 +56,9 @@ const producerIDsPerBlock = 1000
 func NextBrokerID(ctx context.Context, conn *zkmeta.Conn) (int32, error) {
 	for {
 		stat, err := conn.Stat(ctx, znode.BrokerSequencePath)
+		if errors.Is(err, zkmeta.ErrNoNode) { // Kafka 0.8 has none.
+			err = errs.Unless(conn.Create(ctx, znode.BrokerSequencePath, nil), zkmeta.ErrNodeExists)
+		}
 		if err != nil {
 			return 0, err
 		}

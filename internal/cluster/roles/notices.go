@@ -15,8 +15,8 @@ import (
 // configChangeLifetime is how long brokers have to see a change of settings, as in Kafka.
 const configChangeLifetime = 15 * time.Minute
 
-func isrChangeOp(partitions []kafka.TopicPartition) zkmeta.Op {
-	return zkmeta.SequentialOp(znode.Child(znode.ISRChangesPath, "isr_change_"), encodePartitions(partitions, nil))
+func (l Leader) isrChangeOp(partitions []kafka.TopicPartition) zkmeta.Op {
+	return zkmeta.SequentialOp(znode.Child(l.NoticeRoot+znode.ISRChangesPath, "isr_change_"), encodePartitions(partitions, nil))
 }
 
 type logDirEventNode struct {
@@ -40,7 +40,7 @@ func decodeLogDirEvent(from zkmeta.Node) ([]int32, error) {
 // recovered. The controller then asks that broker about each of its replicas.
 func (l Leader) NotifyLogDirEvent(ctx context.Context, brokerID int32) error {
 	data := znode.Encode(logDirEventNode{Version: 1, Broker: &brokerID, Event: 1})
-	return repeat(ctx, l.Conn, zkmeta.SequentialOp(znode.Child(znode.LogDirEventsPath, "log_dir_event_"), data))
+	return repeat(ctx, l.Conn, zkmeta.SequentialOp(znode.Child(l.NoticeRoot+znode.LogDirEventsPath, "log_dir_event_"), data))
 }
 
 // TakeISRChanges removes the leaders' notices and returns the partitions that they named.
@@ -61,9 +61,14 @@ func (t *Term) TakeLogDirEvents(ctx context.Context, r zkmeta.Reader) ([]int32, 
 
 // takeNotices may remove a notice before it is acted on, since a new controller reads everything.
 func takeNotices[T any](ctx context.Context, t *Term, r zkmeta.Reader, dir string, decode func(zkmeta.Node) ([]T, error)) ([]T, error) {
-	nodes, err := childNodes(ctx, r, dir)
-	if err != nil {
-		return nil, err
+	var nodes []zkmeta.Node
+	// A broker keeps to one place for its session, though the formats may be raised meanwhile.
+	for _, root := range []string{"", znode.HoldPath} {
+		found, err := childNodes(ctx, r, root+dir)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, found...)
 	}
 	var subjects []T
 	var faults []error

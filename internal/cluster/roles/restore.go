@@ -29,7 +29,8 @@ func Distrusted(state zkmeta.PartitionState, brokerID, seenLeaderEpoch int32) zk
 }
 
 // DistrustStates makes the state of each partition of a broker Distrusted, and returns their number.
-func DistrustStates(ctx context.Context, conn *zkmeta.Conn, brokerID, seenLeaderEpoch int32) (int, error) {
+func (l Leader) DistrustStates(ctx context.Context, brokerID, seenLeaderEpoch int32) (int, error) {
+	conn := l.Conn
 	names, err := conn.TopicNames(ctx)
 	if err != nil {
 		return 0, err
@@ -62,7 +63,7 @@ func DistrustStates(ctx context.Context, conn *zkmeta.Conn, brokerID, seenLeader
 		pending[tp] = Distrusted(state, brokerID, seenLeaderEpoch)
 	}
 	for len(pending) > 0 {
-		results, err := writeStates(ctx, conn, pending, Leader{conn}.commitWithNotice)
+		results, err := writeStates(ctx, conn, pending, l.commitWithNotice)
 		if err != nil {
 			return 0, err
 		}

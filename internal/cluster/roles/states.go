@@ -30,7 +30,11 @@ type StateResult struct {
 }
 
 // Leader is a broker's session, as the leader of partitions uses it.
-type Leader struct{ *zkmeta.Conn }
+type Leader struct {
+	*zkmeta.Conn
+	// NoticeRoot is the cluster's znode.Hold.NoticeRoot.
+	NoticeRoot string
+}
 
 // WriteISRs is how leaders change ISRs. Each state is written if its znode is still at the
 // state's Version, whatever happens to the others, and the controller is notified.
@@ -47,7 +51,7 @@ func (l Leader) WriteISRs(ctx context.Context, states map[kafka.TopicPartition]z
 }
 
 func (l Leader) commitWithNotice(ctx context.Context, batch []kafka.TopicPartition, ops []zkmeta.Op) error {
-	return l.Multi(ctx, append(ops, isrChangeOp(batch))...)
+	return l.Multi(ctx, append(ops, l.isrChangeOp(batch))...)
 }
 
 // WriteStates writes each state whose znode is still at the state's Version, in a few pipelined

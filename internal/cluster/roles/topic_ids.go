@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
@@ -58,10 +59,13 @@ func (t *Term) SavedTopicIDs(ctx context.Context, topics []string) (map[string]k
 }
 
 // SaveTopicID keeps a copy of a topic's id where old tools, which overwrite the topic's znode,
-// leave it alone.
+// leave it alone. Given the zero id, it only makes the znode.
 func (t *Term) SaveTopicID(ctx context.Context, topic string, id kafka.ID) error {
 	if err := kafka.ValidateTopic(topic); err != nil {
 		return err
+	}
+	if id.IsZero() {
+		return errs.Unless(t.repeatCommit(ctx, zkmeta.CreateOp(znode.PartitionsPath(topic), nil)), zkmeta.ErrNodeExists)
 	}
 	return t.put(ctx, znode.PartitionsPath(topic), znode.Encode(savedIDNode{Version: 1, ID: id.String()}))
 }

@@ -9,8 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -47,15 +49,24 @@ func AlterConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, s
 // EditConfig lets edit change an entity's settings, perhaps more than once, and writes the result.
 // Only what edit changes is checked, so a setting left by another version of Kafka is no obstacle.
 func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, validateOnly bool, edit func(config map[string]string) error) error {
+	held, err := hold.Read(ctx, conn.Reader)
+	if err != nil {
+		return err
+	}
 	normalize := normalizeBrokerConfig
 	if entity.Type == zkmeta.EntityTopics {
-		normalize = topicconfig.Normalize
+		normalize = func(config map[string]string) (map[string]string, error) {
+			return normalizeTopicConfig("", config, held)
+		}
 		if _, err := readTopic(ctx, conn, entity.Name); err != nil {
 			return err
 		}
+	} else if held.Release.Before(hold.Kafka0101) || held.Active() && entity == zkmeta.BrokerEntity(-1) {
+		return kafka.Refuse(kerr.InvalidConfig, "the cluster keeps the formats of Kafka %s, which could not start again with settings for broker %s; %s",
+			held.Release, entity.Name, kafka.RaiseAdvice)
 	}
 	errValid := errors.New("valid")
-	err := conn.UpdateConfig(ctx, entity, func(config map[string]string) error {
+	err = conn.UpdateConfig(ctx, entity, func(config map[string]string) error {
 		before := maps.Clone(config)
 		if err := edit(config); err != nil {
 			return err
@@ -81,6 +92,21 @@ func EditConfig(ctx context.Context, conn *zkmeta.Conn, entity zkmeta.Entity, va
 		return kafka.Refuse(kerr.InvalidConfig, "the settings of %s would not fit in a znode", entity.Name)
 	}
 	return err
+}
+
+// normalizeTopicConfig also refuses what the release that the cluster may go back to would misread.
+func normalizeTopicConfig(newTopic string, config map[string]string, held znode.Hold) (map[string]string, error) {
+	config, err := topicconfig.Normalize(config)
+	if err != nil || !held.Active() {
+		return config, err
+	}
+	if newTopic == kafka.OffsetsTopic && held.Release == hold.Kafka08 {
+		delete(config, "compression.type")
+	}
+	if setting, needed := topicconfig.TooNew(config, held.Release); setting != "" {
+		return nil, kafka.Refuse(kerr.InvalidConfig, "%s needs Kafka %s, and the cluster keeps the formats of %s; %s", setting, needed, held.Release, kafka.RaiseAdvice)
+	}
+	return config, nil
 }
 
 func normalizeBrokerConfig(config map[string]string) (map[string]string, error) {

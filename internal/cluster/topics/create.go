@@ -13,9 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
-	"github.com/gregor/gregor/internal/kafka/topicconfig"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -62,7 +63,7 @@ func CreateAll(ctx context.Context, conn *zkmeta.Conn, specs []Spec, options Opt
 		outcome := &outcomes[i]
 		outcome.Err = err
 		if outcome.Err == nil {
-			spec.Config, outcome.Err = topicconfig.Normalize(spec.Config)
+			spec.Config, outcome.Err = normalizeTopicConfig(spec.Name, spec.Config, site.hold)
 		}
 		if outcome.Err == nil {
 			outcome.Topic, outcome.Err = site.plan(spec)
@@ -98,6 +99,7 @@ type site struct {
 	start   int
 	planned int
 	usage   usage
+	hold    znode.Hold
 }
 
 func fold(name string) string { return strings.ReplaceAll(name, ".", "_") }
@@ -114,6 +116,9 @@ func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, err
 		s.names[fold(name)] = name
 	}
 	if s.usage, err = measure(ctx, conn, names, options); err != nil {
+		return nil, err
+	}
+	if s.hold, err = hold.Read(ctx, conn.Reader); err != nil {
 		return nil, err
 	}
 	if s.doomed, err = conn.DeleteRequests(ctx); err != nil {
@@ -139,8 +144,12 @@ func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	s.names[fold(spec.Name)] = spec.Name
 	s.planned += len(replicas)
 	topic := zkmeta.Topic{Name: spec.Name, ID: kafka.NewID(), Replicas: replicas}
+	if s.hold.Active() { // The controller keeps its id where the old release does not look.
+		topic.ID = kafka.ID{}
+	}
 	// The offsets topic needs no mark: it grows at any age.
-	if len(spec.Replicas) == 0 && spec.ReplicationFactor == DefaultFactor && len(replicas[0]) < placement.MaxDefaultFactor && spec.Name != kafka.OffsetsTopic {
+	if len(spec.Replicas) == 0 && spec.ReplicationFactor == DefaultFactor && len(replicas[0]) < placement.MaxDefaultFactor &&
+		spec.Name != kafka.OffsetsTopic && !s.hold.AsKafka08() {
 		topic.GrowsUntil = time.Now().Add(growthPeriod).UnixMilli()
 	}
 	return topic, nil

@@ -36,9 +36,17 @@ const (
 	ReplacementFile = "gregor-replacement-epoch"
 	// JoinedFile says from which offset the segments of a compacted log join up.
 	JoinedFile = "gregor-joined-from"
+	// LegacyEpochsFile is EpochsFile for messages, which carry no leader epoch. LegacyPartitionFile is
+	// PartitionFile for a log that may go back to a Kafka without topic ids. Such a Kafka would let both go
+	// stale, so they have the ending of files that every Kafka removes when it opens a log.
+	LegacyEpochsFile    = "gregor-leader-epochs" + Deleted
+	LegacyPartitionFile = "gregor-topic-id" + Deleted
 	// SetAsideFile is a SetAsideNote, in a directory that ends in StrayDir.
 	SetAsideFile = "gregor-set-aside.json"
 )
+
+// TopicIDFiles are those that may hold a partition's topic id. The first that exists counts.
+var TopicIDFiles = []string{PartitionFile, LegacyPartitionFile}
 
 // Files at the top of a log directory.
 const (

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	offsetKeyVersion = 1
+	offsetKeyVersion = 1 // Kafka 0.8 has the same fields under version 0.
 	groupKeyVersion  = 2
 
 	// valueVersion is the last before flexible fields, which Kafka 3.9 reads but does not write.
@@ -90,6 +90,9 @@ func decodeOffset(data []byte) (*Offset, error) {
 	if value.Version >= 3 {
 		offset.LeaderEpoch = value.LeaderEpoch
 	}
+	if size := offsetValueSize(value.Version, value.Metadata); value.Version <= valueVersion && len(data) == size+len(offset.TopicID) {
+		copy(offset.TopicID[:], data[size:])
+	}
 	return offset, nil
 }
 
@@ -133,62 +136,6 @@ func decodeGroup(data []byte) (*Group, error) {
 		})
 	}
 	return group, nil
-}
-
-// ErrTooLong refuses an entry with a name or metadata that the format cannot hold.
-var ErrTooLong = errors.New("a string is longer than 32,767 bytes")
-
-// Encode gives the record's key and value. A tombstone's value is nil.
-func (e Entry) Encode() (key, value []byte, err error) {
-	key = e.Key.encode()
-	switch {
-	case e.Offset != nil:
-		value = e.Offset.encode()
-	case e.Group != nil:
-		value = e.Group.encode()
-	}
-	if key == nil || value == nil && !e.IsTombstone() {
-		return nil, nil, ErrTooLong
-	}
-	return key, value, nil
-}
-
-func (k Key) encode() []byte {
-	if k.Kind == KindGroup {
-		return (&kmsg.GroupMetadataKey{Version: groupKeyVersion, Group: k.Group}).AppendTo(nil)
-	}
-	const fixedBytes = 2 + 2 + 2 + 4
-	key := kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: k.Group, Topic: k.Partition.Topic, Partition: k.Partition.Partition}
-	return key.AppendTo(make([]byte, 0, fixedBytes+len(key.Group)+len(key.Topic)))
-}
-
-func (o *Offset) encode() []byte {
-	value := kmsg.OffsetCommitValue{
-		Version: valueVersion, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: o.Metadata,
-		CommitTimestamp: toMillis(o.CommitTime),
-	}
-	if !o.ExpireTime.IsZero() {
-		value.Version, value.ExpireTimestamp = expiringOffsetVersion, toMillis(o.ExpireTime)
-	}
-	const mostFixedBytes = 2 + 8 + 2 + 8 + 8
-	return value.AppendTo(make([]byte, 0, mostFixedBytes+len(o.Metadata)))
-}
-
-func (g *Group) encode() []byte {
-	value := kmsg.GroupMetadataValue{
-		Version: valueVersion, ProtocolType: g.ProtocolType, Generation: g.Generation,
-		Protocol: orNull(g.Protocol), Leader: orNull(g.Leader), CurrentStateTimestamp: toMillis(g.StateTime),
-	}
-	for _, member := range g.Members {
-		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
-			MemberID: member.ID, InstanceID: orNull(member.InstanceID),
-			ClientID: member.ClientID, ClientHost: member.ClientHost,
-			RebalanceTimeoutMillis: int32(member.RebalanceTimeout.Milliseconds()),
-			SessionTimeoutMillis:   int32(member.SessionTimeout.Milliseconds()),
-			Subscription:           member.Subscription, Assignment: member.Assignment,
-		})
-	}
-	return value.AppendTo(nil)
 }
 
 func fromMillis(millis int64) time.Time {

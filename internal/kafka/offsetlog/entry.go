@@ -6,7 +6,7 @@
 //	key 2     group                     value 0-4: the group's generation and members
 //
 // A null value is a tombstone. Every version that Kafka wrote from 0.8.2 to 3.9 is read, and
-// what Kafka 3.9 writes is written.
+// any of those releases can be written for.
 package offsetlog
 
 import (
@@ -59,7 +59,8 @@ type Offset struct {
 	// stored in a format that has no leader epoch.
 	ExpireTime time.Time
 	// TopicID, unless zero, is the topic that the offset was committed in. Kafka's value has no
-	// room for it, so it is kept in the record's TopicIDHeader, which Kafka passes over.
+	// room for it, so it is kept in the record's TopicIDHeader, which Kafka passes over. Where
+	// the log has no headers, it follows the value's last field.
 	TopicID kafka.ID
 }
 

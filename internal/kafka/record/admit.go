@@ -20,17 +20,22 @@ type Rules struct {
 	Earliest, Latest int64
 	// Mirrored takes only a mirror's batches, which may have gaps as compacted ones do.
 	Mirrored bool
+	// With Legacy, records are stored as messages of LegacyMagic.
+	Legacy      bool
+	LegacyMagic int8
 }
 
 // MirrorProducerID is that of every batch that a mirror writes. No broker hands out one so high.
 const MirrorProducerID = 1<<62 + 0x477265676f72
 
-// Admitted is produced data that passed the rules, as one or more magic 2 batches.
+// Admitted is produced data that passed the rules, as one or more magic 2 batches. For a log in an
+// old format it is the data as it came, which Number turns into messages.
 type Admitted struct {
 	// Batches may be the very bytes that were given to Admit.
 	Batches []byte
 	Records int
 	buffer  *[]byte
+	set     messageSet
 }
 
 var buffers = pool[[]byte]{}
@@ -70,10 +75,12 @@ func Admit(data []byte, rules Rules) (admitted Admitted, err error) {
 		err = fmt.Errorf("the topic is being mirrored, and takes other records after `gregor mirror cutover`: %w", kerr.PolicyViolation)
 	case first.Legacy() && rules.ProduceVersion >= 3:
 		err = invalid("Produce v%d cannot carry magic %d", rules.ProduceVersion, first.Magic())
+	case !first.Legacy() && len(rest) > 0:
+		err = invalid("the request holds more than one batch for the partition")
+	case rules.Legacy:
+		admitted, err = admitMessageSet(data, rules)
 	case first.Legacy():
 		admitted, err = upconvert(r, data, rules)
-	case len(rest) > 0:
-		err = invalid("the request holds more than one batch for the partition")
 	default:
 		err = admitted.checkBatch(r, first, &rules)
 	}
@@ -84,18 +91,27 @@ func Admit(data []byte, rules Rules) (admitted Admitted, err error) {
 }
 
 func (rules *Rules) checkEntry(b Batch) error {
-	if len(b) > rules.MaxBatchBytes {
-		return fmt.Errorf("a batch of %d bytes is over max.message.bytes, %d: %w", len(b), rules.MaxBatchBytes, kerr.MessageTooLarge)
+	if err := rules.checkSize(b); err != nil {
+		return err
 	}
 	return b.Verify()
 }
+
+func (rules *Rules) checkSize(b Batch) error {
+	if len(b) > rules.MaxBatchBytes {
+		return fmt.Errorf("a batch of %d bytes is over max.message.bytes, %d: %w", len(b), rules.MaxBatchBytes, kerr.MessageTooLarge)
+	}
+	return nil
+}
+
+var errSetsAppendTime = fmt.Errorf("only a broker may set LogAppendTime: %w", kerr.InvalidTimestamp)
 
 func (rules *Rules) checkHeader(b Batch) error {
 	switch {
 	case b.Transactional() || b.Control():
 		return invalid("transactions are not supported")
 	case b.LogAppendTime():
-		return fmt.Errorf("only a broker may set LogAppendTime: %w", kerr.InvalidTimestamp)
+		return errSetsAppendTime
 	case b.attributes()&^codecBits != 0:
 		return invalid("a producer may not set the attributes %#x", b.attributes())
 	case b.Codec() == Zstd && rules.ProduceVersion < 7:
@@ -119,6 +135,25 @@ func (rules *Rules) refusal(r *Record) error {
 		return invalid("a compacted topic needs a key on every record")
 	}
 	return fmt.Errorf("timestamp %d is outside %d to %d: %w", r.Timestamp, rules.Earliest, rules.Latest, kerr.InvalidTimestamp)
+}
+
+// RefusedRecords is the error of a batch that is refused for some of its records. It counts as the first one's.
+type RefusedRecords []RefusedRecord
+
+// RefusedRecord is a record's place in its batch, and what is wrong with it.
+type RefusedRecord struct {
+	Index int
+	Cause error
+}
+
+func (e RefusedRecords) Error() string { return e[0].Cause.Error() }
+func (e RefusedRecords) Unwrap() error { return e[0].Cause }
+
+func (e *RefusedRecords) add(index int, rules *Rules, r *Record) {
+	const mostNamed = 1000
+	if len(*e) < mostNamed {
+		*e = append(*e, RefusedRecord{index, rules.refusal(r)})
+	}
 }
 
 func (rules *Rules) storedCodec(sent Codec) Codec {
@@ -154,6 +189,7 @@ func (a *Admitted) checkBatch(r *reader, b Batch, rules *Rules) (err error) {
 	r.open(b, rules.MaxDecompressed)
 	records := r.data
 	var latest int64
+	var refused RefusedRecords
 	a.Records, latest = rules.skim(r)
 	for least := int64(a.Records); r.next(); a.Records++ {
 		// Each record after this one needs an offset too.
@@ -163,12 +199,15 @@ func (a *Admitted) checkBatch(r *reader, b Batch, rules *Rules) (err error) {
 		}
 		least = delta + 1
 		if !rules.accepts(r.record.Key != nil, r.record.Timestamp) {
-			return rules.refusal(&r.record)
+			refused.add(a.Records, rules, &r.record)
 		}
 		latest = max(latest, r.record.Timestamp)
 	}
 	if r.err != nil {
 		return r.err
+	}
+	if len(refused) > 0 {
+		return refused
 	}
 	a.Batches = b
 	if codec := rules.storedCodec(b.Codec()); codec != b.Codec() {

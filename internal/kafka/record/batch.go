@@ -147,6 +147,18 @@ func (b Batch) Legacy() bool { return b[magicAt] < 2 }
 // BaseOffset is the first offset. A compressed legacy message only knows its last, and gives that.
 func (b Batch) BaseOffset() int64 { return b.int64(0) }
 
+// FirstOffset is BaseOffset, but for a whole compressed message, which it opens if it can.
+func (b Batch) FirstOffset(maxDecompressed int) int64 {
+	if b.Legacy() && b.Codec() != None {
+		for r, err := range b.Records(maxDecompressed) {
+			if err == nil {
+				return min(r.Offset, b.BaseOffset())
+			}
+		}
+	}
+	return b.BaseOffset()
+}
+
 // LastOffset is the last offset that the batch covers, even if compaction took that record.
 func (b Batch) LastOffset() int64 {
 	if b.Legacy() {

@@ -54,10 +54,15 @@ type Config struct {
 	// Mirrored has a topic take only a mirror's batches, at the offsets that they name.
 	Mirrored bool
 
-	// Tools set these and expect to read them back; they change nothing.
+	// Format is message.format.version, and Protocol the broker's inter.broker.protocol.version.
+	Format, Protocol Version
+	// AsKafka08 is for a cluster that began in era 0.8. A partition has only the files that it had
+	// there, and a compacted topic takes records without a key.
+	AsKafka08 bool
+
+	// Tools set these and expect to read them back; they change nothing. See Ignored.
 	FileDeleteDelay                           time.Duration
 	Preallocate                               bool
-	FormatVersion                             string
 	GzipLevel, LZ4Level, ZstdLevel            int32
 	LocalRetentionMs, LocalRetentionBytes     int64
 	RemoteCopyDisabled, RemoteDeleteOnDisable bool
@@ -98,7 +103,8 @@ func Default() Config {
 		TimestampAfter:         settings.Forever,
 		DownConversion:         true,
 		FileDeleteDelay:        time.Minute,
-		FormatVersion:          "3.0-IV1",
+		Format:                 Version{kafka.Release{3, 0}, "3.0-IV1"},
+		Protocol:               Version{kafka.LatestRelease, "3.9-IV0"},
 		GzipLevel:              -1,
 		LZ4Level:               9,
 		ZstdLevel:              3,

@@ -60,12 +60,20 @@ var introduced = map[string]kafka.Release{
 
 // CheckRelease refuses normalized overrides that a release would ignore, misread or fail to start with.
 func CheckRelease(overrides map[string]string, release kafka.Release) error {
-	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		if needed := firstWith(name, overrides[name]); release.Before(needed) {
-			return kafka.Refuse(kerr.InvalidConfig, "%s=%s needs Kafka %s, and the cluster has a broker of %s or older", name, overrides[name], needed, release)
-		}
+	if setting, needed := TooNew(overrides, release); setting != "" {
+		return kafka.Refuse(kerr.InvalidConfig, "%s needs Kafka %s, and the cluster has a broker of %s or older", setting, needed, release)
 	}
 	return nil
+}
+
+// TooNew finds the first such override, as name=value, and the release that it needs.
+func TooNew(overrides map[string]string, release kafka.Release) (setting string, needed kafka.Release) {
+	for _, name := range slices.Sorted(maps.Keys(overrides)) {
+		if needed := firstWith(name, overrides[name]); release.Before(needed) {
+			return name + "=" + overrides[name], needed
+		}
+	}
+	return "", release
 }
 
 func firstWith(name, value string) kafka.Release {

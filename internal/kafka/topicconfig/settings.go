@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/base/settings"
-	"github.com/gregor/gregor/internal/kafka"
 )
 
-const noEffect = "Accepted for Kafka's tools; has no effect."
+const (
+	noEffect = "Has no effect. Any value but the default gets a warning."
+	// Kafka too has no use for these while remote.storage.enable is false.
+	onlyTiered = "Has no effect without tiered storage."
+)
 
 // MirroredSetting is the name of Config.Mirrored.
 const MirroredSetting = "gregor.mirrored"
@@ -41,12 +44,12 @@ func (c *Config) Settings() settings.Table {
 		settings.Bool(MirroredSetting, &c.Mirrored, "Take records only from `gregor mirror`, and keep their offsets. The mirror sets this, and its cutover removes it."),
 		settings.Int("index.interval.bytes", &c.IndexIntervalBytes, 0, math.MaxInt32, "Bytes of log between two index entries."),
 		c.LeaderThrottled.setting(leaderThrottled, "Replicas whose serving of followers is held to leader.replication.throttled.rate."),
-		settings.Int("local.retention.bytes", &c.LocalRetentionBytes, -2, math.MaxInt64, noEffect),
-		settings.Int("local.retention.ms", &c.LocalRetentionMs, -2, math.MaxInt64, noEffect),
+		settings.Int("local.retention.bytes", &c.LocalRetentionBytes, -2, math.MaxInt64, onlyTiered),
+		settings.Int("local.retention.ms", &c.LocalRetentionMs, -2, math.MaxInt64, onlyTiered),
 		settings.Millis("max.compaction.lag.ms", &c.MaxCompactionLag, 1, "Compact a log whose oldest uncompacted record is this old, however little is dirty."),
 		settings.Int("max.message.bytes", &c.MaxMessageBytes, 0, math.MaxInt32, "The largest batch accepted, after compression."),
 		settings.Bool("message.downconversion.enable", &c.DownConversion, "Convert records for consumers older than 0.11."),
-		c.formatVersion(),
+		c.Format.setting(formatVersion, "The release whose message format new records are stored in: magic 0 before 0.10, and magic 1 before 0.11."),
 		settings.Millis("message.timestamp.after.max.ms", &c.TimestampAfter, 0, "Refuse a CreateTime this far ahead of the broker's clock."),
 		settings.Millis("message.timestamp.before.max.ms", &c.TimestampBefore, 0, "Refuse a CreateTime this far behind the broker's clock."),
 		settings.Millis("message.timestamp.difference.max.ms", &c.TimestampDifference, 0, "Refuse a CreateTime this far from the broker's clock, either way."),
@@ -56,8 +59,8 @@ func (c *Config) Settings() settings.Table {
 		settings.Int("min.insync.replicas", &c.MinInSyncReplicas, 1, math.MaxInt32,
 			"The smallest ISR that accepts a write with acks=all, or all replicas if they are fewer. Unset: 2 for three replicas or more, otherwise 1.").ZeroIsUnset(),
 		settings.Bool("preallocate", &c.Preallocate, noEffect),
-		settings.Bool("remote.log.copy.disable", &c.RemoteCopyDisabled, noEffect),
-		settings.Bool("remote.log.delete.on.disable", &c.RemoteDeleteOnDisable, noEffect),
+		settings.Bool("remote.log.copy.disable", &c.RemoteCopyDisabled, onlyTiered),
+		settings.Bool("remote.log.delete.on.disable", &c.RemoteDeleteOnDisable, onlyTiered),
 		settings.Choice("remote.storage.enable", new("false"), []string{"false"}, "There is no tiered storage."),
 		settings.Int(retentionBytes, &c.RetentionBytes, -1, math.MaxInt64, "Delete old segments while the rest of the partition is at least this large; -1 for no limit."),
 		settings.Millis(retentionMs, &c.Retention, -1, "Delete segments whose newest record is older than this; -1 for no limit."),
@@ -185,19 +188,6 @@ func (c *Config) gzipLevel() settings.Setting {
 			return settings.ErrInvalid
 		}
 		return parse(value)
-	}
-	return setting
-}
-
-func (c *Config) formatVersion() settings.Setting {
-	setting := settings.String(formatVersion, &c.FormatVersion, noEffect)
-	setting.Accepts = "a Kafka release, such as 0.10.2 or 3.0-IV1"
-	setting.Set = func(value string) error {
-		if _, valid := kafka.ParseRelease(value); !valid {
-			return settings.ErrInvalid
-		}
-		c.FormatVersion = strings.ToUpper(value)
-		return nil
 	}
 	return setting
 }

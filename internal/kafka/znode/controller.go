@@ -41,3 +41,6 @@ func DecodeControllerEpoch(data []byte) (int32, error) {
 	}
 	return int32(epoch), nil
 }
+
+// EncodeClusterID gives the data of /cluster/id.
+func EncodeClusterID(id string) []byte { return Encode(map[string]string{"version": "1", "id": id}) }

@@ -63,12 +63,15 @@ func CheckReplicas(replicas []int32) error {
 	return CheckBrokerList(replicas)
 }
 
-// Overlay keeps the fields of an old object that a new one lacks.
-func Overlay(old, updated []byte) []byte {
+// Overlay keeps the fields of an old object that a new one lacks, but for the dropped ones.
+func Overlay(old, updated []byte, dropped ...string) []byte {
 	kept, oldErr := DecodeObject[map[string]json.RawMessage](old)
 	fields, err := DecodeObject[map[string]json.RawMessage](updated)
 	if oldErr != nil || err != nil {
 		return updated
+	}
+	for _, name := range dropped {
+		delete(kept, name)
 	}
 	maps.Copy(kept, fields)
 	return Encode(kept)

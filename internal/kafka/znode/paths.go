@@ -28,6 +28,7 @@ const (
 	DeletedTopicsPath     = "/admin/gregor_deleted_topics"
 	WitnessesPath         = "/admin/gregor_brokers"
 	ForwardedRequestsPath = "/admin/gregor_orders"
+	HoldPath              = "/admin/gregor_formats"
 	ReassignPath          = "/admin/reassign_partitions"
 	ElectionPath          = "/admin/preferred_replica_election"
 	ISRChangesPath        = "/isr_change_notification"

@@ -22,10 +22,13 @@ type Cluster struct {
 	ID      string
 	Brokers []int32
 	Topics  []zkmeta.Topic
+	// Held is set if the logs are kept in an old release's formats.
+	Held bool
 }
 
 type scanner struct {
 	clusterID string
+	held      bool
 	brokers   map[int32]bool
 	topicIDs  map[string]kafka.ID
 	// holders has, by topic and partition, the brokers with a directory for it.
@@ -41,7 +44,7 @@ func Scan(dirs []string) (Cluster, error) {
 			return Cluster{}, fmt.Errorf("%s: %w", dir, err)
 		}
 	}
-	cluster := Cluster{ID: s.clusterID, Brokers: slices.Sorted(maps.Keys(s.brokers))}
+	cluster := Cluster{ID: s.clusterID, Held: s.held, Brokers: slices.Sorted(maps.Keys(s.brokers))}
 	for _, name := range slices.Sorted(maps.Keys(s.holders)) {
 		topic, err := s.topic(name)
 		if err != nil {
@@ -82,6 +85,10 @@ func (s *scanner) scanPartition(dir string, tp kafka.TopicPartition, broker int3
 	s.holders[tp.Topic][tp.Partition] = append(s.holders[tp.Topic][tp.Partition], broker)
 
 	content, err := os.ReadFile(filepath.Join(dir, format.PartitionFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		content, err = os.ReadFile(filepath.Join(dir, format.LegacyPartitionFile))
+		s.held = s.held || err == nil
+	}
 	if errors.Is(err, fs.ErrNotExist) { // The log is empty, or older than topic ids.
 		return nil
 	} else if err != nil {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"time"
 
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
@@ -21,6 +24,13 @@ func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
 	} else if !errors.Is(err, zkmeta.ErrNoNode) {
 		return err
 	}
+	forEver := "-1"
+	if cluster.Held { // Which release it was is lost, and every one reads what 0.8 does.
+		forEver = strconv.FormatInt(math.MaxInt64, 10)
+		if err := conn.Put(ctx, znode.HoldPath, znode.Hold{Release: hold.Kafka08}.Encode()); err != nil {
+			return err
+		}
+	}
 	if _, err := conn.InitCluster(ctx, cluster.ID); err != nil {
 		return err
 	}
@@ -32,16 +42,16 @@ func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
 		return err
 	}
 	for _, topic := range cluster.Topics {
-		if err := writeTopic(ctx, conn, topic); err != nil {
+		if err := writeTopic(ctx, conn, topic, forEver); err != nil {
 			return fmt.Errorf("%w; start no broker, and rebuild again into an empty ZooKeeper", err)
 		}
 	}
 	return nil
 }
 
-func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic) error {
+func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic, retentionMs string) error {
 	// The topic's own settings are lost, and the brokers' defaults might delete its records.
-	config := map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+	config := map[string]string{"cleanup.policy": "delete", "retention.ms": retentionMs, "retention.bytes": "-1"}
 	if topic.Name == kafka.OffsetsTopic {
 		config = map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
 	}

@@ -3,6 +3,7 @@ package role
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -13,8 +14,10 @@ var ErrWouldLoseCommitted = errors.New("the leader lacks committed records")
 
 func (r *Replica) follow() {
 	r.leaderWatermark = unknownOffset
-	// Records from before Kafka 0.11 have no epochs to compare.
-	r.cutsToWatermark = r.options.TruncateToHighWatermark || LastEpoch(r.log) < 0
+	// Records that a Kafka before 0.11 wrote have no epochs to compare. A member of the ISR may be elected
+	// at any time, and its high watermark may lag, so it cuts only if the leader's record is another.
+	r.comparesLastMessage = LastEpoch(r.log) < 0 && r.log.EndOffset() > r.log.StartOffset() && !r.options.TruncateToHighWatermark
+	r.cutsToWatermark = r.options.TruncateToHighWatermark || r.comparesLastMessage && !slices.Contains(r.state.ISR, r.options.BrokerID)
 }
 
 // Follows reports whether this replica should be fetching.
@@ -34,7 +37,7 @@ func (r *Replica) Position() Position {
 	if !r.options.TruncateToHighWatermark {
 		at.LastEpoch = LastEpoch(r.log)
 	}
-	if r.leaderWatermark == unknownOffset && at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch {
+	if r.leaderWatermark == unknownOffset && at.Offset > at.LogStart && (r.comparesLastMessage || at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch) {
 		at.LastChecksum.CRC, at.LastChecksum.Known = r.log.ChecksumBefore(at.Offset)
 	}
 	return at
@@ -70,6 +73,11 @@ func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 		offset = min(offset, end)
 	}
 	watermark := r.log.HighWatermark()
+	if r.comparesLastMessage && leader.Epoch == NoEpoch && offset >= watermark {
+		// The two differ, and nothing shows from where. Kafka's own rule is all that is left.
+		r.comparesLastMessage = false
+		return Cut{watermark, watermark < r.log.EndOffset()}, nil
+	}
 	firstCut := max(offset, r.log.StartOffset())
 	// A high watermark may lag, so it does not show that nothing was committed before an unclean election.
 	overruled := r.state.UncleanEpoch > 0 && r.log.EpochAt(firstCut) < r.state.UncleanEpoch

@@ -14,7 +14,7 @@ func (r *Replica) CheckLag(now time.Time) {
 		return
 	}
 	for i := range r.leadership.followers {
-		if f := &r.leadership.followers[i]; f.lags(r.log.EndOffset(), now, r.options.MaxLag) {
+		if f := &r.leadership.followers[i]; f.lags(r.log.EndOffset(), now, r.options) {
 			f.wanted = false
 		}
 	}

@@ -82,6 +82,17 @@ func (r *Replica) Acknowledge(leaderEpoch int32, nextOffset int64, minISR int32)
 	return true, nil
 }
 
+// Copies counts the members of the ISR that have all below an offset. Only a leader knows it.
+func (r *Replica) Copies(nextOffset int64) int {
+	copies := 1
+	for i := range r.leadership.followers {
+		if f := &r.leadership.followers[i]; f.written && f.endOffset >= nextOffset {
+			copies++
+		}
+	}
+	return copies
+}
+
 // EpochEnd is the offset after the last record of a leader epoch.
 type EpochEnd struct {
 	Epoch     int32
@@ -136,6 +147,11 @@ func (r *Replica) CheckFetch(at Position) (EpochEnd, error) {
 	return NoDivergence, nil
 }
 
+func (r *Replica) hasAnotherBefore(at Position) bool {
+	own, known := r.log.ChecksumBefore(at.Offset)
+	return known && own != at.LastChecksum.CRC
+}
+
 func (r *Replica) differsBefore(at Position) bool {
 	own, known := r.log.ChecksumBefore(at.Offset)
 	return known && (own != at.LastChecksum.CRC || r.log.EpochAt(at.Offset-1) != at.LastEpoch)
@@ -154,6 +170,10 @@ func (r *Replica) FollowerFetched(id int32, at Position, now time.Time) (EpochEn
 		return NoDivergence, fmt.Errorf("a follower must name its leader epoch: %w", kerr.FencedLeaderEpoch)
 	case at.LastEpoch < 0 && at.Offset > r.log.EndOffset():
 		return EpochEnd{Epoch: r.state.LeaderEpoch, EndOffset: r.log.EndOffset()}, nil
+	case at.LastEpoch < 0 && at.LastChecksum.Known && r.hasAnotherBefore(at):
+		// The follower's log is all from before leader epochs, so it shares at most that part of this one.
+		_, firstWithEpoch := r.log.EndOffsetForEpoch(0)
+		return EpochEnd{Epoch: NoEpoch, EndOffset: max(firstWithEpoch, 0)}, nil
 	}
 	if diverging, err := r.CheckFetch(at); err != nil || diverging != NoDivergence {
 		return diverging, err

@@ -41,6 +41,7 @@ func (p *progress) fetched(at Position, leaderEnd int64, now time.Time) {
 	p.fetchedAt, p.leaderEndAtFetch = now, leaderEnd
 }
 
-func (p *progress) lags(leaderEnd int64, now time.Time, maxLag time.Duration) bool {
-	return p.endOffset < leaderEnd && now.Sub(p.caughtUpAt) > maxLag
+func (p *progress) lags(leaderEnd int64, now time.Time, limits Options) bool {
+	tooFar := limits.MaxLagMessages > 0 && p.endOffset != unknownOffset && leaderEnd-p.endOffset > limits.MaxLagMessages
+	return tooFar || p.endOffset < leaderEnd && now.Sub(p.caughtUpAt) > limits.MaxLag
 }

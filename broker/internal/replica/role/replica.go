@@ -40,6 +40,8 @@ type Options struct {
 	BrokerID int32
 	// MaxLag is how long a follower may stay behind the leader's log end and remain in sync.
 	MaxLag time.Duration
+	// MaxLagMessages, unless 0, is how many records it may be behind, as in Kafka 0.8.
+	MaxLagMessages int64
 	// TruncateToHighWatermark makes followers cut their logs as Kafka 0.8 did, which can lose
 	// acknowledged records.
 	TruncateToHighWatermark bool
@@ -58,6 +60,8 @@ type Replica struct {
 	leadership *leadership // nil unless state names this broker as the leader
 	// cutsToWatermark makes a follower drop its uncommitted records before its first fetch.
 	cutsToWatermark bool
+	// comparesLastMessage is set while a follower whose last record has no epoch has been told of no difference.
+	comparesLastMessage bool
 	// leaderWatermark is the last high watermark that a follower heard of in this epoch.
 	leaderWatermark int64
 }

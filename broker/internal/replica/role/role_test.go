@@ -248,3 +248,55 @@ func TestTwoLeadersOfOneEpochAreToldApartAfterARestore(t *testing.T) {
 	testenv.Must(t, reconcile(newSubject(t, theirs, leading(9, 1)), follower))
 	testenv.WantEqual(t, "the follower's end", ours.EndOffset(), 1)
 }
+
+// kafkasLog has a record without a leader epoch for each value, and then those of epoch 9 that are negative.
+func kafkasLog(values ...int) *memLog {
+	log := logOf()
+	for _, value := range values {
+		epoch := role.NoEpoch
+		if value < 0 {
+			epoch = 9
+		}
+		log.append(entry{epoch, value})
+	}
+	return log
+}
+
+func TestAFollowerWithoutEpochsComparesItsLastMessage(t *testing.T) {
+	for name, c := range map[string]struct {
+		leader, follower *memLog
+		watermark        int64
+		uncleanEpoch     int32
+		want             int64
+	}{
+		"the same records above a stale watermark": {leader: kafkasLog(1, 2, 3, -4), follower: kafkasLog(1, 2, 3), watermark: 1, want: 3},
+		"another tail": {leader: kafkasLog(1, 2, 3), follower: kafkasLog(1, 7, 8), watermark: 1, want: 1},
+		"a tail that the leader has written over": {leader: kafkasLog(1, 2, -3, -4), follower: kafkasLog(1, 7, 8), watermark: 1, want: 1},
+		"an unclean election":                     {leader: kafkasLog(1, -2, -3, -4), follower: kafkasLog(1, 7, 8), watermark: 3, uncleanEpoch: 9, want: 1},
+		"replicas that Kafka left different":      {leader: kafkasLog(1, 2), follower: kafkasLog(1, 7), watermark: 2, want: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			leader := newSubject(t, c.leader, leading(9, 1))
+			c.follower.watermark = c.watermark
+			follower := newSubject(t, c.follower, zkmeta.PartitionState{Leader: 2, LeaderEpoch: 9, ISR: []int32{1, 2}, UncleanEpoch: c.uncleanEpoch})
+			if _, cut := follower.CutBeforeFetch(); cut {
+				t.Error("a member of the ISR cuts before it has heard from the leader")
+			}
+			testenv.Must(t, reconcile(leader, follower))
+			testenv.WantEqual(t, "the follower's end", c.follower.EndOffset(), c.want)
+		})
+	}
+}
+
+func TestAFollowerThatIsTooManyMessagesBehindLeavesTheISR(t *testing.T) {
+	log := logOf()
+	s := &subject{Replica: role.New(role.Options{BrokerID: 1, MaxLag: maxLag, MaxLagMessages: 2}, log), t: t, log: log, now: time.Unix(0, 0)}
+	s.assign(leading(1, 1, 2, 3))
+	for range 3 {
+		s.append()
+	}
+	s.fetch(2, 1)
+	s.fetch(3, 0)
+	s.pass(time.Millisecond)
+	s.wantProposal(1, 2)
+}

@@ -154,7 +154,7 @@ func checkReplicated(batch record.Batch, previousOffset int64) error {
 }
 
 func (l *Log) appendAsFollower(data []byte, known epochs, config *topicconfig.Config) error {
-	if err := l.makeRoomFor(record.Batch(data)); err != nil {
+	if err := l.makeRoomFor(data); err != nil {
 		return err
 	}
 	l.mu.Lock()
@@ -199,12 +199,19 @@ func (l *Log) appendAsFollower(data []byte, known epochs, config *topicconfig.Co
 
 // makeRoomFor handles an empty log that starts inside a batch, as DeleteRecords on the leader
 // can make it: the segment has to start where the batch does.
-func (l *Log) makeRoomFor(first record.Batch) error {
+func (l *Log) makeRoomFor(data []byte) error {
 	start := l.StartOffset()
-	if start != l.EndOffset() || first.BaseOffset() >= start || first.LastOffset() < start {
+	if start != l.EndOffset() {
 		return nil
 	}
-	return l.ResetTo(first.BaseOffset())
+	batch, _, err := record.Next(data)
+	if err != nil {
+		return err
+	}
+	if first, last := batch.Span(l.store.config.MaxDecompressedBytes); first < start && start <= last {
+		return l.ResetTo(first)
+	}
+	return nil
 }
 
 // fits reports whether the active segment has room for more bytes that end at an offset.

@@ -89,6 +89,7 @@ type auditor struct {
 func (a *auditor) run(pace func(bytes int) bool, bytesChecked *atomic.Uint64) error {
 	scanner := a.view.scan(0, wholeBatches)
 	defer scanner.close()
+	scanner.opensWrappers = true
 	// Kafka's keys may be any offset from an entry's batch up to the next entry's.
 	lastKey, cost := int64(-1), segmentCost
 	for before := a.view.base; scanner.next(); before = scanner.nextOffset {

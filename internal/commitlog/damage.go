@@ -98,17 +98,18 @@ func (l *Log) mark(s *segment, found []damagedRange) {
 // surveyed is the last sound batch of a survey.
 type surveyed struct {
 	position, expected, base, last int64
+	wrapper                        bool
 }
 
 // survey finds all damage in a view of a segment.
 func (s *segment) survey() (found []damagedRange, err error) {
 	scanner := s.scan(0, wholeBatches)
 	defer scanner.close()
-	scanner.ahead = nil
+	scanner.ahead, scanner.opensWrappers = nil, true
 	for {
 		before := surveyed{position: -1}
 		for expected := scanner.nextOffset; scanner.next(); expected = scanner.nextOffset {
-			before = surveyed{scanner.position, expected, scanner.batch.BaseOffset(), scanner.batch.LastOffset()}
+			before = surveyed{scanner.position, expected, scanner.firstOffset, scanner.batch.LastOffset(), scanner.batch.IsWrapper()}
 		}
 		damage, damaged := errors.AsType[*DamageError](scanner.finish())
 		if !damaged {
@@ -133,17 +134,23 @@ func (s *scanner) passDamage(cause error, before surveyed) (damagedRange, error)
 		guess = s.position + int64(batch.Size())
 		d.epochOnly = errors.Is(cause, errWrongEpoch) && batch.BaseOffset() == s.nextOffset
 		// Of two batches that do not agree, the first may be the wrong one.
-		overlapped := errors.Is(cause, errOutOfOrder) && before.base > before.expected && batch.BaseOffset() <= before.last
+		overlapped := errors.Is(cause, errOutOfOrder) && before.base > before.expected && s.firstOffset <= before.last
 		if before.position >= 0 && (overlapped || errors.Is(cause, errEpochFalls)) {
 			d.from, d.first = before.position, before.expected
-			if overlapped && batch.BaseOffset() == before.expected+before.last-before.base+1 {
+			if overlapped && s.firstOffset == before.expected+before.last-before.base+1 {
 				guess = s.position
 			}
 		}
 	}
 	d.err = &DamageError{Path: s.file.Path(), Position: d.from, Cause: cause, known: true}
+	// A codec may store the messages inside a wrapper as they are, and they must not pass for the log's.
+	const longestWrapper = 2 << 20
+	plainFrom := s.position
+	if head, err := s.bytes(record.SmallestSize); before.wrapper || err == nil && len(head) == record.SmallestSize && record.Batch(head).IsWrapper() {
+		plainFrom += longestWrapper
+	}
 	var err error
-	if d.to, d.next, err = s.findSound(s.position+1, guess, d.first); err != nil {
+	if d.to, d.next, err = s.findSound(s.position+1, guess, plainFrom, d.first); err != nil {
 		return d, err
 	}
 	s.position, s.nextOffset, s.lastEpoch, s.batch, s.err = d.to, d.next, -1, nil, nil
@@ -152,7 +159,8 @@ func (s *scanner) passDamage(cause error, before surveyed) (damagedRange, error)
 
 // findSound gives the position and the offset of the next sound batch, or those of the end. It
 // tries the guess first, so as not to take a batch inside a record's value for one of the log's.
-func (s *scanner) findSound(from, guess, leastOffset int64) (position, offset int64, err error) {
+// It searches for uncompressed messages only from plainFrom.
+func (s *scanner) findSound(from, guess, plainFrom, leastOffset int64) (position, offset int64, err error) {
 	for candidate, next := guess, from; next <= s.end; candidate, next = next, next+1 {
 		if candidate+record.SmallestSize > s.end {
 			continue
@@ -166,7 +174,11 @@ func (s *scanner) findSound(from, guess, leastOffset int64) (position, offset in
 		} else if err != nil {
 			return 0, 0, err
 		}
-		if offset = record.Batch(framing).BaseOffset(); offset < leastOffset || offset > s.maxOffset || record.Batch(framing).Size() < record.SmallestSize {
+		head := record.Batch(framing)
+		if head.BaseOffset() < leastOffset || head.BaseOffset() > s.maxOffset || head.Size() < record.SmallestSize {
+			continue
+		}
+		if head.Legacy() && !head.IsWrapper() && candidate < plainFrom && candidate != guess {
 			continue
 		}
 		if offset, err = s.soundHere(candidate == guess); err == nil {
@@ -187,7 +199,7 @@ func (s *scanner) soundHere(expected bool) (firstOffset int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	firstOffset = batch.FirstOffset(record.DefaultMaxDecompressed)
+	firstOffset, _ = batch.Span(record.DefaultMaxDecompressed)
 	s.position += int64(len(batch))
 	if !expected && s.position != s.end {
 		_, err = s.header()

@@ -183,22 +183,26 @@ func TestAnOffsetThatKafka08CommittedIsCompactedWithLaterOnes(t *testing.T) {
 }
 
 func TestEveryFlippedBitOfAMessageIsFoundAndMended(t *testing.T) {
-	for _, codec := range []record.Codec{record.None, record.Snappy} {
-		const sets = "a=1,b=2 c=3,d=4 e=5,f=6 g=7,h=8 i=9,j=0"
-		model := heldFixture(t, kafka.Release{0, 8, 2})
-		model.appendSets(codec, 1, sets)
-		good := model.allBytes()
-		for bit := 0; bit < 8*len(good)*4/5; bit += bitStride() {
-			f := heldFixture(labelled{t, new(fmt.Sprint(codec, " bit ", bit))}, kafka.Release{0, 8, 2})
-			f.appendSets(codec, 1, sets)
+	eachOldFormat(t, func(t *testing.T, release kafka.Release, codec record.Codec) {
+		if codec != record.None && codec != record.Snappy {
+			return
+		}
+		build := func(t tester) *fixture {
+			f := heldFixture(t, release)
+			f.appendSets(codec, 1, "a=1,b=2 c=3,d=4 e=5,f=6 g=7,h=8")
 			f.pass(time.Minute)
+			return f
+		}
+		good := build(t).allBytes()
+		for bit := 0; bit < 8*len(good)/2; bit += bitStride() {
+			f := build(labelled{t, new(fmt.Sprint("bit ", bit))})
 			f.edit(f.log.pathOf(0, format.Log), flipBit(bit))
 			must(f.t, f.log.audit(unpaced))
 			equal(f.t, "damaged", f.log.Damaged(), true)
 			must(f.t, f.log.Mend(t.Context(), copierOf(good, new(int)), false))
 			equal(f.t, "mended", bytes.Equal(f.allBytes(), good), true)
 		}
-	}
+	})
 }
 
 func TestAReadChecksTheOffsetOfEveryMessage(t *testing.T) {

@@ -237,7 +237,10 @@ func (l *Log) ChecksumBefore(offset int64) (checksum uint32, known bool) {
 		return 0, false
 	}
 	for batch, err := range l.scanBy(headerWindow, offset-1, math.MaxInt64) {
-		if err != nil || batch.FirstOffset(l.store.config.MaxDecompressedBytes) >= offset {
+		if err != nil {
+			break
+		}
+		if first, _ := batch.Span(record.DefaultMaxDecompressed); first >= offset {
 			break
 		}
 		if _, rewritten := batch.DeleteHorizon(); rewritten || !batch.Legacy() && int64(batch.Count()) <= batch.LastOffset()-batch.BaseOffset() {

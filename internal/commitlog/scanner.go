@@ -74,6 +74,10 @@ type scanner struct {
 	err      error
 	// passed is the last known damage that the scanner has stepped over.
 	passed *damagedRange
+	// firstOffset is that of the last batch that was read, sound or not.
+	firstOffset int64
+	// opensWrappers has the offsets inside compressed messages checked too. Nothing else shows that such a message's own is a little off.
+	opensWrappers bool
 
 	expectations
 	ahead      []damagedRange
@@ -136,6 +140,7 @@ func (s *scanner) read() (record.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.firstOffset = batch.BaseOffset()
 	if batch.BaseOffset() < s.nextOffset || batch.LastOffset() < batch.BaseOffset() || batch.LastOffset() > s.maxOffset || s.leapsOverReached(batch) {
 		return nil, s.damage(errOutOfOrder)
 	}
@@ -145,6 +150,13 @@ func (s *scanner) read() (record.Batch, error) {
 		}
 		if err := batch.Verify(); err != nil {
 			return nil, s.damage(err)
+		}
+	}
+	if s.opensWrappers {
+		var last int64
+		s.firstOffset, last = batch.Span(record.DefaultMaxDecompressed)
+		if s.firstOffset < s.nextOffset || last != batch.LastOffset() {
+			return nil, s.damage(errOutOfOrder)
 		}
 	}
 	switch epoch := batch.LeaderEpoch(); {
@@ -177,7 +189,7 @@ func (s *scanner) header() (record.Batch, error) {
 // leapsOverReached finds a last batch whose base offset has grown: without the gap before it, it
 // would end just where the log once did.
 func (s *scanner) leapsOverReached(batch record.Batch) bool {
-	return (s.joined || s.position == 0) && (!batch.Legacy() || batch.Codec() == record.None) && batch.BaseOffset() > s.nextOffset &&
+	return (s.joined || s.position == 0) && !batch.IsWrapper() && batch.BaseOffset() > s.nextOffset &&
 		s.nextOffset+batch.LastOffset()-batch.BaseOffset()+1 == s.reached && s.position+int64(batch.Size()) == s.end
 }
 

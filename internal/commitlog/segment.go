@@ -163,7 +163,7 @@ func (s *segment) advance(batch record.Batch, indexInterval int32) {
 // track brings the summary and the indexes up to the end of a batch.
 func (s *segment) track(batch record.Batch, position int64, indexInterval int32) {
 	key := batch.LastOffset()
-	if batch.Legacy() && batch.Codec() != record.None { // Old Kafka's tools demand its first offset.
+	if batch.IsWrapper() { // Old Kafka's tools demand its first offset.
 		key = s.nextOffset
 	}
 	s.observe(batch)

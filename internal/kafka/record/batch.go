@@ -144,19 +144,24 @@ func (b Batch) Magic() int8 { return int8(b[magicAt]) }
 // Legacy reports whether the format is older than magic 2.
 func (b Batch) Legacy() bool { return b[magicAt] < 2 }
 
+// IsWrapper reports whether it is a legacy message whose value is more messages, compressed.
+func (b Batch) IsWrapper() bool { return b.Legacy() && b.Codec() != None }
+
 // BaseOffset is the first offset. A compressed legacy message only knows its last, and gives that.
 func (b Batch) BaseOffset() int64 { return b.int64(0) }
 
-// FirstOffset is BaseOffset, but for a whole compressed message, which it opens if it can.
-func (b Batch) FirstOffset(maxDecompressed int) int64 {
-	if b.Legacy() && b.Codec() != None {
-		for r, err := range b.Records(maxDecompressed) {
-			if err == nil {
-				return min(r.Offset, b.BaseOffset())
-			}
+// Span is BaseOffset and LastOffset, but for a whole compressed message, which it opens if it can.
+func (b Batch) Span(maxDecompressed int) (first, last int64) {
+	first, last = b.BaseOffset(), b.LastOffset()
+	if !b.IsWrapper() {
+		return first, last
+	}
+	for r, err := range b.Records(maxDecompressed) {
+		if err == nil {
+			first, last = min(first, r.Offset), r.Offset
 		}
 	}
-	return b.BaseOffset()
+	return first, last
 }
 
 // LastOffset is the last offset that the batch covers, even if compaction took that record.

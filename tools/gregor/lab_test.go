@@ -48,14 +48,14 @@ func TestLabStepsAndKeepsItsCluster(t *testing.T) {
 	keyboard, err := cmd.StdinPipe()
 	testenv.Must(t, err)
 	server, _ := startServer(t, cmd)
-	connect := awaitMatch(t, server, `(?s)export ZK=(\S+).*Press Enter`)
 	oldest := func() string {
+		connect := awaitMatch(t, server, `(?s).*export ZK=(\S+).*Press Enter`) // Of the latest cluster.
 		return mustGregor(t, "consume", "--zookeeper", connect, "--topic", "haha", "--from-beginning", "--max-messages", "1")
 	}
 	if got := oldest(); got != "order-0000\n" {
 		t.Errorf("before the step that deletes, the oldest record is %q", got)
 	}
-	_, err = keyboard.Write([]byte("\n\n"))
+	_, err = keyboard.Write([]byte("\n\n\n"))
 	testenv.Must(t, err)
 	awaitMatch(t, server, `(The cluster stays up)`)
 	if got := oldest(); got != "order-0030\n" {

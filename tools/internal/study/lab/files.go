@@ -116,9 +116,31 @@ func (x *experiment) index(s segment, suffix string) (entries []format.IndexEntr
 	return entries, path
 }
 
-// segmentBytes is the value of segment.bytes that fits so many numbered records.
-func segmentBytes(records int) string {
+// showDirectory prints broker 1's files of the first partition, and returns their sizes by name.
+func (x *experiment) showDirectory() map[string]int64 {
+	dir := x.partitionDir(1, first)
+	files, err := os.ReadDir(dir)
+	x.must(err)
+	rows, sizes := []string{x.typed(dir) + "\tBYTES"}, map[string]int64{}
+	for _, file := range files {
+		info, err := file.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		x.must(err)
+		rows, sizes[file.Name()] = append(rows, row(file.Name(), info.Size())), info.Size()
+	}
+	x.table(rows...)
+	return sizes
+}
+
+// logBytes is what so many numbered records take in an era's log, if each is sent alone.
+func logBytes(era string, records int) string {
+	value := numbered(0, 1)[0].Value
+	if era == oldEra {
+		return strconv.Itoa(records * (record.SmallestSize + len(value)))
+	}
 	var batch record.Builder
-	batch.Add(0, nil, numbered(0, 1)[0].Value, nil)
+	batch.Add(0, nil, value, nil)
 	return strconv.Itoa(records * batch.Size())
 }

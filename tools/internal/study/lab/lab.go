@@ -47,6 +47,7 @@ func All() []Lab {
 		{"mirror", "Why can offsets not be copied to another cluster?", mirror},
 		{"acks", "What do acks=0, 1 and all lose when the leader dies?", acks},
 		{"isr", "Does acks=all wait for all replicas?", isr},
+		{"isr-flapping", "Why did healthy followers keep leaving Kafka 0.8's ISR?", isrFlapping},
 		{"idempotence", "What keeps a retry from writing a record twice?", idempotence},
 		{"unclean-election", "Should a replica that is behind take over from a dead leader?", uncleanElection},
 		{"truncation", "How could Kafka 0.8 lose a record that every replica had?", truncation},

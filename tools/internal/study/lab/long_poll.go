@@ -82,13 +82,13 @@ func wakeFetch(x *experiment, sender *producer.Producer) (fetch, produce trace.E
 func gatherRecords(x *experiment, sender *producer.Producer, count int) int {
 	tp := x.create("gathered", 1, nil, 1)[0]
 	mark := x.mark()
-	reader := fetcher(x, "thrifty", tp, longWait, segmentBytes(count))
+	reader := fetcher(x, "thrifty", tp, longWait, logBytes(today, count))
 	for _, record := range numbered(0, count) {
 		record.Topic = tp.Topic
 		x.send(sender, record)
 	}
 	x.take(reader, count)
-	x.Say("This consumer has fetch.min.bytes=%s, the size of %d records.", segmentBytes(count), count)
+	x.Say("This consumer has fetch.min.bytes=%s, the size of %d records.", logBytes(today, count), count)
 	fetches := x.since(mark).by("thrifty", "Fetch").withRecords()
 	x.draw(fetches, x.since(mark).by(producerID, "Produce"))
 	return fetches[0].Records

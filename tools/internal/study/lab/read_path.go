@@ -4,76 +4,20 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"sort"
 	"strings"
-	"time"
 
+	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/internal/kafka/znode"
 )
-
-const (
-	logLength  = 2000
-	perSegment = 856
-	// sought is the offset that both labs look for.
-	sought = 1234
-)
-
-// fillSegments starts a broker with a log of several segments, whose records are a second apart.
-func fillSegments(x *experiment) (began time.Time) {
-	x.start(setup{brokers: 1, settings: settings{"replica.high.watermark.checkpoint.interval.ms": "100"}})
-	x.create(topic, 1, settings{"segment.bytes": segmentBytes(perSegment)}, 1)
-	began = time.Now().Add(-time.Hour).Truncate(time.Minute)
-	records := numbered(0, logLength)
-	for i := range records {
-		records[i].Timestamp = began.Add(time.Duration(i) * time.Second)
-	}
-	x.fill(records)
-	x.Say("We send %d records, a batch each, to a topic with segment.bytes=%s.", logLength, segmentBytes(perSegment))
-	return began
-}
-
-// segmentFor and entryFor are the two binary searches: for the last one that is not past the key.
-func segmentFor(all []segment, offset int64) segment {
-	return all[max(0, sort.Search(len(all), func(i int) bool { return all[i].base > offset })-1)]
-}
-
-func entryFor(entries []format.IndexEntry, key int64) format.IndexEntry {
-	return entries[max(0, sort.Search(len(entries), func(i int) bool { return entries[i].Key > key })-1)]
-}
-
-func segments(x *experiment) {
-	x.step("A log rolls to a new file when the next batch would not fit")
-	began := fillSegments(x)
-	all := x.showSegments()
-	x.check(len(all) > 1 && all[1].base == int64(len(all[0].batches)), "The first file holds %d records, offsets 0 to %d. So the second is named %s.",
-		len(all[0].batches), len(all[0].batches)-1, all[min(1, len(all)-1)].name())
-
-	x.step("By offset: the names alone say which file to open")
-	home := segmentFor(all, sought)
-	printed := x.gregor("consume --zookeeper $ZK --topic %s --partition 0 --offset %d --max-messages 1", topic, sought)
-	x.check(strings.TrimSpace(printed) == x.valuesIn(home.batches[sought-home.base])[0], "That record is in %s, the last name that is not above %d.", home.name(), sought)
-
-	x.step("By time: each segment has a time index")
-	moment := began.Add(sought*time.Second - time.Second/2)
-	entries, path := x.index(home, format.TimeIndex)
-	entry, found := entryFor(entries, moment.UnixMilli()), x.offsetAt(first, moment.UnixMilli())
-	const clock = "15:04:05.0"
-	x.Say("The records are stamped a second apart. Which is the first at or after %s? The nearest earlier entry of the time index says \"%s is offset %d\", and the broker reads on from there.",
-		moment.Format(clock), time.UnixMilli(entry.Key).Format(clock), entry.Value)
-	x.check(found == sought && entry.Value <= found, "It answers with offset %d.", found)
-	x.suggest("dump-log %s", x.typed(path))
-
-	ownFirst := true
-	for _, s := range all {
-		ownFirst = ownFirst && s.base == s.batches[0].BaseOffset()
-	}
-	x.conclude(ownFirst, "Each of the %d segments is named after its own first offset, not after the last of the one before. Only the newest is written to.", len(all))
-}
 
 func readPath(x *experiment) {
-	x.step(fmt.Sprintf("A binary search of the file names finds the segment of offset %d", sought))
-	fillSegments(x)
+	x.step(fmt.Sprintf("A consumer asks for offset %d (gregor.era=0.8)", sought))
+	fillSegments(x, oldEra)
+	fetched := fetchSought(x)
+
+	x.step("A binary search of the file names finds the segment")
 	home := segmentFor(x.showSegments(), sought)
 	x.Say("It must be in %s.", home.name())
 
@@ -85,36 +29,81 @@ func readPath(x *experiment) {
 		len(entries), len(home.batches), sought, entry.Key, entry.Value)
 
 	x.step("A short scan of the log finds the bytes")
-	batch, at, passed := scan(x, home, entry.Value)
-	x.Say("After passing %d batches, we are at byte %d:", passed, at)
-	showBytes(x, batch)
+	message, at, passed := scan(x, home, entry.Value)
+	x.Say("After passing %d messages, we are at byte %d:", passed, at)
+	showMessage(x, message)
+	x.check(fetched == x.valuesIn(message)[0], "The broker found the record that we found.")
+
+	x.step("Since Kafka 0.11 the search is the same, and ends at a batch")
+	fillSegments(x, today)
+	home = segmentFor(x.segments(1, first), sought)
+	entries, _ = x.index(home, format.OffsetIndex)
+	batch, _, _ := scan(x, home, entryFor(entries, sought).Value)
+	showBatch(x, batch)
 	printed := x.gregor("consume --zookeeper $ZK --topic %s --partition 0 --offset %d --max-messages 1", topic, sought)
-	x.check(strings.TrimSpace(printed) == x.valuesIn(batch)[0], "The broker finds the record that we found.")
+	x.check(strings.TrimSpace(printed) == x.valuesIn(batch)[0], "The record takes %d bytes where it took %d. Records that are sent together share the header; see the batching lab.", batch.Size(), message.Size())
 
 	x.step("The kernel sends those bytes from the page cache")
 	showSendfile(x)
-	x.conclude(at-entry.Value <= 4096+int64(batch.Size()), "Two binary searches and a scan of %d bytes found one record among %d. "+
+	x.conclude(at-entry.Value <= 4096+int64(message.Size()), "Two binary searches and a scan of %d bytes found one record among %d. "+
 		"The file is already in the form that consumers read, so the broker sends it as it is.", at-entry.Value, logLength)
+}
+
+// fetchSought draws what a consumer does for one record, and returns the value.
+func fetchSought(x *experiment) string {
+	mark := x.mark()
+	x.must(x.reader(x.oldConsumer(group)).CommitSync(x.ctx, consumer.Offsets{first: sought}))
+	config := x.oldConsumer(group)
+	config.ClientID = "reader"
+	got := x.take(x.reader(config, first), 1)[0]
+	lookups, dial := routeTaken(x, mark, config.ClientID)
+	path, err := znode.OffsetPath(group, first)
+	x.must(err)
+	fetch := x.since(mark).by(config.ClientID, "Fetch")[0]
+	x.Say("Its group has committed that offset. This is from the trace:")
+	x.draw(lookups, x.since(mark).by(config.ClientID, "getData").at(path), exchanges{dial, fetch})
+	x.check(got.Offset == sought && fetch.Records > 1, "The consumer names the offset, and the broker keeps no place for it. One fetch brought that record and the next %d.", fetch.Records-1)
+	return string(got.Value)
 }
 
 func scan(x *experiment, s segment, from int64) (found record.Batch, at int64, passed int) {
 	for at = from; ; at, passed = at+int64(found.Size()), passed+1 {
 		var err error
 		found, _, err = record.Next(s.data[at:])
-		if x.must(err); found.LastOffset() >= sought {
+		x.must(err)
+		if found.LastOffset() >= sought {
 			return found, at, passed
 		}
 	}
 }
 
-func showBytes(x *experiment, batch record.Batch) {
-	const offsetEnd, lengthEnd = 8, 12
-	x.table(
+// Where the first two fields end, in every format.
+const offsetEnd, lengthEnd = 8, 12
+
+func framingRows(batch record.Batch) []string {
+	return []string{
 		fmt.Sprintf("% x\toffset %d", batch[:offsetEnd], batch.BaseOffset()),
 		fmt.Sprintf("% x\t%d bytes follow", batch[offsetEnd:lengthEnd], batch.Size()-lengthEnd),
-		"...\tchecksum, times, producer, count",
+	}
+}
+
+func showMessage(x *experiment, message record.Batch) {
+	const checksumEnd, attributesEnd, keyEnd, valueAt = 16, 18, 22, 26
+	x.require(message.Magic() == 0, "era 0.8 writes messages of format 0")
+	x.table(append(framingRows(message),
+		fmt.Sprintf("% x\tchecksum", message[lengthEnd:checksumEnd]),
+		fmt.Sprintf("% x\tformat 0, and no compression", message[checksumEnd:attributesEnd]),
+		fmt.Sprintf("% x\ta key of length -1: none", message[attributesEnd:keyEnd]),
+		fmt.Sprintf("% x\ta value of %d bytes", message[keyEnd:valueAt], len(message[valueAt:])),
+		fmt.Sprintf("% x\t%q", message[valueAt:], x.valuesIn(message)[0]),
+	)...)
+}
+
+func showBatch(x *experiment, batch record.Batch) {
+	x.table(append(framingRows(batch),
+		fmt.Sprintf("...\tleader epoch, format %d, checksum, times, producer, count", batch.Magic()),
 		fmt.Sprintf("% x\tthe record, with the value %q", batch[record.BatchHeaderSize:], x.valuesIn(batch)[0]),
-	)
+	)...)
 }
 
 func showSendfile(x *experiment) {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"errors"
+	"os"
 	"time"
 
 	"github.com/gregor/gregor/consumer"
@@ -10,10 +11,10 @@ import (
 
 const agedLength, agedRecords = 50, 25
 
-// fillAged starts a broker with a log of five segments, whose first half is two days old.
-func fillAged(x *experiment) {
-	x.start(setup{brokers: 1, settings: settings{"log.retention.check.interval.ms": "50"}})
-	x.create(topic, 1, settings{"segment.bytes": segmentBytes(10)}, 1)
+// fillAged starts a broker with a log of five segments, whose first half is stamped two days ago.
+func fillAged(x *experiment, era string) {
+	x.start(setup{brokers: 1, settings: settings{"gregor.era": era, "log.retention.check.interval.ms": "50"}})
+	x.create(topic, 1, settings{"segment.bytes": logBytes(era, 10)}, 1)
 	records := numbered(0, agedLength)
 	for i := range agedRecords {
 		records[i].Timestamp = time.Now().Add(-48 * time.Hour)
@@ -37,19 +38,29 @@ func retain(x *experiment, setting string) int64 {
 const keepOneDay = "retention.ms=86400000"
 
 func retention(x *experiment) {
-	x.step("Reading deletes nothing")
-	fillAged(x)
+	x.step("Reading deletes nothing (gregor.era=0.8)")
+	fillAged(x, oldEra)
 	read := len(x.readAll(first))
-	x.showSegments()
+	old := x.showSegments()
 	x.check(len(x.stored(1)) == read, "A consumer has read all %d, and they are still there.", read)
 
-	x.step("By age: keep one day")
+	x.step("By age: Kafka 0.8 goes by the time of the file")
+	x.Say("Its format has no room for our stamps. We stop the broker, set the first file's time back two days, start it, and keep one day.")
+	x.must(x.cluster.Broker(1).Stop())
+	x.must(os.Chtimes(old[0].path, time.Time{}, time.Now().Add(-48*time.Hour)))
+	x.restart(1)
 	start := retain(x, keepOneDay)
+	x.showSegments()
+	x.check(start == old[1].base, "That file is gone, and no other. So a replica that was copied to a new broker began its retention anew.")
+
+	x.step("Since Kafka 0.10.1, by the newest record in it")
+	fillAged(x, today)
+	start = retain(x, keepOneDay)
 	x.showSegments()
 	x.check(start < agedRecords, "The log starts at %d. Offsets %d to %d are too old as well, but share a file with newer records.", start, start, agedRecords-1)
 
 	x.step("By size: keep two segments' worth")
-	start = retain(x, "retention.bytes="+segmentBytes(20))
+	start = retain(x, "retention.bytes="+logBytes(today, 20))
 	x.showSegments()
 	left := x.readAll(first)
 	x.conclude(left[0].Offset == start && values(left)[0] == string(numbered(0, agedLength)[start].Value),
@@ -58,7 +69,7 @@ func retention(x *experiment) {
 
 func offsetReset(x *experiment) {
 	x.step("Retention moves the start of the log")
-	fillAged(x)
+	fillAged(x, today)
 	const stale = 5
 	x.must(x.reader(x.oldConsumer("slow"), first).CommitSync(x.ctx, consumer.Offsets{first: stale}))
 	x.Say("The group \"slow\" commits offset %d, and goes on holiday.", stale)

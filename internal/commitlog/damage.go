@@ -131,8 +131,10 @@ func (s *segment) survey() (found []damagedRange, err error) {
 func (s *scanner) passDamage(cause error, before surveyed) (damagedRange, error) {
 	d, guess := damagedRange{from: s.position, first: s.nextOffset}, s.position+1
 	if batch, err := s.header(); err == nil {
-		guess = s.position + int64(batch.Size())
 		d.epochOnly = errors.Is(cause, errWrongEpoch) && batch.BaseOffset() == s.nextOffset
+		if size := batch.Size(); !batch.IsWrapper() || s.fillsItsLength(size) {
+			guess = s.position + int64(size)
+		}
 		// Of two batches that do not agree, the first may be the wrong one.
 		overlapped := errors.Is(cause, errOutOfOrder) && before.base > before.expected && s.firstOffset <= before.last
 		if before.position >= 0 && (overlapped || errors.Is(cause, errEpochFalls)) {
@@ -155,6 +157,15 @@ func (s *scanner) passDamage(cause error, before surveyed) (damagedRange, error)
 	}
 	s.position, s.nextOffset, s.lastEpoch, s.batch, s.err = d.to, d.next, -1, nil, nil
 	return d, nil
+}
+
+// fillsItsLength reports whether the key and value of the message at the position bear out its length.
+func (s *scanner) fillsItsLength(size int) bool {
+	data, err := s.bytes(size)
+	if err == nil {
+		_, _, err = record.Batch(data).Payload()
+	}
+	return err == nil
 }
 
 // findSound gives the position and the offset of the next sound batch, or those of the end. It

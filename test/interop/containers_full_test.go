@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testenv"
@@ -31,6 +32,7 @@ func newTerminal(t *testing.T, engine *peers.Engine, project, file string) termi
 
 func (s terminal) run(script string, args ...string) string {
 	s.t.Helper()
+	defer func(began time.Time) { s.t.Logf("%.1f s: %s", time.Since(began).Seconds(), strings.TrimSpace(script)) }(time.Now())
 	return peers.Output(s.t, s.engine.Shell(s.t, s.setup+script, args...))
 }
 
@@ -114,7 +116,10 @@ func (m *manual) next(phrase string) (line string) {
 func TestFullContainers(t *testing.T) {
 	engine, commands := peers.StartEngine(t), readManual(t)
 	ours := newTerminal(t, engine, "gregor", "docker-compose.yml")
-	ours.run(commands.next("up -d --build"))
+	// On a busy machine a build can take longer than run allows.
+	if said, err := engine.Shell(t, ours.setup+commands.next("up -d --build")).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, said)
+	}
 	testenv.WantEqual(t, "the images", slices.Sorted(strings.FieldsSeq(ours.run("docker images -f dangling=false --format '{{.Repository}}'"))),
 		[]string{"golang", "gregor", "zookeeper"})
 	ours.await(`exec 3<>/dev/tcp/127.0.0.1/9000; printf 'GET / HTTP/1.0\r\nHost: localhost:9000\r\n\r\n' >&3; grep '^HTTP.* 200' <&3`, anything)

@@ -46,6 +46,9 @@ func runConsole(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.IsSet("command-config") {
+		server.ReachFlags = []string{"--command-config", c.String("command-config")}
+	}
 	fmt.Fprintf(c.App.Writer, "Console    %s\n", server.URL())
 	return server.Serve(c.Context, config, nil)
 }

@@ -18,8 +18,8 @@ import (
 
 // guarded is a local console without a cluster, which is called without a network.
 func guarded(t *testing.T, access Access) http.Handler {
-	a := &api{link: &link{}, board: newBoard(testenv.Logger(t), time.Now), reads: newSlots(1), changes: newSlots(1)}
-	a.playground = &playground{cluster: &localcluster.Cluster{}, link: a.link, board: a.board}
+	a := &api{conns: &connections{}, board: newBoard(testenv.Logger(t), time.Now), reads: newSlots(1), changes: newSlots(1)}
+	a.playground = &playground{cluster: &localcluster.Cluster{}, conns: a.conns, board: a.board}
 	return access.guard(a.routes())
 }
 
@@ -92,6 +92,7 @@ func TestOnlyItsOwnPageCanActAndOnlyByPost(t *testing.T) {
 		{"POST", "Origin", "", `{"do":"` + strings.Repeat("x", maxActionBytes) + `"}`, "too large"},
 		{"POST", "Origin", "", `{"do":"send","topic":"haha","count":10001}`, "1 to 10000"},
 		{"POST", "Origin", "", `{"do":"create-topic","topic":"../x","count":1}`, "contains '/'"},
+		{"POST", "Origin", "", `{"do":"create-topic","topic":"x","count":1,"replicas":-1}`, "at least 1 replica"},
 		{"POST", "Origin", "", `{"do":"add-consumer","topic":"haha","group":"g"}`, "membership"},
 		{"POST", "Origin", "", `{"do":"remove-consumer","consumer":"c1"}`, "no consumer"},
 	} {

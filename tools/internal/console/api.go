@@ -8,9 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"time"
-
-	"github.com/gregor/gregor/tools/internal/groups"
-	"github.com/gregor/gregor/tools/internal/migrate"
 )
 
 //go:embed web
@@ -24,18 +21,21 @@ const (
 	maxActionBytes       = 16 << 10
 )
 
-// errBadRequest marks the errors that are the asker's fault.
-var errBadRequest = errors.New("bad request")
+// requestError is the asker's fault.
+type requestError string
+
+func (e requestError) Error() string { return string(e) }
 
 func badRequest(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", errBadRequest, fmt.Sprintf(format, args...))
+	return requestError(fmt.Sprintf(format, args...))
 }
 
 // api answers the page. The shapes of its answers are described in web/types.js.
 type api struct {
-	link           *link
+	conns          *connections
 	board          *board
 	playground     *playground // Nil unless the cluster is local.
+	reachFlags     []string
 	reads, changes slots
 }
 
@@ -62,7 +62,7 @@ type overview struct {
 }
 
 func (a *api) overview(*http.Request) (overview, error) {
-	view := overview{Source: a.link.source(), boardView: a.board.view()}
+	view := overview{Source: a.conns.source(), boardView: a.board.view()}
 	if a.playground != nil {
 		view.Local = a.playground.view()
 	}
@@ -71,21 +71,8 @@ func (a *api) overview(*http.Request) (overview, error) {
 
 func (a *api) group(r *http.Request) (groupDetail, error) { return a.board.group(r.FormValue("name")) }
 
-// plan says what `gregor migrate apply` would do with a group, and changes nothing.
-func (a *api) plan(r *http.Request) (migrate.Report, error) {
-	if _, err := a.link.zooKeeper(); err != nil {
-		return migrate.Report{}, err
-	}
-	migration, err := migrate.Open(r.Context(), a.link.config, migrate.Options{To: groups.InKafka, Selection: migrate.Selection{Groups: []string{r.FormValue("group")}}})
-	if err != nil {
-		return migrate.Report{}, err
-	}
-	defer migration.Close()
-	return migration.Plan(r.Context())
-}
-
 func (a *api) znodes(r *http.Request) (*znodeView, error) {
-	return readTree(r.Context(), a.link, r.FormValue("root"), r.URL.Query()["open"])
+	return readTree(r.Context(), a.conns, r.FormValue("root"), r.URL.Query()["open"])
 }
 
 func (a *api) records(r *http.Request) (recordPage, error) {
@@ -93,7 +80,7 @@ func (a *api) records(r *http.Request) (recordPage, error) {
 	if err != nil {
 		return recordPage{}, err
 	}
-	page, err := readPage(r.Context(), a.link, query)
+	page, err := readPage(r.Context(), a.conns, query)
 	if err == nil && a.playground != nil && a.playground.cluster.Broker(page.Leader) != nil {
 		page.Segments, err = a.playground.segments(page.Leader, query.TopicPartition)
 	}
@@ -118,8 +105,9 @@ func (a *api) act(r *http.Request) (struct{}, error) {
 func answer[Result any](find func(*http.Request) (Result, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		result, err := find(r)
+		_, refused := errors.AsType[requestError](err)
 		switch {
-		case errors.Is(err, errBadRequest):
+		case refused:
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		case err != nil:
 			http.Error(w, explain(err), http.StatusBadGateway)

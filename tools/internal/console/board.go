@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/tools/internal/groups"
 	"github.com/gregor/gregor/zkmeta/keeper"
 )
 
@@ -41,14 +42,14 @@ type board struct {
 
 // lagSample is a group's total lag by each store that has offsets of it.
 type lagSample struct {
-	Time time.Time `json:"time"`
-	perStore
+	Time time.Time                     `json:"time"`
+	Lag  map[groups.StoreName]totalLag `json:"lag"`
 }
 
 type boardView struct {
 	Picture  *picture          `json:"picture"`
 	Quorum   *keeper.Status    `json:"quorum"`
-	Groups   []groupSummary    `json:"groups"`
+	Groups   []groupSummary    `json:"groups"` // Nil until they have been read.
 	Timeline []event           `json:"timeline"`
 	Problems map[string]string `json:"problems"`
 }
@@ -65,7 +66,10 @@ func newBoard(log logrus.FieldLogger, now func() time.Time) *board {
 func (b *board) view() boardView {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	view := boardView{Picture: b.picture, Quorum: b.quorum, Groups: []groupSummary{}, Timeline: b.timeline, Problems: maps.Clone(b.problems)}
+	view := boardView{Picture: b.picture, Quorum: b.quorum, Timeline: b.timeline, Problems: maps.Clone(b.problems)}
+	if b.groups != nil {
+		view.Groups = []groupSummary{}
+	}
 	for _, g := range b.groups {
 		view.Groups = append(view.Groups, g.groupSummary)
 	}
@@ -83,7 +87,7 @@ func (b *board) group(name string) (groupDetail, error) {
 	defer b.mu.Unlock()
 	i := slices.IndexFunc(b.groups, func(g group) bool { return g.Name == name })
 	if i < 0 {
-		return groupDetail{}, badRequest("no group is called %q", name)
+		return groupDetail{}, badRequest("the console knows no group called %q", name)
 	}
 	return groupDetail{b.groups[i], b.lags[name]}, nil
 }

@@ -29,6 +29,10 @@ const (
 
 // Server is a console that has its port.
 type Server struct {
+	// ReachFlags are those that a command needs to reach the cluster, besides its addresses.
+	// The page puts them in the commands that it suggests. Set them before Serve.
+	ReachFlags []string
+
 	listener net.Listener
 	access   Access
 }
@@ -62,19 +66,19 @@ func (s *Server) Serve(ctx context.Context, config route.Config, local *localclu
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	config.ClientID, config.ConnectTimeout = "gregor-console", patience
-	link, board := &link{config: config}, newBoard(config.Logger, time.Now)
-	defer link.close()
-	api := &api{link: link, board: board, reads: newSlots(maxReads), changes: newSlots(maxChanges)}
+	conns, board := &connections{config: config}, newBoard(config.Logger, time.Now)
+	defer conns.close()
+	api := &api{conns: conns, board: board, reachFlags: s.ReachFlags, reads: newSlots(maxReads), changes: newSlots(maxChanges)}
 	if local != nil {
-		api.playground = &playground{cluster: local, link: link, board: board}
+		api.playground = &playground{cluster: local, conns: conns, board: board}
 		defer api.playground.close()
 	}
 
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	watching.Go(func() { watchPartitions(ctx, link, board) })
-	watching.Go(func() { watchGroups(ctx, link, board) })
-	watching.Go(func() { watchQuorum(ctx, link, board) })
+	watching.Go(func() { watchPartitions(ctx, conns, board) })
+	watching.Go(func() { watchGroups(ctx, conns, board) })
+	watching.Go(func() { watchQuorum(ctx, conns, board) })
 
 	server := &http.Server{
 		Handler:     s.access.guard(api.routes()),

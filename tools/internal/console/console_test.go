@@ -64,16 +64,15 @@ func TestRecordsNewestFirstByOffsetAndByTime(t *testing.T) {
 		t.Errorf("segments: %+v", page.Segments)
 	}
 	v.wantPage("topic=haha&offset=14", 14, 0, 15)
-	v.wantPage("topic=haha&offset=9223372036854775807", 119, 70, 50)
-	v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(64500*time.Millisecond).UnixMilli()), 65, 16, 50)
-	v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(time.Hour).UnixMilli()), 119, 70, 50)
+	testenv.WantPhrases(t, v.wantPage("topic=haha&offset=120", 119, 70, 50).Remark, "has not reached offset 120")
+	testenv.WantEqual(t, "the remark", v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(64500*time.Millisecond).UnixMilli()), 65, 16, 50).Remark, "")
+	testenv.WantPhrases(t, v.wantPage(fmt.Sprint("topic=haha&time=", start.Add(time.Hour).UnixMilli()), 119, 70, 50).Remark, "No record is as late")
 
 	for route, want := range map[string]string{
 		"records?topic=hoho":             "no topic is called hoho",
 		"records?topic=haha&partition=1": "no partition 1",
 		"records?topic=haha&offset=-1":   `offset "-1"`,
 		"znodes?root=/":                  "--zookeeper",
-		"znodes?root=/a/../b":            "not a znode's path",
 		"group?name=nobody":              "no group",
 	} {
 		_, err := v.call(http.MethodGet, route, "")
@@ -90,6 +89,7 @@ func TestAPageReachesAcrossTheGapsOfCompaction(t *testing.T) {
 	if *page.Records[0].Value != "v2" || *page.Records[2].Value != "v0" {
 		t.Errorf("%+v", page.Records)
 	}
+	testenv.WantPhrases(t, page.Remark, "No record has offset 400")
 }
 
 func TestAwkwardRecordsAreShownSafely(t *testing.T) {
@@ -117,7 +117,7 @@ func TestBothStoresSideBySideAndNothingCreated(t *testing.T) {
 	before := tree()
 
 	v := serve(t, nil, cluster.ZooKeeper)
-	await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.ZooKeeper, 10) && g.Lag.Kafka == nil })
+	await(v, "group?name=g", func(g groupDetail) bool { return g.lags(groups.InZooKeeper, 10) && len(g.Lag) == 1 })
 	plan, err := v.call(http.MethodGet, "plan?group=g", "")
 	testenv.Must(t, err)
 	testenv.WantPhrases(t, string(plan), `"action":"copy","newOffset":20`)
@@ -128,8 +128,9 @@ func TestBothStoresSideBySideAndNothingCreated(t *testing.T) {
 	}
 
 	commitToKafka(t, cluster.Bootstrap(), "g", 5)
-	g := await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.Kafka, 25) })
-	if p := g.Positions[0]; !is(p.Offset.ZooKeeper, 20) || !is(p.Offset.Kafka, 5) || g.History[0].Kafka != nil || !is(last(g.History, 1)[0].Kafka, 25) {
+	g := await(v, "group?name=g", func(g groupDetail) bool { return g.lags(groups.InKafka, 25) })
+	if s := g.Positions[0].Standings; *s[groups.InZooKeeper].Offset != 20 || *s[groups.InKafka].Offset != 5 ||
+		len(g.History[0].Lag) != 1 || last(g.History, 1)[0].Lag[groups.InKafka].Records != 25 {
 		t.Errorf("%+v", g)
 	}
 	offsets := await(v, "cluster", func(o overview) bool {

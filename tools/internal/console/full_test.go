@@ -29,7 +29,7 @@ func TestFullConsoleOnKafka(t *testing.T) {
 			testenv.Must(t, conn.CommitOffsets(testenv.Context(t), "g", "", groups.Offsets{haha0: 20}))
 
 			lookAtKafka(v, addr, 1)
-			await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.ZooKeeper, 40) })
+			await(v, "group?name=g", func(g groupDetail) bool { return g.lags(groups.InZooKeeper, 40) })
 			await(v, "znodes?root=/brokers/ids", func(ids znodeView) bool { return len(ids.Children) == 1 && ids.Children[0].Owner != "" })
 		})
 	}
@@ -53,6 +53,6 @@ func lookAtKafka(v viewer, addr string, segments int) {
 		t.Errorf("%+v", page)
 	}
 	commitToKafka(t, config.Bootstrap, "g", 5)
-	await(v, "group?name=g", func(g groupDetail) bool { return is(g.Lag.Kafka, 55) })
+	await(v, "group?name=g", func(g groupDetail) bool { return g.lags(groups.InKafka, 55) })
 	await(v, "cluster", func(o overview) bool { return len(o.Problems) == 0 })
 }

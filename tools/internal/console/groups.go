@@ -10,40 +10,37 @@ import (
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
-// perStore is a number by ZooKeeper and by Kafka. A store that has none is nil.
-type perStore struct {
-	ZooKeeper *int64 `json:"zookeeper"`
-	Kafka     *int64 `json:"kafka"`
-}
+// maxGroupProblems bounds what is said of a group whose every znode is malformed.
+const maxGroupProblems = 5
 
-func (p *perStore) add(store groups.StoreName, n int64) {
-	field := &p.Kafka
-	if store == groups.InZooKeeper {
-		field = &p.ZooKeeper
-	}
-	if *field != nil {
-		n += **field
-	}
-	*field = &n
+// storedGroup is what one store last said of a group.
+type storedGroup struct {
+	groups.Group
+	// failure is why the latest look has told nothing newer.
+	failure error
 }
 
 type groupSummary struct {
-	Name        string   `json:"name"`
-	MemberCount int      `json:"memberCount"`
-	Lag         perStore `json:"lag"`
+	Name        string `json:"name"`
+	MemberCount int    `json:"memberCount"`
+	// Lag leaves out a store that the group does not use.
+	Lag      map[groups.StoreName]totalLag `json:"lag"`
+	Problems []string                      `json:"problems"`
 }
 
 // group sets what the two stores know under one name side by side.
 type group struct {
 	groupSummary
-	Stores    []groups.Group `json:"stores"`
-	Positions []position     `json:"positions"`
+	Stores    []storedGroup `json:"stores"`
+	Positions []position    `json:"positions"`
+	// OffsetsPartition is the group's partition of __consumer_offsets, if it is in Kafka.
+	OffsetsPartition *int32 `json:"offsetsPartition"`
 }
 
 type position struct {
 	kafka.TopicPartition
-	Offset        perStore `json:"offset"`
-	HighWatermark int64    `json:"highWatermark"`
+	HighWatermark int64                         `json:"highWatermark"`
+	Standings     map[groups.StoreName]standing `json:"standings"`
 	// Owners are two if members of both eras read the partition, unaware of each other.
 	Owners []string `json:"owners"`
 }
@@ -64,36 +61,63 @@ func (g group) memberIDs() (ids []memberID) {
 	return ids
 }
 
-func joinGroup(name string, stores []groups.Group, logs map[kafka.TopicPartition]*partition) group {
-	g := group{groupSummary: groupSummary{Name: name}, Stores: stores, Positions: []position{}}
-	positions := map[kafka.TopicPartition]*position{}
-	at := func(tp kafka.TopicPartition) *position {
-		if positions[tp] == nil {
-			positions[tp] = &position{TopicPartition: tp, HighWatermark: unknownOffset, Owners: []string{}}
-			if log := logs[tp]; log != nil {
-				positions[tp].HighWatermark = log.HighWatermark
-			}
-		}
-		return positions[tp]
+// in gives an empty group for a store that has none.
+func (g group) in(store groups.StoreName) storedGroup {
+	if i := slices.IndexFunc(g.Stores, func(s storedGroup) bool { return s.Store == store }); i >= 0 {
+		return g.Stores[i]
 	}
+	return storedGroup{}
+}
+
+// partitionsRead lists every partition of the topics that a group has an offset in or owns, and
+// those that it knows and the cluster does not.
+func partitionsRead(p *picture, stores ...storedGroup) []kafka.TopicPartition {
+	read, topics := map[kafka.TopicPartition]bool{}, map[string]bool{}
 	for _, store := range stores {
-		g.MemberCount += len(store.Members)
-		for tp, offset := range store.Offsets {
-			p := at(tp)
-			if p.Offset.add(store.Store, offset); p.HighWatermark != unknownOffset {
-				// The watermark was read a moment before the offset, which may have passed it.
-				g.Lag.add(store.Store, max(0, p.HighWatermark-offset))
-			}
+		for tp := range store.Results {
+			read[tp] = true
 		}
 		for _, member := range store.Members {
 			for _, claim := range member.Partitions {
-				p := at(claim.TopicPartition)
-				p.Owners = append(p.Owners, cmp.Or(claim.Stream, member.ID))
+				read[claim.TopicPartition] = true
 			}
 		}
 	}
-	for _, tp := range slices.SortedFunc(maps.Keys(positions), kafka.TopicPartition.Compare) {
-		g.Positions = append(g.Positions, *positions[tp])
+	for tp := range read {
+		topics[tp.Topic] = true
+	}
+	for name := range topics {
+		for i := range p.topic(name).Partitions {
+			read[kafka.TopicPartition{Topic: name, Partition: int32(i)}] = true
+		}
+	}
+	// A malformed znode that names no partition is among the group's problems.
+	maps.DeleteFunc(read, func(tp kafka.TopicPartition, _ bool) bool { return tp.Partition < 0 })
+	return kafka.Sorted(read)
+}
+
+func joinGroup(name string, stores []storedGroup, logs logEnds) group {
+	g := group{groupSummary: groupSummary{Name: name, Problems: []string{}}, Stores: stores, Positions: []position{}}
+	owners := map[kafka.TopicPartition][]string{}
+	for _, store := range stores {
+		g.MemberCount += len(store.Members)
+		for _, member := range store.Members {
+			for _, claim := range member.Partitions {
+				owners[claim.TopicPartition] = append(owners[claim.TopicPartition], cmp.Or(claim.Stream, member.ID))
+			}
+		}
+		for _, err := range append([]error{store.failure}, store.Unreadable...) {
+			if err != nil && len(g.Problems) < maxGroupProblems {
+				g.Problems = append(g.Problems, explain(err))
+			}
+		}
+	}
+	standings := g.measureLag(logs)
+	for _, tp := range partitionsRead(logs.picture, stores...) {
+		g.Positions = append(g.Positions, position{tp, logs.highWatermark(tp), standings[tp], append([]string{}, owners[tp]...)})
+	}
+	if count := len(logs.picture.topic(kafka.OffsetsTopic).Partitions); count > 0 && g.in(groups.InKafka).Store != "" {
+		g.OffsetsPartition = new(kafka.PartitionByHashCode(name, int32(count)))
 	}
 	return g
 }

@@ -54,6 +54,14 @@ func (p *picture) broker(id int32) broker {
 	return broker{ID: id}
 }
 
+// topic gives one with no partitions for an unknown name.
+func (p *picture) topic(name string) topic {
+	if i := slices.IndexFunc(p.Topics, func(t topic) bool { return t.Name == name }); i >= 0 {
+		return p.Topics[i]
+	}
+	return topic{Name: name}
+}
+
 func (p *picture) partitions() iter.Seq2[kafka.TopicPartition, *partition] {
 	return func(yield func(kafka.TopicPartition, *partition) bool) {
 		for _, t := range p.Topics {

@@ -30,10 +30,12 @@ type action struct {
 	Broker int32  `json:"broker"`
 	Topic  string `json:"topic"`
 	// Count is of the records to send, or of a new topic's partitions.
-	Count int    `json:"count"`
-	Key   string `json:"key"`
-	Value string `json:"value"`
-	Group string `json:"group"`
+	Count int `json:"count"`
+	// Replicas is a new topic's replication factor.
+	Replicas int16  `json:"replicas"`
+	Key      string `json:"key"`
+	Value    string `json:"value"`
+	Group    string `json:"group"`
 	// Membership is zookeeper or coordinator.
 	Membership string `json:"membership"`
 	Consumer   string `json:"consumer"`
@@ -42,7 +44,7 @@ type action struct {
 // playground carries out actions on a cluster whose brokers are children of this process.
 type playground struct {
 	cluster *localcluster.Cluster
-	link    *link
+	conns   *connections
 	board   *board
 	sent    atomic.Int64
 
@@ -165,12 +167,28 @@ func (p *playground) createTopic(ctx context.Context, a action) error {
 	if err := checkTopicAndCount(a, maxCreatedPartitions); err != nil {
 		return err
 	}
-	conn, err := p.link.zooKeeper()
+	if a.Replicas < 1 {
+		return badRequest("a topic needs at least 1 replica")
+	}
+	conn, err := p.conns.zooKeeper()
 	if err != nil {
 		return err
 	}
-	spec := topics.Spec{Name: a.Topic, Partitions: int32(a.Count), ReplicationFactor: admin.BrokerDefault}
+	spec := topics.Spec{Name: a.Topic, Partitions: int32(a.Count), ReplicationFactor: a.Replicas}
 	return admin.ViaZooKeeper(conn).Create(ctx, spec)
+}
+
+// checkTopicExists comes before a client is started, since a producer would create the topic.
+func (p *playground) checkTopicExists(ctx context.Context, name string) error {
+	conn, err := p.conns.zooKeeper()
+	if err != nil {
+		return err
+	}
+	names, err := conn.TopicNames(ctx)
+	if err == nil && !slices.Contains(names, name) {
+		return badRequest("no topic is called %s", name)
+	}
+	return err
 }
 
 // send numbers the records, unless they are given a value.
@@ -178,9 +196,12 @@ func (p *playground) send(ctx context.Context, a action) error {
 	if err := checkTopicAndCount(a, maxSent); err != nil {
 		return err
 	}
+	if err := p.checkTopicExists(ctx, a.Topic); err != nil {
+		return err
+	}
 	config := producer.DefaultConfig()
 	config.Logger = logging.Silent() // The page stops brokers on purpose.
-	config.ZooKeeper, config.ClientID = p.cluster.ZooKeeper, p.link.config.ClientID
+	config.ZooKeeper, config.ClientID = p.cluster.ZooKeeper, p.conns.config.ClientID
 	config.Acks, config.Keyless, config.DeliveryTimeout = producer.AcksAll, producer.RoundRobin, 30*time.Second
 	sender, err := producer.New(ctx, config)
 	if err != nil {

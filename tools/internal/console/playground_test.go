@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/gregor/gregor/tools/internal/groups"
 )
 
 func TestAddingAndRemovingConsumersOfBothEras(t *testing.T) {
 	t.Parallel()
 	v, _ := serveLocal(t, 0)
-	v.act(action{Do: "create-topic", Topic: "haha", Count: 2})
+	v.act(action{Do: "create-topic", Topic: "haha", Count: 2, Replicas: 3})
 	v.act(action{Do: "send", Topic: "haha", Count: 20})
 	v.awaitEnds(3, 10)
 	if s := v.wantPage("topic=haha", 9, 0, 10).Segments; len(s) != 1 || *s[0].Bytes == 0 {
@@ -19,7 +21,7 @@ func TestAddingAndRemovingConsumersOfBothEras(t *testing.T) {
 		v.act(action{Do: "add-consumer", Topic: "haha", Group: "g", Membership: membership})
 	}
 	await(v, "group?name=g", func(g groupDetail) bool {
-		return is(g.Lag.ZooKeeper, 0) && is(g.Lag.Kafka, 0) && len(g.Positions) == 2 && len(g.Positions[1].Owners) == 2
+		return g.lags(groups.InZooKeeper, 0) && g.lags(groups.InKafka, 0) && len(g.Positions) == 2 && len(g.Positions[1].Owners) == 2
 	})
 	v.act(action{Do: "remove-consumer", Consumer: "c1"})
 	if left := v.awaitEvent("g_c1 left group g").Local.Consumers; len(left) != 1 || left[0].Name != "c2" {

@@ -40,6 +40,9 @@ func (p *playground) addReader(ctx context.Context, a action) error {
 	case r.Membership != consumer.ZooKeeperMembership && r.Membership != consumer.CoordinatorMembership:
 		return badRequest("membership %q is not zookeeper or coordinator", r.Membership)
 	}
+	if err := p.checkTopicExists(ctx, a.Topic); err != nil {
+		return err
+	}
 	c, err := consumer.New(ctx, p.nameReader(r))
 	if err != nil {
 		return err

@@ -37,6 +37,8 @@ type recordPage struct {
 	Leader        int32 `json:"leader"`
 	Start         int64 `json:"start"`
 	HighWatermark int64 `json:"highWatermark"`
+	// Remark says how the page differs from what was asked for.
+	Remark string `json:"remark"`
 	// Records and Segments are newest first. Kafka 4 does not list its segments.
 	Records  []shownRecord `json:"records"`
 	Segments []segment     `json:"segments"`
@@ -77,8 +79,8 @@ func parseRecordQuery(values url.Values) (recordQuery, error) {
 	return query, problem
 }
 
-func readPage(ctx context.Context, link *link, query recordQuery) (page recordPage, err error) {
-	cluster, err := link.cluster()
+func readPage(ctx context.Context, conns *connections, query recordQuery) (page recordPage, err error) {
+	cluster, err := conns.cluster()
 	if err != nil {
 		return page, err
 	}
@@ -91,21 +93,42 @@ func readPage(ctx context.Context, link *link, query recordQuery) (page recordPa
 		return page, err
 	}
 	page.Leader = leader.ID
-	end, err := page.locate(ctx, cluster, query)
+	newest, err := page.locate(ctx, cluster, query)
 	if err != nil {
 		return page, err
 	}
+	end := min(newest, page.HighWatermark-1) + 1
 	err = cluster.OnBroker(ctx, leader, func(conn *route.Conn) (err error) {
 		if page.Records, err = readBackwards(ctx, conn, query.TopicPartition, page.Start, end); err == nil {
 			page.Segments, err = listSegments(ctx, conn, query.TopicPartition)
 		}
 		return err
 	})
+	page.Remark = page.remarkOn(query, newest)
 	return page, err
 }
 
-// locate finds the log's bounds, and returns the offset before which the page lies.
-func (p *recordPage) locate(ctx context.Context, cluster *route.Cluster, query recordQuery) (end int64, err error) {
+// remarkOn is empty if the page starts at the very record that the query names.
+func (p *recordPage) remarkOn(query recordQuery, newest int64) string {
+	switch byTime, found := query.Time >= 0, len(p.Records) > 0 && p.Records[0].Offset == newest; {
+	case !byTime && newest == math.MaxInt64:
+		return ""
+	case byTime && newest >= p.HighWatermark:
+		return "No record is as late as this time. Any shown are the newest."
+	case byTime && (!found || p.Records[0].Time.UnixMilli() < query.Time):
+		return fmt.Sprintf("For this time the broker gives offset %d, which is only near it. Before Kafka 0.10.1, brokers know only when each segment was written.", newest)
+	case newest >= p.HighWatermark:
+		return fmt.Sprintf("The log has not reached offset %d. Any records shown are the newest.", newest)
+	case newest < p.Start:
+		return fmt.Sprintf("Offset %d has been deleted: the log starts at %d.", newest, p.Start)
+	case !found:
+		return fmt.Sprintf("No record has offset %d: it was compacted away, or ends a transaction. Any shown come before it.", newest)
+	}
+	return ""
+}
+
+// locate finds the log's bounds, and the offset that the query names, which may lie outside them.
+func (p *recordPage) locate(ctx context.Context, cluster *route.Cluster, query recordQuery) (newest int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	lookUp := func(at int64) int64 {
@@ -116,13 +139,13 @@ func (p *recordPage) locate(ctx context.Context, cluster *route.Cluster, query r
 		return offsets[query.TopicPartition]
 	}
 	p.Start, p.HighWatermark = lookUp(route.Earliest), lookUp(route.Latest)
-	newest := query.Offset
+	newest = query.Offset
 	if query.Time >= 0 {
 		if newest = lookUp(query.Time); newest == route.NoOffset {
 			newest = p.HighWatermark
 		}
 	}
-	return min(newest, p.HighWatermark-1) + 1, err
+	return newest, err
 }
 
 func showRecord(topic string, r record.Record) shownRecord {

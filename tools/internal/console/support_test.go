@@ -13,6 +13,7 @@ import (
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/tools/internal/groups"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -123,4 +124,8 @@ func (v viewer) wantPage(query string, newest, oldest int64, records int) record
 	return page
 }
 
-func is(offset *int64, want int64) bool { return offset != nil && *offset == want }
+// lags reports whether a group's lag by a store is known, and is so many records.
+func (g groupSummary) lags(store groups.StoreName, records int64) bool {
+	total, found := g.Lag[store]
+	return found && total == totalLag{Records: records}
+}

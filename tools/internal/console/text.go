@@ -1,10 +1,11 @@
 package console
 
 import (
+	"bytes"
 	"fmt"
+	"strconv"
+	"unicode"
 	"unicode/utf8"
-
-	"github.com/gregor/gregor/internal/kafka"
 )
 
 // maxShownBytes is how much of a key, a value or a znode goes to the page.
@@ -16,8 +17,14 @@ func show(data []byte) *string {
 		return nil
 	}
 	kept, remark := shorten(data)
-	return new(kafka.Printable(string(kept)) + remark)
+	if !utf8.Valid(kept) || bytes.ContainsFunc(kept, isBinary) {
+		return new(strconv.Quote(string(kept)) + remark)
+	}
+	return new(string(kept) + remark)
 }
+
+// isBinary allows more than a terminal could: a page lays out line breaks, tabs and any kind of space.
+func isBinary(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\r' && r != '\t' }
 
 func clip(text string) string {
 	kept, remark := shorten(text)

@@ -26,7 +26,7 @@ const (
 	maxPartitions = 20_000
 )
 
-func watchPartitions(ctx context.Context, link *link, board *board) {
+func watchPartitions(ctx context.Context, conns *connections, board *board) {
 	report := func(part string, err error) {
 		if ctx.Err() == nil {
 			board.setProblem(part, err)
@@ -35,15 +35,15 @@ func watchPartitions(ctx context.Context, link *link, board *board) {
 	var sessions map[int32]string
 	told := map[string][]znode.SetAside{}
 	repeat(ctx, lookInterval, func() <-chan struct{} {
-		if link.usesZooKeeper() {
-			read, err := readSessions(ctx, link)
+		if conns.usesZooKeeper() {
+			read, err := readSessions(ctx, conns)
 			if err == nil {
 				sessions = read
-				err = noteSetAsides(ctx, link, board, told)
+				err = noteSetAsides(ctx, conns, board, told)
 			}
 			report(partZooKeeper, err)
 		}
-		cluster, err := link.connectCluster(ctx)
+		cluster, err := conns.connectCluster(ctx)
 		if err != nil {
 			report(partCluster, err)
 			return nil
@@ -62,8 +62,8 @@ func watchPartitions(ctx context.Context, link *link, board *board) {
 }
 
 // readSessions tells a broker that came back between two looks from one that never left.
-func readSessions(ctx context.Context, link *link) (map[int32]string, error) {
-	conn, err := link.connectZooKeeper(ctx)
+func readSessions(ctx context.Context, conns *connections) (map[int32]string, error) {
+	conn, err := conns.connectZooKeeper(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +83,8 @@ func readSessions(ctx context.Context, link *link) (map[int32]string, error) {
 }
 
 // noteSetAsides puts on the timeline what brokers have set aside, and is not in told yet.
-func noteSetAsides(ctx context.Context, link *link, board *board, told map[string][]znode.SetAside) error {
-	conn, err := link.connectZooKeeper(ctx)
+func noteSetAsides(ctx context.Context, conns *connections, board *board, told map[string][]znode.SetAside) error {
+	conn, err := conns.connectZooKeeper(ctx)
 	if err != nil {
 		return err
 	}
@@ -197,15 +197,15 @@ func readEnds(ctx context.Context, cluster *route.Cluster, p *picture) {
 }
 
 // watchQuorum stops once it finds Apache ZooKeeper, or a keeper that runs alone.
-func watchQuorum(ctx context.Context, link *link, board *board) {
-	if !link.usesZooKeeper() {
+func watchQuorum(ctx context.Context, conns *connections, board *board) {
+	if !conns.usesZooKeeper() {
 		return
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var voters []keeper.VoterStatus
 	repeat(ctx, lookInterval, func() <-chan struct{} {
-		status, err := quorum.Describe(ctx, link.config.ZooKeeper, link.config.ZooKeeperConfig().TLS)
+		status, err := quorum.Describe(ctx, conns.config.ZooKeeper, conns.config.ZooKeeperConfig().TLS)
 		switch {
 		case voters == nil && errors.Is(err, keeper.ErrNotKeeper), len(status.Voters) == 1 && status.Voters[0].Addr == "":
 			stop()

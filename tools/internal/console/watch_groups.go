@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/wait"
-	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -23,37 +23,33 @@ const (
 )
 
 // storeView is the groups of one store, by name.
-type storeView map[string]groups.Group
+type storeView map[string]storedGroup
 
-func watchGroups(ctx context.Context, link *link, board *board) {
+func watchGroups(ctx context.Context, conns *connections, board *board) {
 	var inZooKeeper, inKafka storeView
-	// Lag needs the high watermarks.
+	// Lag needs each topic's partitions.
 	for board.latestPicture() == nil && ctx.Err() == nil {
 		wait.Sleep(ctx, lookInterval/10)
 	}
 	repeat(ctx, groupsInterval, func() <-chan struct{} {
-		cluster, err := link.cluster()
+		cluster, err := conns.cluster()
 		if err != nil {
 			return nil
 		}
 		var zooKeeperErr, kafkaErr error
-		if conn, err := link.zooKeeper(); err == nil {
-			inZooKeeper, zooKeeperErr = readStore(ctx, groups.ZooKeeperStore{Conn: conn, Timeout: patience}, inZooKeeper)
+		if conns.usesZooKeeper() {
+			inZooKeeper, zooKeeperErr = readZooKeeper(ctx, conns, inZooKeeper)
 		}
-		store := groups.NewKafkaStore(cluster, patience)
-		store.ListedOnly = true // Reading all of __consumer_offsets is too much for every look.
-		inKafka, kafkaErr = readStore(ctx, store, inKafka)
-		if errors.Is(kafkaErr, groups.ErrCannotList) {
-			inKafka, kafkaErr = readOldKafka(ctx, store, inZooKeeper)
-		}
-		board.setProblem(partGroups, errors.Join(zooKeeperErr, kafkaErr))
-		board.setGroups(joinGroups(board.latestPicture().index(), inZooKeeper, inKafka))
+		inKafka, kafkaErr = readKafka(ctx, cluster, board.latestPicture(), inZooKeeper, inKafka)
+		logs, logsErr := readLogEnds(ctx, cluster, board.latestPicture(), inZooKeeper, inKafka)
+		board.setProblem(partGroups, errors.Join(zooKeeperErr, kafkaErr, logsErr))
+		board.setGroups(joinGroups(logs, inZooKeeper, inKafka))
 		return nil
 	})
 }
 
-func joinGroups(logs map[kafka.TopicPartition]*partition, views ...storeView) []group {
-	byName := map[string][]groups.Group{}
+func joinGroups(logs logEnds, views ...storeView) []group {
+	byName := map[string][]storedGroup{}
 	for _, view := range views {
 		for name, g := range view {
 			byName[name] = append(byName[name], g)
@@ -66,72 +62,81 @@ func joinGroups(logs map[kafka.TopicPartition]*partition, views ...storeView) []
 	return joined
 }
 
-// readStore keeps what was known of a group that cannot be read, lest its members seem to have left.
-func readStore(ctx context.Context, store groups.Store, known storeView) (storeView, error) {
-	summaries, err := store.List(ctx)
-	names := make([]string, len(summaries))
-	for i, summary := range summaries {
-		names[i] = summary.Name
-	}
+// readZooKeeper, like readKafka, gives an error only for what concerns no one group.
+func readZooKeeper(ctx context.Context, conns *connections, known storeView) (storeView, error) {
+	conn, err := conns.zooKeeper()
 	if err != nil {
-		names = slices.AppendSeq(names, maps.Keys(known))
+		fail := func(context.Context, string) (groups.Group, error) { return groups.Group{}, err }
+		return known.refresh(ctx, groups.InZooKeeper, nil, fail), err
 	}
+	store := groups.ZooKeeperStore{Conn: conn, Timeout: patience}
+	listed, listErr := store.List(ctx)
+	added, roomErr := known.admit(listed)
+	return known.refresh(ctx, groups.InZooKeeper, added, store.Describe), errors.Join(listErr, roomErr)
+}
+
+// readKafka also asks about the groups in ZooKeeper: brokers before 0.10.1 do not list a group that
+// has only offsets, and Kafka 0.8 lists none.
+func readKafka(ctx context.Context, cluster *route.Cluster, p *picture, inZooKeeper, known storeView) (storeView, error) {
+	store := groups.NewKafkaStore(cluster, patience)
+	store.ListedOnly = true // Reading all of __consumer_offsets is too much for every look.
+	listed, listErr := store.List(ctx)
+	listErr = errs.Unless(listErr, groups.ErrCannotList)
+	added, roomErr := known.admit(listed)
+	if listErr != nil {
+		return known.refresh(ctx, groups.InKafka, added, store.Describe), errors.Join(listErr, roomErr)
+	}
+	describe := func(ctx context.Context, name string) (groups.Group, error) {
+		if slices.ContainsFunc(listed, func(s groups.Summary) bool { return s.Name == name }) {
+			return store.Describe(ctx, name)
+		}
+		return store.DescribeOffsets(ctx, name, partitionsRead(p, inZooKeeper[name], known[name]))
+	}
+	return known.refresh(ctx, groups.InKafka, slices.AppendSeq(added, maps.Keys(inZooKeeper)), describe), roomErr
+}
+
+// admit picks the new groups that there is room for. None is pushed out, so one that leaves the view is truly gone.
+func (v storeView) admit(listed []groups.Summary) (added []string, err error) {
+	for _, summary := range listed {
+		if _, known := v[summary.Name]; known {
+			continue
+		}
+		if len(v)+len(added) >= maxGroups {
+			return added, fmt.Errorf("only %d of the %d groups in %s are shown", len(v)+len(added), len(listed), summary.Store)
+		}
+		added = append(added, summary.Name)
+	}
+	return added, nil
+}
+
+// refresh describes the groups of the view, and some more. It keeps what was known of one that
+// cannot be read, lest its members seem to have left.
+func (v storeView) refresh(ctx context.Context, store groups.StoreName, more []string, describe func(context.Context, string) (groups.Group, error)) storeView {
+	names := slices.AppendSeq(slices.Clone(more), maps.Keys(v))
 	slices.Sort(names)
 	names = slices.Compact(names)
-	if len(names) > maxGroups {
-		err = errors.Join(err, fmt.Errorf("only the first %d of the %d groups in %s are shown", maxGroups, len(names), store.Name()))
-		names = names[:maxGroups]
-	}
 	ctx, cancel := context.WithTimeout(ctx, readPatience)
 	defer cancel()
-	described, failures := make([]groups.Group, len(names)), make([]error, len(names))
+	described := make([]storedGroup, len(names))
 	var asking errgroup.Group
 	asking.SetLimit(groupsAtOnce)
 	for i, name := range names {
 		asking.Go(func() error {
-			if described[i], failures[i] = store.Describe(ctx, name); errors.Is(failures[i], groups.ErrNotFound) {
-				return nil
-			}
-			return errors.Join(failures[i], cmp.Or(described[i].Unreadable...))
+			described[i].Group, described[i].failure = describe(ctx, name)
+			return nil
 		})
 	}
-	err = cmp.Or(err, asking.Wait())
+	_ = asking.Wait() // Each failure is its group's.
 	view := storeView{}
 	for i, name := range names {
-		if old, wasKnown := known[name]; failures[i] == nil {
-			view[name] = described[i]
-		} else if wasKnown && !errors.Is(failures[i], groups.ErrNotFound) {
-			view[name] = old
+		g := described[i]
+		if g.failure != nil {
+			g.Group = v[name].Group
+			g.Name, g.Store = name, store
 		}
-	}
-	return view, err
-}
-
-// readOldKafka is for Kafka 0.8, which cannot list its groups but answers for a named one.
-func readOldKafka(ctx context.Context, store groups.KafkaStore, inZooKeeper storeView) (storeView, error) {
-	if exists, err := store.Exists(ctx); !exists {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
-	defer cancel()
-	view := storeView{}
-	for name, old := range inZooKeeper {
-		var partitions []kafka.TopicPartition
-		for _, p := range joinGroup(name, []groups.Group{old}, nil).Positions {
-			partitions = append(partitions, p.TopicPartition)
-		}
-		if len(partitions) == 0 {
-			continue
-		}
-		committed, err := store.Cluster.FetchOffsets(ctx, name, partitions)
-		if err != nil {
-			return view, err
-		}
-		g := groups.Group{Summary: groups.Summary{Name: name, Store: groups.InKafka}, Members: []groups.Member{}, Offsets: groups.Offsets{}}
-		for tp, commit := range committed {
-			g.Offsets[tp] = commit.Offset
+		if !errors.Is(g.failure, groups.ErrNotFound) {
 			view[name] = g
 		}
 	}
-	return view, nil
+	return view
 }

@@ -15,7 +15,7 @@ import (
 // How many children of one znode are listed, and how many znodes in one answer.
 const maxChildren, maxZnodes = 100, 1000
 
-// znode has Children only if it was asked to be open. They may be fewer than ChildCount.
+// znodeView has Children only if it was asked to be open. They may be fewer than ChildCount.
 type znodeView struct {
 	Path       string    `json:"path"`
 	Data       *string   `json:"data"`
@@ -37,15 +37,16 @@ func newZnode(node zkmeta.Node) *znodeView {
 }
 
 // readTree reads root, and the children of the open nodes below it, level by level.
-func readTree(ctx context.Context, link *link, root string, open []string) (*znodeView, error) {
-	if !path.IsAbs(root) || path.Clean(root) != root {
-		return nil, badRequest("%q is not a znode's path, such as /brokers/ids", root)
-	}
-	conn, err := link.zooKeeper()
+func readTree(ctx context.Context, conns *connections, root string, open []string) (*znodeView, error) {
+	root = path.Join("/", root) // As in a shell, /consumers/ is /consumers.
+	conn, err := conns.zooKeeper()
 	if err != nil {
 		return nil, err
 	}
 	data, stat, err := conn.Get(ctx, root)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return nil, badRequest("there is no znode %s", root)
+	}
 	if err != nil {
 		return nil, err
 	}

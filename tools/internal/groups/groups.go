@@ -80,13 +80,15 @@ type Group struct {
 	HadMembers bool     `json:"-"`
 	Members    []Member `json:"members"`
 	Offsets    Offsets  `json:"-"`
+	// Results are Offsets with their metadata, and with the partitions that could not be read.
+	Results offsets.Results `json:"-"`
 	// Unreadable names the znodes and assignments that make no sense. The rest is still right.
 	Unreadable []error `json:"-"`
 }
 
 // take adds what a store has read to the group.
 func (g *Group) take(results offsets.Results) {
-	g.Offsets = results.Offsets()
+	g.Offsets, g.Results = results.Offsets(), results
 	for _, tp := range kafka.Sorted(results) {
 		if err := results[tp].Err; err != nil {
 			g.Unreadable = append(g.Unreadable, err)

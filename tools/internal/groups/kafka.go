@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -173,6 +174,26 @@ func (s KafkaStore) Describe(ctx context.Context, name string) (Group, error) {
 		group.State = Empty
 	}
 	group.take(committed)
+	return group, nil
+}
+
+// DescribeOffsets is Describe for a group that has no members, in the given partitions alone.
+// On brokers before 0.10.2, Describe must ask about every partition of the cluster.
+func (s KafkaStore) DescribeOffsets(ctx context.Context, name string, partitions []kafka.TopicPartition) (Group, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	results := s.Offsets.Read(ctx, name, partitions)
+	maps.DeleteFunc(results, func(_ kafka.TopicPartition, result offsets.Result) bool {
+		return result.State == offsets.NoCommit || errors.Is(result.Err, kerr.UnknownTopicOrPartition)
+	})
+	if len(results) == 0 {
+		return notFound(name, InKafka)
+	}
+	if err := results.Err(); err != nil {
+		return Group{}, fmt.Errorf("read the offsets of group %q in kafka: %w", name, err)
+	}
+	group := Group{Summary: Summary{Name: name, Store: InKafka}, Members: []Member{}}
+	group.take(results)
 	return group, nil
 }
 

@@ -161,6 +161,19 @@ func (g *Group) problem() (first Problem, found bool) {
 	return Problem{}, false
 }
 
+// Blockers are what apply would refuse, one of each code.
+func (g *Group) Blockers() (blockers []Problem) {
+	if g.Error != "" {
+		blockers = append(blockers, Problem{g.Code, g.Error})
+	}
+	for _, row := range g.Rows {
+		if row.Action.undone() && !slices.ContainsFunc(blockers, func(known Problem) bool { return known.Code == row.Code }) {
+			blockers = append(blockers, Problem{row.Code, row.place() + ": " + row.Reason})
+		}
+	}
+	return blockers
+}
+
 func (r Row) place() string {
 	if r.Partition < 0 {
 		return cmp.Or(r.Topic, "a znode")

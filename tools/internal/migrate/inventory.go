@@ -174,7 +174,7 @@ func (c census) enter(ctx context.Context, name string) (e Entry, err error) {
 	c.describe(ctx, &e, j.Source, inKafka)
 	if len(j.Source.Offsets)+len(j.Source.Faults) > 0 || j.Source.Members != "" {
 		j.fail(cmp.Or(c.judgeAgainstTarget(ctx, j, decide), refuseLive(j)))
-		e.Blockers = blockersOf(&j.Group)
+		e.Blockers = j.Blockers()
 	}
 	return e, nil
 }
@@ -232,18 +232,6 @@ func (c census) lagOf(ctx context.Context, r reading) (lag Offset) {
 		return Unknown
 	}
 	return lag
-}
-
-func blockersOf(g *Group) (blockers []Problem) {
-	if g.Error != "" {
-		blockers = append(blockers, Problem{g.Code, g.Error})
-	}
-	for _, row := range g.Rows {
-		if row.Action.undone() && !slices.ContainsFunc(blockers, func(known Problem) bool { return known.Code == row.Code }) {
-			blockers = append(blockers, Problem{row.Code, row.place() + ": " + row.Reason})
-		}
-	}
-	return blockers
 }
 
 func (v *Inventory) sumUp(existing []string) error {

@@ -27,6 +27,9 @@ const usualRetention = 7 * 24 * time.Hour
 // offset. It is valid base64, which Kafka Streams needs.
 const copyMark = "CopiedByGregorV1"
 
+// IsCopy reports whether a commit with this metadata was made by a migration, and not by a consumer.
+func IsCopy(metadata string) bool { return metadata == copyMark }
+
 // kafkaStore is __consumer_offsets, reached through each group's coordinator.
 type kafkaStore struct {
 	groups.KafkaStore

@@ -1,92 +1,52 @@
-// Uses the console as a person would: browser.cjs CHROMIUM URL SCENARIO [ARGUMENT]
+// Uses the console as a person would: browser.cjs CHROMIUM SCENE FILE SCENARIO...
+// Each scenario gets a page of its own, and one that fails does not stop the others.
 
 const assert = require('node:assert/strict');
 const {chromium} = require('playwright-core');
 
-const [executablePath, url, scenario, argument] = process.argv.slice(2);
+/**
+ * @typedef {{url: string, gregor: string, zookeeper: string, dir: string, markup: string}} Scene
+ * @typedef {Record<string, (page: import('playwright-core').Page, scene: Scene) => Promise<void>>} Scenarios
+ */
 
-/** @type {Record<string, (page: import('playwright-core').Page) => Promise<void>>} */
-const scenarios = {
-  async crash(page) {
-    await page.getByRole('button', {name: 'Create topic'}).click();
-    const row = page.locator('[data-key="haha-1"]');
-    await row.locator('.replica.leader').waitFor();
-    await page.getByRole('button', {name: 'Send records'}).click();
-    await row.locator('.replica.synced', {hasText: /3[34]$/}).nth(1).waitFor();
-    const read = async () => ({
-      leader: await row.locator('.leader-id').innerText(),
-      isr: (await row.locator('.isr').innerText()).split(', ').sort(),
-    });
-    const before = await read();
-    assert.deepEqual(before.isr, ['1', '2', '3']);
+const [executablePath, sceneJSON, file, ...names] = process.argv.slice(2);
+/** @type {Scene} */
+const scene = JSON.parse(sceneJSON);
+/** @type {Scenarios} */
+const scenarios = require(`./${file}`);
 
-    const card = page.locator(`[data-key="broker-${before.leader}"]`);
-    await card.getByRole('button', {name: 'Crash'}).click();
-    await row.locator('.osr', {hasText: before.leader}).waitFor();
-    await card.getByText('down', {exact: true}).waitFor();
-    const after = await read();
-    assert.deepEqual(after.isr, before.isr.filter(id => id !== before.leader));
-    assert.ok(after.isr.includes(after.leader), `the leader is ${after.leader}`);
-    const timeline = page.locator('.timeline');
-    await timeline.getByText(`broker ${before.leader}'s session expired`).waitFor();
-    console.log(before, after, await timeline.getByText(`haha-1 is now led by ${after.leader}`).innerText());
-
-    await page.getByRole('link', {name: 'znodes'}).click();
-    await page.locator(`[data-key="/brokers/ids/${after.leader}"]`).getByText(`ephemeral · broker ${after.leader}`).waitFor();
-    await Promise.all([
-      page.locator(`[data-key="/brokers/ids/${before.leader}"] .created`).waitFor(),
-      page.request.post(`${url}/api/actions`, {data: {do: 'restart', broker: Number(before.leader)}}),
-    ]);
-    await timeline.getByText(`broker ${before.leader} joined the ISR of`).first().waitFor();
-  },
-
-  async markup(page) {
-    /** @type {(selector: string, text: string) => Promise<void>} */
-    const shows = async (selector, text) => {
-      await page.locator(selector).getByText(text).first().waitFor();
-      assert.equal(await page.locator('#injected, img[onerror]').count(), 0);
-    };
-    await page.getByRole('link', {name: 'haha-0'}).click();
-    for (const part of ['key', 'value', 'header']) await shows('.record', part + argument);
-    await page.getByLabel('Topic').selectOption('__consumer_offsets');
-    await shows('.record', `[group${argument},haha,0]`);
-
-    await page.getByRole('link', {name: 'znodes'}).click();
-    for (const part of ['name', 'data', 'group']) await shows('.tree', part + argument);
-
-    await page.getByRole('link', {name: 'groups'}).click();
-    await page.getByRole('link', {name: `group${argument}`}).click();
-    await shows('h2', `group${argument}`);
-    await shows('td.code', `group${argument}_c1`);
-    await shows('.timeline', `to group group${argument}`);
-    await page.getByRole('button', {name: 'Make a plan'}).click();
-    await shows('.hint', 'onerror=alert(1)');
-
-    // Should the page ever try to parse a string, its policy stops it.
-    await assert.rejects(page.evaluate(text => void (document.body.innerHTML = text), argument), /TrustedHTML/);
-  },
-};
+/** @type {(browser: import('playwright-core').Browser, name: string) => Promise<void>} */
+async function run(browser, name) {
+  // A time zone that is not UTC shows a time that is read in one zone and written in another.
+  const context = await browser.newContext({viewport: {width: 1360, height: 850}, timezoneId: 'Asia/Shanghai'});
+  context.setDefaultTimeout(60_000);
+  const page = await context.newPage();
+  /** @type {string[]} */
+  const faults = [];
+  try {
+    context.on('weberror', error => faults.push(`error: ${error.error()}`));
+    context.on('dialog', dialog => faults.push(`dialog: ${dialog.message()}`));
+    context.on('request', request => request.url().startsWith('http://127.0.0.1:') || faults.push(`request: ${request.url()}`));
+    await page.goto(scene.url);
+    await scenarios[name](page, scene);
+    assert.deepEqual(faults, []);
+    console.log(name, 'passed');
+  } catch (error) {
+    console.log(name, 'failed at', page.url(), String(error).slice(0, 500), faults);
+    console.error(name, error, (await page.locator('body').innerText()).replaceAll(/\s+/g, ' ').slice(0, 2000));
+    process.exitCode = 1;
+  } finally {
+    await context.close();
+  }
+}
 
 async function main() {
   const browser = await chromium.launch({
     executablePath,
     args: ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update', '--disable-sync'],
   });
-  const page = await browser.newPage();
-  /** @type {string[]} */
-  const faults = [];
   try {
-    page.setDefaultTimeout(60_000);
-    page.on('pageerror', error => faults.push(`error: ${error}`));
-    page.on('dialog', dialog => faults.push(`dialog: ${dialog.message()}`));
-    page.on('request', request => request.url().startsWith(url) || faults.push(`request: ${request.url()}`));
-    await page.goto(url);
-    await scenarios[scenario](page);
-    assert.deepEqual(faults, []);
-    console.log(scenario, 'passed');
-  } catch (error) {
-    console.error(await page.locator('body').innerText(), faults, error);
-    process.exitCode = 1;
+    for (const name of names) await run(browser, name);
   } finally {
     await browser.close();
   }

@@ -1,19 +1,20 @@
 // Brokers, the quorum, and the replicas of each partition.
 
 import {el} from './dom.js';
-import {actionForm, address, badge, card, count, field, hint, number, numberCell, paged, table, turnTo} from './parts.js';
-import {act, actions, redraw} from './server.js';
+import {
+  actionButton, actionForm, badge, card, controlOf, count, field, hint, number, numberCell, paged, progress, table, topicChoice, turnTo,
+} from './parts.js';
+import {address, amend} from './place.js';
 
 /** @import {Content} from './dom.js' */
 /** @import {Broker, Local, Partition, Picture, Quorum, Topic, View} from './types.js' */
+/** @typedef {{text: string, troubled: boolean}} Filter */
 
 const topicsAPage = 10;
 const rowsAPage = 8;
 const maxTiles = 2000;
 // With more brokers than this, a column each would leave the table mostly empty.
 const maxColumns = 6;
-
-const filter = {text: '', troubled: false};
 
 /** @type {(partition: Partition) => number[]} */
 const outOfSync = partition => partition.replicas.filter(id => !partition.isr.includes(id));
@@ -22,30 +23,33 @@ const outOfSync = partition => partition.replicas.filter(id => !partition.isr.in
 export const healthOf = partition => (partition.leader < 0 ? 'bad' : outOfSync(partition).length > 0 ? 'warn' : 'good');
 
 /** @type {View} */
-export async function clusterView({picture, quorum, local}) {
-  if (!picture) return hint('Waiting for the cluster…');
+export function clusterView({picture, quorum, local, stale}, params) {
+  if (!picture) return progress('Waiting for the cluster…');
+  const filter = {text: params.get('filter') ?? '', troubled: params.get('only') === 'trouble'};
   const matching = picture.topics.filter(topic =>
     topic.name.includes(filter.text) && (!filter.troubled || topic.partitions.some(p => healthOf(p) !== 'good')));
   const {shown, pager} = paged('topics', matching, topicsAPage);
   return [
-    el('div.brokers', {}, withLocal(picture.brokers, local).map(broker => brokerCard(broker, picture, local))),
-    local && topicForms(),
+    el('div.brokers', {}, withLocal(picture.brokers, local).map(broker => brokerCard(broker, picture, stale, local))),
+    local && topicForms(picture, local),
     el('div', {}, quorum && quorumCard(quorum)),
-    el('div.toolbar', {}, filters(), legend()),
+    el('div.toolbar', {}, filters(filter), legend()),
     el('div.view', {},
-      shown.map(topic => topicCard(topic, picture)),
+      shown.map(topic => topicCard(topic, picture, filter)),
       shown.length === 0 && hint(picture.topics.length > 0 ? 'No topic matches.' : 'There are no topics yet.'),
       picture.omitted > 0 && hint(`${count(picture.omitted, 'more topic')} would be too much to watch.`),
       pager),
   ];
 }
 
-const topicForms = () => el('section.card.forms', {},
+/** @type {(picture: Picture, local: Local) => Content} */
+const topicForms = (picture, local) => el('section.card.forms', {},
   actionForm('create-topic', 'Create topic',
     field('Topic', {name: 'topic', value: 'haha', required: true}),
-    field('Partitions', {name: 'count', type: 'number', value: 3, min: 1, max: 1000})),
+    field('Partitions', {name: 'count', type: 'number', value: 3, min: 1, max: 1000}),
+    field('Replicas', {name: 'replicas', type: 'number', value: Math.min(3, Object.keys(local.running).length), min: 1, max: 32})),
   actionForm('send', 'Send records',
-    field('Topic', {name: 'topic', value: 'haha', required: true}),
+    topicChoice(picture),
     field('Key', {name: 'key', placeholder: 'none'}),
     field('Value', {name: 'value', placeholder: 'numbered'}),
     field('Records', {name: 'count', type: 'number', value: 100, min: 1, max: 10000})));
@@ -59,10 +63,10 @@ function withLocal(brokers, local) {
   return [...brokers, ...forgotten.map(id => ({id, address: '', live: false, silent: false, session: ''}))].sort((a, b) => a.id - b.id);
 }
 
-/** @type {(broker: Broker, picture: Picture, local?: Local) => Content} */
-function brokerCard(broker, picture, local) {
+/** @type {(broker: Broker, picture: Picture, stale: boolean, local?: Local) => Content} */
+function brokerCard(broker, picture, stale, local) {
   const held = picture.topics.flatMap(topic => topic.partitions).filter(p => p.replicas.includes(broker.id));
-  const [tone, state] = !broker.live ? ['bad', 'down'] : broker.silent ? ['warn', 'not answering'] : ['good', 'up'];
+  const [tone, state] = stale ? ['plain', 'unknown'] : !broker.live ? ['bad', 'down'] : broker.silent ? ['warn', 'not answering'] : ['good', 'up'];
   /** @type {(label: string, test: (partition: Partition) => boolean) => Content} */
   const figure = (label, test) => el('div', {}, el('b', {}, number(held.filter(test).length)), label);
   return el(`section.card.broker.${tone}`, {'data-key': `broker-${broker.id}`},
@@ -77,10 +81,8 @@ function brokerCard(broker, picture, local) {
 
 /** @type {(id: number, running: boolean) => Content} */
 function brokerButtons(id, running) {
-  const name = `broker-${id}`;
   /** @type {(action: string, label: string, title: string, possible: boolean) => Content} */
-  const button = (action, label, title, possible) =>
-    el('button', {title, disabled: !possible || actions.pending.has(name), onclick: () => act(name, {do: action, broker: id})}, label);
+  const button = (action, label, title, possible) => actionButton(label, `broker-${id}`, {do: action, broker: id}, {title, disabled: !possible});
   return el('div.buttons', {},
     button('crash', 'Crash', 'kill -9', running),
     button('stop', 'Stop', 'Hand the partitions over, then shut down', running),
@@ -101,25 +103,24 @@ function quorumCard({leader, term, commit, voters}) {
       [voter.term, voter.applied, voter.lag].map(n => numberCell(voter.error ? null : n))))));
 }
 
-function filters() {
-  /** @type {(use: (input: HTMLInputElement) => void) => (event: Event) => void} */
-  const onEdit = use => event => {
-    use(/** @type {HTMLInputElement} */ (event.target));
-    redraw();
-  };
-  return el('div.buttons', {},
-    el('input', {type: 'search', placeholder: 'Filter topics', 'aria-label': 'Filter topics', value: filter.text, oninput: onEdit(input => (filter.text = input.value))}),
-    el('label.check', {}, el('input', {type: 'checkbox', checked: filter.troubled, onchange: onEdit(input => (filter.troubled = input.checked))}), 'only in trouble'));
-}
+/** @type {(filter: Filter) => Content} */
+const filters = ({text, troubled}) => el('div.buttons', {},
+  el('input', {
+    type: 'search', placeholder: 'Filter topics', 'aria-label': 'Filter topics', value: text,
+    oninput: event => amend({filter: controlOf(event).value, 'from.topics': null}),
+  }),
+  el('label.check', {},
+    el('input', {type: 'checkbox', checked: troubled, onchange: event => amend({only: controlOf(event).checked ? 'trouble' : null})}),
+    'only in trouble'));
 
 const legend = () => el('div.legend', {},
   [['leader', 'leader'], ['synced', 'in sync (ISR)'], ['behind', 'out of sync (OSR)'], ['gone', 'broker down']]
     .map(([kind, text]) => el('span', {}, el(`i.replica.${kind}`), text)));
 
-/** @type {(topic: Topic, picture: Picture) => Content} */
-function topicCard({name, partitions}, picture) {
+/** @type {(topic: Topic, picture: Picture, filter: Filter) => Content} */
+function topicCard({name, partitions}, picture, filter) {
   const listed = [...partitions.entries()].filter(([, p]) => !filter.troubled || healthOf(p) !== 'good');
-  const key = `topic ${name}`;
+  const key = `topic.${name}`;
   const {shown, pager} = paged(key, listed, rowsAPage);
   const onPage = new Set(shown.map(([id]) => id));
   const tiles = listed.length > rowsAPage && el(listed.length > 100 ? 'div.tiles.dense' : 'div.tiles', {},

@@ -6,7 +6,7 @@
  * @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => void)>} Attributes
  */
 
-const svgTags = new Set(['svg', 'polyline', 'line', 'text']);
+const svgTags = new Set(['svg', 'path', 'line', 'text']);
 const handlers = ['onclick', 'oninput', 'onchange', 'onsubmit'];
 
 /**
@@ -28,50 +28,58 @@ function nodesOf(content) {
 export function el(selector, attributes = {}, ...content) {
   const [tag, ...classes] = selector.split('.').filter(Boolean);
   const element = svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
-  element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === 'function') Reflect.set(element, name, value);
-    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? '' : String(value));
+    else if (value !== false && value !== undefined) setAttribute(element, name, value === true ? '' : String(value));
   }
+  if (classes.length > 0) element.classList.add(...classes);
   for (const node of nodesOf(content)) element.append(node);
   return element;
 }
 
+/** @type {(element: Element, name: string, value: string) => void} */
+function setAttribute(element, name, value) {
+  // The content policy forbids the attribute, and allows the property.
+  if (name === 'style' && element instanceof HTMLElement) element.style.cssText = value;
+  else element.setAttribute(name, value);
+}
+
+/** @type {(node: Node) => string} */
+const identityOf = node => `${node.nodeName} ${node instanceof Element ? node.getAttribute('data-key') : ''}`;
+
 /**
- * Gives parent this content by changing only what differs, which keeps focus, selection, scrolling
- * and half-typed input. Elements whose data-key differs are never taken for one another.
+ * Gives parent this content by changing only what differs, which keeps focus, selection, scrolling and
+ * half-typed input. A node takes the place of the next one with the same tag and data-key, wherever that is.
  * @param {Element} parent
  * @param {Content} content
  */
 export function patch(parent, content) {
-  const wanted = nodesOf(content);
-  const present = [...parent.childNodes];
-  wanted.forEach((next, i) => {
-    const old = present[i];
-    if (!old) {
-      parent.append(next);
-    } else if (old instanceof Text && next instanceof Text) {
-      if (old.data !== next.data) old.data = next.data;
-    } else if (old instanceof Element && next instanceof Element && isSame(old, next)) {
-      update(old, next);
-    } else {
-      old.replaceWith(next);
-    }
-  });
-  present.slice(wanted.length).forEach(old => old.remove());
+  const present = Map.groupBy([...parent.childNodes].reverse(), identityOf);
+  const pairs = nodesOf(content).map(next => ({next, old: present.get(identityOf(next))?.pop()}));
+  for (const unwanted of [...present.values()].flat()) unwanted.remove();
+  let following = parent.firstChild;
+  for (const {next, old} of pairs) {
+    if (old === following) following = following?.nextSibling ?? null;
+    else parent.insertBefore(old ?? next, following);
+    if (old instanceof Element && next instanceof Element) update(old, next);
+    else if (old && old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
+  }
 }
-
-/** @type {(old: Element, next: Element) => boolean} */
-const isSame = (old, next) => old.tagName === next.tagName && old.getAttribute('data-key') === next.getAttribute('data-key');
 
 /** @type {(old: Element, next: Element) => void} */
 function update(old, next) {
-  for (const name of old.getAttributeNames()) {
-    if (!next.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const {name, value} of next.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
+    const value = next.getAttribute(name);
+    if (value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else setAttribute(old, name, value);
+    // A control that has been touched no longer follows its attributes by itself.
+    if (name === 'value' && old instanceof HTMLInputElement && old.value !== value) old.value = value ?? '';
+    if (name === 'checked' || name === 'selected') Reflect.set(old, name, value !== null);
   }
   for (const name of handlers) Reflect.set(old, name, Reflect.get(next, name));
+  const chosen = old instanceof HTMLSelectElement && !next.querySelector('[selected]') && old.selectedOptions.item(0);
   patch(old, [...next.childNodes]);
+  // A new first option comes selected, and would replace the viewer's choice.
+  if (chosen) chosen.selected = true;
 }

@@ -3,15 +3,17 @@
 import {clusterView, healthOf} from './cluster.js';
 import {el, patch} from './dom.js';
 import {groupsView} from './groups.js';
-import {badge, clock, count, hint, problem} from './parts.js';
+import {badge, button, clock, count, hint, problem} from './parts.js';
+import {arrive, here, restoreScroll, returnTo} from './place.js';
 import {recordsView} from './records.js';
 import {actions, get} from './server.js';
 import {znodesView} from './znodes.js';
 
 /** @import {Content} from './dom.js' */
-/** @import {Overview, TimelineEvent, View} from './types.js' */
+/** @import {Known, Overview, TimelineEvent, View} from './types.js' */
 
 const refreshMs = 1000;
+const patienceMs = 5000;
 
 /** @type {Map<string, View>} */
 const views = new Map([['cluster', clusterView], ['znodes', znodesView], ['groups', groupsView], ['records', recordsView]]);
@@ -20,73 +22,88 @@ const [top, notices, main, aside] = [el('header.top'), el('div.notices'), el('ma
 patch(document.body, []);
 document.body.append(top, el('div.columns', {}, el('div', {}, notices, main), aside));
 
-/** @type {(overview: Overview) => Content} */
-function health({picture, problems}) {
-  if (!picture || problems.Cluster || problems.ZooKeeper) return badge('bad', 'out of reach');
+/** @type {Overview | undefined} The latest that the server gave. */
+let overview;
+/** @type {Error | undefined} Why it has given none since. */
+let silence;
+/** On a narrow screen the timeline shows only its newest entry, unless it is opened. */
+let timelineOpen = false;
+
+/** @type {(known: Known) => Content} */
+function health({picture, stale}) {
+  if (silence) return badge('bad', 'no answer');
+  if (!picture || stale) return badge('bad', 'out of reach');
   const states = picture.topics.flatMap(topic => topic.partitions.map(healthOf));
   const [offline, short] = ['bad', 'warn'].map(tone => states.filter(state => state === tone).length);
-  return [
-    offline > 0 && badge('bad', `${count(offline, 'partition')} offline`),
-    short > 0 && badge('warn', `${count(short, 'partition')} under-replicated`),
-    offline + short === 0 && badge('good', `${count(states.length, 'partition')} in sync`),
-  ];
+  const [down, silent] = [picture.brokers.filter(b => !b.live).length, picture.brokers.filter(b => b.silent).length];
+  if (offline > 0) return badge('bad', `${count(offline, 'partition')} offline`);
+  if (short > 0) return badge('warn', `${count(short, 'partition')} under-replicated`);
+  if (silent > 0) return badge('warn', `${count(silent, 'broker')} not answering`);
+  if (down === picture.brokers.length) return badge('bad', 'no broker is up');
+  return badge('good', `${count(states.length, 'partition')} in sync`);
+}
+
+function toggleTimeline() {
+  timelineOpen = !timelineOpen;
+  draw();
 }
 
 /** @type {(events: TimelineEvent[]) => Content} */
 const timeline = events => [
-  el('h2', {}, 'Timeline'),
+  el('header', {}, el('h2', {}, 'Timeline'), button(timelineOpen ? 'Less' : 'More', toggleTimeline, {'aria-expanded': String(timelineOpen)})),
   events.length === 0 && hint('Nothing has happened yet.'),
   el('ol.timeline', {}, events.toReversed().map(({time, tone, text}) =>
-    el(`li.${tone}`, {}, el('time', {datetime: time}, clock(time)), el('span', {}, text)))),
+    el(`li.${tone}`, {'data-key': time}, el('time', {datetime: time}, clock(time)), el('span', {}, text)))),
 ];
 
-/** @type {(overview: Overview, current: string) => void} */
-function drawFrame(overview, current) {
+/** @type {(known: Known, current: string) => void} */
+function drawFrame(known, current) {
   patch(top, [
     el('h1', {}, el('img', {src: 'web/icon.svg', alt: ''}), 'Gregor'),
-    el('nav', {}, [...views.keys()].map(name => el('a', {href: `#${name}`, 'aria-current': name === current && 'page'}, name))),
-    el('span.source', {}, overview.source),
-    health(overview),
+    el('nav', {}, [...views.keys()].map(name => el('a', {href: returnTo(name), 'aria-current': name === current && 'page'}, name))),
+    el('span.source', {}, known.source),
+    health(known),
   ]);
-  const {ZooKeeper, Cluster} = overview.problems;
+  const {ZooKeeper, Cluster} = known.problems;
   patch(notices, [
-    ZooKeeper && problem(`ZooKeeper: ${ZooKeeper}`),
-    Cluster && Cluster !== ZooKeeper && problem(`Cluster: ${Cluster}`),
-    (ZooKeeper || Cluster) && overview.picture && hint('Below is what was last known. The console keeps trying.'),
+    silence && problem(`The console does not answer: ${silence.message}`),
+    !silence && [ZooKeeper && problem(`ZooKeeper: ${ZooKeeper}`), Cluster && Cluster !== ZooKeeper && problem(`Cluster: ${Cluster}`)],
+    known.stale && known.picture && hint('Below is what was last known. The page keeps trying.'),
     actions.failure && problem(actions.failure),
   ]);
-  patch(aside, timeline(overview.timeline));
+  patch(aside, timeline(known.timeline));
+  aside.classList.toggle('open', timelineOpen);
+  main.classList.toggle('stale', known.stale);
 }
 
-let latestDraw = 0;
+// Drawing never waits, so the page never shows one place under the address of another.
+function draw() {
+  if (!overview) return patch(notices, silence && problem(`The console does not answer: ${silence.message}`));
+  if (arrive()) actions.failure = '';
+  const known = {...overview, stale: Boolean(silence || overview.problems.Cluster || overview.problems.ZooKeeper)};
+  const {view, params} = here();
+  const content = views.get(view)?.(known, params) ?? problem(`There is no view called "${view}".`);
+  drawFrame(known, view);
+  patch(main, el('div.view', {'data-key': view}, content));
+  restoreScroll(!main.querySelector('progress'));
+}
+
+let latestRefresh = 0;
 let timer = 0;
 
-// A draw that a later one has overtaken shows nothing, and only the latest plans the next.
-async function draw() {
-  const turn = ++latestDraw;
+// A refresh that a later one has overtaken shows nothing, and only the latest plans the next.
+async function refresh() {
+  const turn = ++latestRefresh;
   clearTimeout(timer);
-  const [asked, query] = location.hash.slice(1).split('?');
-  const name = views.has(asked) ? asked : 'cluster';
-  try {
-    const overview = /** @type {Overview | Error} */ (await get('cluster'));
-    if (turn !== latestDraw) return;
-    if (overview instanceof Error) {
-      patch(notices, problem(`The console does not answer: ${overview.message}`));
-      return;
-    }
-    drawFrame(overview, name);
-    const content = await views.get(name)?.(overview, new URLSearchParams(query));
-    if (turn === latestDraw) patch(main, el('div.view', {'data-key': name}, content));
-  } finally {
-    if (turn === latestDraw && !document.hidden) timer = setTimeout(draw, refreshMs);
-  }
+  const answer = /** @type {Overview | Error} */ (await get('cluster', {}, AbortSignal.timeout(patienceMs)));
+  if (turn !== latestRefresh) return;
+  [overview, silence] = answer instanceof Error ? [overview, answer] : [answer, undefined];
+  if (!document.hidden) timer = setTimeout(refresh, refreshMs);
+  draw();
 }
 
-addEventListener('hashchange', () => {
-  actions.failure = '';
-  scrollTo(0, 0);
-  draw();
-});
+addEventListener('hashchange', draw);
 addEventListener('redraw', draw);
-document.addEventListener('visibilitychange', draw);
-draw();
+addEventListener('refresh', refresh);
+document.addEventListener('visibilitychange', refresh);
+refresh();

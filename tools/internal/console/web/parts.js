@@ -1,9 +1,11 @@
 // The pieces that several views use.
 
 import {el} from './dom.js';
-import {act, actions, redraw} from './server.js';
+import {amend, here} from './place.js';
+import {act, actions} from './server.js';
 
 /** @import {Attributes, Content} from './dom.js' */
+/** @import {Picture, Store, TopicPartition} from './types.js' */
 
 const numbers = new Intl.NumberFormat('en');
 const times = new Intl.DateTimeFormat('en-GB', {timeStyle: 'medium'});
@@ -14,12 +16,15 @@ export const number = n => (n === null || n === undefined || n < 0 ? '–' : num
 /** @type {(n: number, noun: string) => string} */
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 
-/** @type {(time: string) => string} */
+/** @type {(time: string | number) => string} */
 export const clock = time => times.format(new Date(time));
 
-/** @type {(view: string, params?: Record<string, string | number>) => string} */
-export const address = (view, params = {}) =>
-  `#${view}?${new URLSearchParams(Object.entries(params).map(([name, value]) => [name, String(value)]))}`;
+/** @type {(tp: TopicPartition) => string} */
+export const partitionName = ({topic, partition}) => `${topic}-${partition}`;
+
+/** @type {Store[]} */
+export const stores = ['zookeeper', 'kafka'];
+export const storeNames = {zookeeper: 'ZooKeeper', kafka: 'Kafka'};
 
 /** @type {(tone: string, text: string) => Element} */
 export const badge = (tone, text) => el(`span.badge.${tone}`, {}, text);
@@ -29,6 +34,9 @@ export const hint = (...content) => el('p.hint', {}, content);
 
 /** @type {(text: string) => Element} */
 export const problem = text => el('p.problem', {role: 'alert'}, text);
+
+/** Stands where an answer is still to come. @type {(text: string) => Element} */
+export const progress = text => hint(el('progress', {'aria-label': text}), text);
 
 /** @type {(title: Content, beside: Content, ...content: Content[]) => Element} */
 export const card = (title, beside, ...content) =>
@@ -49,10 +57,46 @@ export const numberCell = n => el('td.number', {}, number(n));
 /** @type {(label: string, attributes: Attributes) => Element} */
 export const field = (label, attributes) => el('label', {}, label, el('input', {autocomplete: 'off', ...attributes}));
 
-/** @type {(label: string, attributes: Attributes, options: string[][], chosen?: string) => Element} */
-export const choice = (label, attributes, options, chosen) =>
-  el('label', {}, label, el('select', attributes, options.map(([value, text = value]) =>
+/**
+ * What the address has chosen is shown even if it is no option, lest another seem to be chosen.
+ * @type {(label: string, attributes: Attributes, options: string[][], chosen?: string) => Element}
+ */
+export function choice(label, attributes, options, chosen) {
+  const all = chosen === undefined || options.some(([value]) => value === chosen) ? options : [[chosen], ...options];
+  return el('label', {}, label, el('select', attributes, all.map(([value, text = value]) =>
     el('option', {value, selected: value === chosen, 'data-key': value}, text))));
+}
+
+/** @type {(event: Event) => HTMLInputElement} */
+export const controlOf = event => /** @type {HTMLInputElement} */ (event.target);
+
+/** Offers the topics that exist, so that a slip of the finger cannot create one. @type {(picture: ?Picture) => Element} */
+export function topicChoice(picture) {
+  const names = (picture?.topics ?? []).map(({name}) => [name]).filter(([name]) => !name.startsWith('__'));
+  return choice('Topic', {name: 'topic', required: true}, names.length > 0 ? names : [['', 'none yet']]);
+}
+
+/**
+ * One that is disabled is so only by aria-disabled, which leaves it the focus.
+ * @type {(label: string, onclick?: () => void, attributes?: Attributes) => Element}
+ */
+export const button = (label, onclick, {disabled, ...attributes} = {}) =>
+  el('button', {type: 'button', ...attributes, 'aria-disabled': Boolean(disabled) && 'true', onclick}, label);
+
+/** @type {(label: string, name: string, action: Record<string, string | number>, attributes: Attributes) => Element} */
+export const actionButton = (label, name, action, attributes) =>
+  button(label, () => act(name, action), {...attributes, class: 'acts', disabled: attributes.disabled || actions.pending.has(name)});
+
+// By the second click of a double click, the action may be over, and another button under the pointer.
+addEventListener('click', event => {
+  const {target, detail: clicks} = event;
+  if (target instanceof Element && target.closest(clicks > 1 ? '[aria-disabled], .acts' : '[aria-disabled]')) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, {capture: true});
+// A key that is held down would act again and again.
+addEventListener('keydown', event => void (event.repeat && event.key === 'Enter' && event.preventDefault()));
 
 /** @type {(key: string, submit: (values: Record<string, string>) => void, ...content: Content[]) => Element} */
 export const form = (key, submit, ...content) => el('form', {
@@ -66,32 +110,26 @@ export const form = (key, submit, ...content) => el('form', {
 
 /** @type {(action: string, label: string, ...fields: Content[]) => Element} */
 export const actionForm = (action, label, ...fields) =>
-  form(action, values => act(action, {...values, do: action, count: Number(values.count ?? 0)}),
-    fields, el('button.primary', {disabled: actions.pending.has(action)}, label));
+  form(action, values => act(action, {...values, do: action, count: Number(values.count ?? 0), replicas: Number(values.replicas ?? 0)}),
+    fields, button(label, undefined, {type: 'submit', class: 'primary acts', disabled: actions.pending.has(action)}));
 
-/** @type {Map<string, number>} The first item shown, of each list that has pages. */
-const firstShown = new Map();
-
-/** @type {(key: string, index: number, size: number) => void} */
-export function turnTo(key, index, size) {
-  firstShown.set(key, index - (index % size));
-  redraw();
-}
+/** Shows the page of a list that has an item. @type {(list: string, index: number, size: number) => void} */
+export const turnTo = (list, index, size) => amend({[`from.${list}`]: index - (index % size) || null});
 
 /**
  * Gives one page of a list, and the buttons that turn it.
  * @template Item
- * @param {string} key
+ * @param {string} list its name in the address
  * @param {Item[]} items
  * @param {number} size
  */
-export function paged(key, items, size) {
-  const remembered = firstShown.get(key) ?? 0;
-  const first = remembered < items.length ? remembered : 0;
+export function paged(list, items, size) {
+  const asked = Number(here().params.get(`from.${list}`));
+  const first = asked in items ? asked - (asked % size) : 0;
   const shown = items.slice(first, first + size);
-  const pager = items.length > size && el('div.pager', {},
+  const pager = items.length > size && el('div.pager', {'data-key': 'pager'},
     `${number(first + 1)}–${number(first + shown.length)} of ${number(items.length)}`,
-    el('button', {disabled: first === 0, onclick: () => turnTo(key, first - size, size)}, 'Previous'),
-    el('button', {disabled: first + size >= items.length, onclick: () => turnTo(key, first + size, size)}, 'Next'));
+    button('Previous', () => turnTo(list, first - size, size), {disabled: first === 0}),
+    button('Next', () => turnTo(list, first + size, size), {disabled: first + size >= items.length}));
   return {shown, pager};
 }

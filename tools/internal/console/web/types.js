@@ -7,34 +7,38 @@
  * @typedef {{controller: number, brokers: Broker[], topics: Topic[], omitted: number}} Picture
  * @typedef {{id: number, addr: string, role: string, term: number, applied: number, lag: number, error?: string}} Voter
  * @typedef {{leader: number, term: number, commit: number, voters: Voter[]}} Quorum
- * @typedef {{zookeeper: ?number, kafka: ?number}} PerStore
- * @typedef {{name: string, memberCount: number, lag: PerStore}} GroupSummary
+ * @typedef {'zookeeper' | 'kafka'} Store
+ * @typedef {{records: number, partial: boolean}} TotalLag
+ * @typedef {{name: string, memberCount: number, lag: Partial<Record<Store, TotalLag>>, problems: string[]}} GroupSummary
  * @typedef {{time: string, tone: string, text: string}} TimelineEvent
  * @typedef {{name: string, group: string, topic: string, membership: string}} LocalConsumer
  * @typedef {{running: Record<number, boolean>, consumers: LocalConsumer[]}} Local
- * @typedef {{source: string, picture: ?Picture, quorum: ?Quorum, groups: GroupSummary[],
+ * @typedef {{source: string, picture: ?Picture, quorum: ?Quorum, groups: ?GroupSummary[],
  *   timeline: TimelineEvent[], problems: Record<string, string>, local?: Local}} Overview
  *
  * @typedef {{topic: string, partition: number}} TopicPartition
  * @typedef {{id: string, host?: string, partitions: TopicPartition[]}} Member
- * @typedef {{store: keyof PerStore, state?: string, coordinator?: {id: number}, strategy?: string, members: ?Member[]}} StoredGroup
- * @typedef {TopicPartition & {offset: PerStore, highWatermark: number, owners: string[]}} Position
- * @typedef {PerStore & {time: string}} LagSample
- * @typedef {GroupSummary & {stores: StoredGroup[], positions: Position[], history: LagSample[]}} Group
+ * @typedef {{store: Store, state?: string, coordinator?: {id: number}, strategy?: string, members: ?Member[]}} StoredGroup
+ * @typedef {{offset: ?number, lag: ?number, why?: string}} Standing
+ * @typedef {TopicPartition & {standings: ?Partial<Record<Store, Standing>>, highWatermark: number, owners: string[]}} Position
+ * @typedef {{time: string, lag: GroupSummary['lag']}} LagSample
+ * @typedef {GroupSummary & {stores: StoredGroup[], positions: Position[], offsetsPartition: ?number, history: LagSample[]}} Group
  * @typedef {TopicPartition & {sourceOffset: ?number, targetOffset: ?number, newOffset: ?number, action: string, reason: string}} PlanRow
- * @typedef {{groups: {live?: string, error?: string, note?: string, partitions: ?PlanRow[]}[], notices: ?string[]}} Plan
+ * @typedef {{rows: ?PlanRow[], blockers: ?{code: string, message: string}[], notices: ?string[],
+ *   steps: ?{advice: string, commands: string[]}[]}} Plan
  *
  * @typedef {{path: string, data: ?string, owner: string, version: number, modified: string,
  *   childCount: number, stamp: string, children?: Znode[]}} Znode
  *
  * @typedef {{offset: number, time?: string, key: ?string, value: ?string, headers?: string[]}} ShownRecord
  * @typedef {{base: number, file: string, bytes?: number}} Segment
- * @typedef {{leader: number, start: number, highWatermark: number, records: ShownRecord[], segments: Segment[]}} RecordPage
+ * @typedef {{leader: number, start: number, highWatermark: number, remark: string, records: ShownRecord[], segments: Segment[]}} RecordPage
  */
 
 /**
- * A view draws itself from the overview and from its own part of the address.
- * @typedef {(overview: Overview, params: URLSearchParams) => Promise<import('./dom.js').Content>} View
+ * A view draws itself from the overview, which is stale while the server or the cluster is out of reach, and from the address.
+ * @typedef {Overview & {stale: boolean}} Known
+ * @typedef {(known: Known, params: URLSearchParams) => import('./dom.js').Content} View
  */
 
 export {};

@@ -1,20 +1,27 @@
 // The znode tree. A change shows for a few seconds, and so does a node that was deleted.
 
 import {el} from './dom.js';
-import {address, badge, card, clock, field, form, hint, number, problem} from './parts.js';
-import {get, redraw} from './server.js';
+import {badge, card, clock, count, field, form, hint, number, problem, progress} from './parts.js';
+import {address, amend, here} from './place.js';
+import {reader} from './server.js';
 
 /** @import {Content} from './dom.js' */
+/** @import {Reading} from './server.js' */
 /** @import {Broker, View, Znode} from './types.js' */
 /** @typedef {{node: Znode, change: string, until: number, children?: Seen[]}} Seen */
 
 const highlightMs = 5000;
 const maxOpen = 100;
 // Data that is cut off after a few lines shows in full once it has the focus.
-const longData = 100;
+/** @type {(data: string) => boolean} */
+const isLong = data => data.length > 100 || data.split('\n').length > 4;
 
-const open = new Set(['/brokers', '/brokers/ids', '/brokers/topics', '/consumers']);
+const openAtFirst = ['/brokers', '/brokers/ids', '/brokers/topics', '/consumers'];
 
+const readTree = reader('znodes');
+
+/** @type {Set<string>} */
+let open = new Set();
 /** @type {Seen | undefined} */
 let seen;
 
@@ -46,22 +53,25 @@ function compare(node, before, isNews) {
 }
 
 /** @type {View} */
-export async function znodesView({picture}, params) {
+export function znodesView({picture}, params) {
   const root = params.get('root') || '/';
-  const tree = /** @type {Znode | Error} */ (await get('znodes', [['root', root], ...[...open].slice(-maxOpen).map(path => ['open', path])]));
-  const goTo = form(root, values => (location.hash = address('znodes', values)),
+  open = new Set([...openAtFirst.filter(path => !params.getAll('closed').includes(path)), ...params.getAll('open')]);
+  const {answer: tree} = /** @type {Reading<Znode>} */ (readTree(root, [['root', root], ...[...open].map(path => ['open', path])]));
+  const goTo = form('path', values => (location.hash = address('znodes', values)),
     field('Path', {name: 'root', value: root, class: 'wide code'}), el('button', {}, 'Go'));
-  if (tree instanceof Error) return card('Znodes', goTo, problem(tree.message));
-  seen = compare(tree, seen?.node.path === root ? seen : undefined, false);
+  if (!tree || tree instanceof Error) return card('Znodes', goTo, tree ? problem(tree.message) : progress('Reading the znodes…'));
+  seen = compare(tree, seen?.node.path === tree.path ? seen : undefined, false);
   return card('Znodes', goTo,
     el('ul.tree', {}, branch(seen, true, picture?.brokers ?? [])),
     hint('An ephemeral znode lasts as long as the session that owns it. That is how a crash is noticed.'));
 }
 
-/** @type {(path: string) => void} */
+/** The address lists the znodes that differ from how they are at first. @type {(path: string) => void} */
 function toggle(path) {
-  if (!open.delete(path)) open.add(path);
-  redraw();
+  const list = openAtFirst.includes(path) ? 'closed' : 'open';
+  const paths = new Set(here().params.getAll(list));
+  if (!paths.delete(path)) paths.add(path);
+  amend({[list]: [...paths].slice(-maxOpen)});
 }
 
 /** @type {(seen: Seen, isRoot: boolean, brokers: Broker[]) => Content} */
@@ -76,11 +86,11 @@ function branch({node, change, children}, isRoot, brokers) {
         ? el('button.name', {'aria-expanded': String(isOpen), onclick: () => toggle(node.path)}, name)
         : el('span.name', {}, name),
       node.childCount > 0 && el('span.quiet', {}, `(${number(node.childCount)})`),
-      el('code', {tabindex: (node.data ?? '').length > longData && 0}, node.data),
+      el('code', {tabindex: isLong(node.data ?? '') && 0}, node.data),
       change && badge({created: 'good', deleted: 'bad'}[change] ?? 'warn', change),
       node.owner && el('span', {title: `session ${node.owner}`}, badge('action', `ephemeral · ${owner ? `broker ${owner.id}` : node.owner}`)),
       node.stamp && el('span.version', {title: `written at ${clock(node.modified)}`}, `v${node.version}`)),
     isOpen && change !== 'deleted' && el('ul', {},
       children?.map(child => branch(child, false, brokers)),
-      unlisted > 0 && el('li', {}, hint(`and ${number(unlisted)} more; type a path above to see one`))));
+      unlisted > 0 && el('li', {}, hint(`${count(unlisted, 'more znode')}; type a path above to see one`))));
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/gregor/gregor/tools/internal/study/trace"
 )
 
 //go:embed web
@@ -34,7 +36,8 @@ func badRequest(format string, args ...any) error {
 type api struct {
 	conns          *connections
 	board          *board
-	playground     *playground // Nil unless the cluster is local.
+	playground     *playground     // Nil unless the cluster is local.
+	trace          *trace.Recorder // Nil unless there is one.
 	reachFlags     []string
 	reads, changes slots
 }
@@ -48,6 +51,7 @@ func (a *api) routes() http.Handler {
 	mux.Handle("GET /api/plan", a.reads.limit(readPatience, answer(a.plan)))
 	mux.Handle("GET /api/znodes", a.reads.limit(patience, answer(a.znodes)))
 	mux.Handle("GET /api/records", a.reads.limit(readPatience, answer(a.records)))
+	mux.Handle("GET /api/traffic", a.reads.limit(patience, answer(a.traffic)))
 	if a.playground != nil {
 		mux.Handle("POST /api/actions", a.changes.limit(actionPatience, answer(a.act)))
 	}
@@ -57,12 +61,13 @@ func (a *api) routes() http.Handler {
 // overview is what every view needs.
 type overview struct {
 	Source string `json:"source"`
+	Traced bool   `json:"traced"`
 	boardView
 	Local *localView `json:"local,omitempty"`
 }
 
 func (a *api) overview(*http.Request) (overview, error) {
-	view := overview{Source: a.conns.source(), boardView: a.board.view()}
+	view := overview{Source: a.conns.source(), Traced: a.trace != nil, boardView: a.board.view()}
 	if a.playground != nil {
 		view.Local = a.playground.view()
 	}

@@ -13,13 +13,15 @@ import (
 // connections are those to ZooKeeper and to the brokers, which all viewers share.
 // Only watchPartitions makes them, so that a cluster that is down is dialled once at a time.
 type connections struct {
-	config  route.Config
-	routes  atomic.Pointer[route.Cluster]
-	session atomic.Pointer[zkmeta.Conn]
+	config route.Config
+	// zooKeeperForUsers is the address to show. Under a trace, the config has one that is the console's alone.
+	zooKeeperForUsers string
+	routes            atomic.Pointer[route.Cluster]
+	session           atomic.Pointer[zkmeta.Conn]
 }
 
 func (c *connections) source() string {
-	return strings.TrimSpace(c.config.ZooKeeper + " " + strings.Join(c.config.Bootstrap, ","))
+	return strings.TrimSpace(c.zooKeeperForUsers + " " + strings.Join(c.config.Bootstrap, ","))
 }
 
 func (c *connections) usesZooKeeper() bool { return c.config.ZooKeeper != "" }

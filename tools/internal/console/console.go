@@ -2,7 +2,7 @@
 //
 // Three loops watch the cluster (partitions, groups and the quorum) and write what they find to a
 // board, which every viewer polls, so the load on the cluster does not grow with the audience.
-// Znodes, records and migration plans are read when a page asks. Nothing is written to the
+// Znodes, records, migration plans and the trace are read when a page asks. Nothing is written to the
 // cluster, except by the actions of a cluster that runs on this machine.
 package console
 
@@ -19,7 +19,11 @@ import (
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/tools/internal/study/trace"
 )
+
+// ClientID is what the console calls itself to brokers, and so its name in a trace.
+const ClientID = "gregor-console"
 
 const (
 	maxConnections = 256
@@ -29,6 +33,8 @@ const (
 
 // Server is a console that has its port.
 type Server struct {
+	// Trace, if set before Serve, is drawn in the Traffic view.
+	Trace *trace.Recorder
 	// ReachFlags are those that a command needs to reach the cluster, besides its addresses.
 	// The page puts them in the commands that it suggests. Set them before Serve.
 	ReachFlags []string
@@ -65,11 +71,12 @@ func (s *Server) Close() { s.listener.Close() }
 func (s *Server) Serve(ctx context.Context, config route.Config, local *localcluster.Cluster) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	config.ClientID, config.ConnectTimeout = "gregor-console", patience
-	conns, board := &connections{config: config}, newBoard(config.Logger, time.Now)
+	config.ClientID, config.ConnectTimeout = ClientID, patience
+	conns, board := &connections{config: config, zooKeeperForUsers: config.ZooKeeper}, newBoard(config.Logger, time.Now)
 	defer conns.close()
-	api := &api{conns: conns, board: board, reachFlags: s.ReachFlags, reads: newSlots(maxReads), changes: newSlots(maxChanges)}
+	api := &api{conns: conns, board: board, trace: s.Trace, reachFlags: s.ReachFlags, reads: newSlots(maxReads), changes: newSlots(maxChanges)}
 	if local != nil {
+		conns.zooKeeperForUsers = local.ZooKeeper
 		api.playground = &playground{cluster: local, conns: conns, board: board}
 		defer api.playground.close()
 	}

@@ -71,7 +71,7 @@ func (g group) in(store groups.StoreName) storedGroup {
 
 // partitionsRead lists every partition of the topics that a group has an offset in or owns, and
 // those that it knows and the cluster does not.
-func partitionsRead(p *picture, stores ...storedGroup) []kafka.TopicPartition {
+func partitionsRead(sizeOf func(topic string) int, stores ...storedGroup) []kafka.TopicPartition {
 	read, topics := map[kafka.TopicPartition]bool{}, map[string]bool{}
 	for _, store := range stores {
 		for tp := range store.Results {
@@ -87,7 +87,7 @@ func partitionsRead(p *picture, stores ...storedGroup) []kafka.TopicPartition {
 		topics[tp.Topic] = true
 	}
 	for name := range topics {
-		for i := range p.topic(name).Partitions {
+		for i := range sizeOf(name) {
 			read[kafka.TopicPartition{Topic: name, Partition: int32(i)}] = true
 		}
 	}
@@ -96,7 +96,7 @@ func partitionsRead(p *picture, stores ...storedGroup) []kafka.TopicPartition {
 	return kafka.Sorted(read)
 }
 
-func joinGroup(name string, stores []storedGroup, logs logEnds) group {
+func joinGroup(name string, stores []storedGroup, logs logEnds, p *picture) group {
 	g := group{groupSummary: groupSummary{Name: name, Problems: []string{}}, Stores: stores, Positions: []position{}}
 	owners := map[kafka.TopicPartition][]string{}
 	for _, store := range stores {
@@ -113,10 +113,10 @@ func joinGroup(name string, stores []storedGroup, logs logEnds) group {
 		}
 	}
 	standings := g.measureLag(logs)
-	for _, tp := range partitionsRead(logs.picture, stores...) {
+	for _, tp := range partitionsRead(logs.sizeOf, stores...) {
 		g.Positions = append(g.Positions, position{tp, logs.highWatermark(tp), standings[tp], append([]string{}, owners[tp]...)})
 	}
-	if count := len(logs.picture.topic(kafka.OffsetsTopic).Partitions); count > 0 && g.in(groups.InKafka).Store != "" {
+	if count := p.sizeOf(kafka.OffsetsTopic); count > 0 && g.in(groups.InKafka).Store != "" {
 		g.OffsetsPartition = new(kafka.PartitionByHashCode(name, int32(count)))
 	}
 	return g

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/internal/client/offsets"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/groups"
@@ -17,14 +18,15 @@ import (
 
 var haha1 = kafka.TopicPartition{Topic: "haha", Partition: 1}
 
-// fixedLogs answers with the same ends at every look.
-type fixedLogs struct {
-	groups.Logs
-	ends groups.Offsets
+// fixedLogs has haha-0 and haha-1 end at 100, and haha-2 empty.
+type fixedLogs struct{}
+
+func (fixedLogs) Partitions(context.Context, string) ([]route.Partition, error) {
+	return make([]route.Partition, 3), nil
 }
 
-func (l fixedLogs) ListOffsets(context.Context, []kafka.TopicPartition, int64) (groups.Offsets, error) {
-	return l.ends, nil
+func (fixedLogs) ListOffsets(context.Context, []kafka.TopicPartition, int64) (groups.Offsets, error) {
+	return groups.Offsets{haha0: 100, haha1: 100, {Topic: "haha", Partition: 2}: 0}, nil
 }
 
 // holding is group g, with commits in the first partitions of haha.
@@ -36,17 +38,11 @@ func holding(store groups.StoreName, metadata string, committed ...int64) stored
 	return storedGroup{Group: groups.Group{Summary: groups.Summary{Name: "g", Store: store}, Offsets: results.Offsets(), Results: results}}
 }
 
-// look joins stores while haha-0 and haha-1 end at 100, and haha-2 is empty. The picture is older, and has them at 90.
+// look joins stores while the picture has yet to show haha.
 func look(t *testing.T, stores ...storedGroup) []group {
-	p := healthy(3)
-	p.Topics[0].Partitions[0].HighWatermark, p.Topics[0].Partitions[1].HighWatermark = 90, 90
-	var views []storeView
-	for _, store := range stores {
-		views = append(views, storeView{"g": store})
-	}
-	logs, err := readLogEnds(t.Context(), fixedLogs{ends: groups.Offsets{haha0: 100, haha1: 100, {Topic: "haha", Partition: 2}: 0}}, p, views...)
+	logs, err := readLogEnds(t.Context(), fixedLogs{}, stores)
 	testenv.Must(t, err)
-	return joinGroups(logs, views...)
+	return joinGroups(stores, logs, &picture{})
 }
 
 func TestLagIsKnownOnlyIfItIsInEveryPartition(t *testing.T) {
@@ -60,14 +56,14 @@ func TestLagIsKnownOnlyIfItIsInEveryPartition(t *testing.T) {
 		want   totalLag
 		why    string
 	}{
-		"past the picture's watermark": {[]storedGroup{holding(zooKeeper, "", 95, 100)}, totalLag{5, false}, ""},
-		"no commit":                    {[]storedGroup{holding(zooKeeper, "", 95)}, totalLag{5, true}, "no commit"},
-		"past the end":                 {[]storedGroup{holding(inKafka, "", 100, 101)}, totalLag{0, true}, "past the end"},
-		"no such partition":            {[]storedGroup{holding(inKafka, "", 100, 100, 0, 7)}, totalLag{0, true}, ""},
-		"malformed":                    {[]storedGroup{malformed}, totalLag{5, true}, "unreadable"},
-		"not read this time":           {[]storedGroup{stale}, totalLag{0, true}, "out of date"},
-		"a member that never commits":  {[]storedGroup{owner}, totalLag{0, true}, "no commit"},
-		"offsets.storage=kafka":        {[]storedGroup{holding(inKafka, "", 99, 99), owner}, totalLag{2, false}, ""},
+		"all but an empty one":        {[]storedGroup{holding(zooKeeper, "", 95, 100)}, totalLag{5, false}, ""},
+		"no commit":                   {[]storedGroup{holding(zooKeeper, "", 95)}, totalLag{5, true}, "no commit"},
+		"past the end":                {[]storedGroup{holding(inKafka, "", 100, 101)}, totalLag{0, true}, "past the end"},
+		"no such partition":           {[]storedGroup{holding(inKafka, "", 100, 100, 0, 7)}, totalLag{0, true}, ""},
+		"malformed":                   {[]storedGroup{malformed}, totalLag{5, true}, "unreadable"},
+		"not read this time":          {[]storedGroup{stale}, totalLag{0, true}, "out of date"},
+		"a member that never commits": {[]storedGroup{owner}, totalLag{0, true}, "no commit"},
+		"offsets.storage=kafka":       {[]storedGroup{holding(inKafka, "", 99, 99), owner}, totalLag{2, false}, ""},
 	} {
 		g, store := look(t, c.stores...)[0], c.stores[0].Store
 		testenv.WantEqual(t, name, g.Lag, map[groups.StoreName]totalLag{store: c.want})

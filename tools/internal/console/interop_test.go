@@ -14,6 +14,9 @@ import (
 	"github.com/gregor/gregor/zkmeta"
 )
 
+// markup has no slash, so that it can be a znode's name.
+const markup = `"'><img src=x onerror=alert(1)><b id=injected>&amp;`
+
 // scene is what the scenarios in testdata are told.
 type scene struct {
 	URL       string `json:"url"`
@@ -46,8 +49,6 @@ func TestInteropCrashingALeaderFromThePage(t *testing.T) {
 }
 
 func TestInteropMarkupStaysText(t *testing.T) {
-	// It has no slash, so that it can be a znode's name.
-	const markup = `"'><img src=x onerror=alert(1)><b id=injected>&amp;`
 	ctx := testenv.Context(t)
 	v, cluster := serveLocal(t, 0)
 	v.act(action{Do: "create-topic", Topic: "haha", Count: 1, Replicas: 3})

@@ -1,8 +1,16 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
@@ -27,37 +35,48 @@ type place struct {
 	kafka.TopicPartition
 }
 
-// logEnds has the groups' positions against high watermarks that were read after their offsets, so
-// that one past the end truly is. The picture's are older, and serve where nothing is committed.
+// logEnds is read after the groups' offsets, so that one past the end truly is. The picture would
+// not do: it is older, and may lack a topic.
 type logEnds struct {
 	positions  map[place]groups.Position
 	watermarks map[kafka.TopicPartition]int64
-	picture    *picture
+	// sizes counts the partitions of each topic.
+	sizes map[string]int
 }
 
 // readLogEnds gives what it could read beside an error.
-func readLogEnds(ctx context.Context, logs groups.Logs, p *picture, views ...storeView) (logEnds, error) {
-	var all []groups.Group
-	for _, view := range views {
-		for _, g := range view {
-			all = append(all, g.Group)
-		}
-	}
+func readLogEnds(ctx context.Context, logs groups.Logs, stored []storedGroup) (logEnds, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	positions, err := groups.Positions(ctx, logs, all...)
-	ends := logEnds{map[place]groups.Position{}, map[kafka.TopicPartition]int64{}, p}
-	for tp, state := range p.partitions() {
-		ends.watermarks[tp] = state.HighWatermark
+	ends := logEnds{map[place]groups.Position{}, map[kafka.TopicPartition]int64{}, map[string]int{}}
+	var sizeErr, positionsErr error
+	partitions := partitionsRead(func(topic string) int {
+		found, err := logs.Partitions(ctx, topic)
+		ends.sizes[topic], sizeErr = len(found), cmp.Or(sizeErr, errs.Unless(err, kerr.UnknownTopicOrPartition))
+		return len(found)
+	}, stored...)
+	described := make([]groups.Group, len(stored))
+	for i, g := range stored {
+		described[i] = g.Group
 	}
+	// Positions leaves out the partitions that a group neither owns nor has an offset in.
+	var positions []groups.Position
+	var asking sync.WaitGroup
+	asking.Go(func() { positions, positionsErr = groups.Positions(ctx, logs, described...) })
+	existing := slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return int(tp.Partition) >= ends.sizes[tp.Topic] })
+	watermarks, err := logs.ListOffsets(ctx, existing, route.Latest)
+	asking.Wait()
+	maps.Copy(ends.watermarks, watermarks)
 	for _, found := range positions {
 		ends.positions[place{found.Group, found.Store, found.TopicPartition}] = found
 		if found.LogEnd != nil {
 			ends.watermarks[found.TopicPartition] = *found.LogEnd
 		}
 	}
-	return ends, err
+	return ends, cmp.Or(positionsErr, sizeErr, err)
 }
+
+func (l logEnds) sizeOf(topic string) int { return l.sizes[topic] }
 
 func (l logEnds) highWatermark(tp kafka.TopicPartition) int64 {
 	if offset, known := l.watermarks[tp]; known {
@@ -78,7 +97,7 @@ func (l logEnds) standingOf(g storedGroup, tp kafka.TopicPartition) standing {
 		s.Lag = new(int64(0))
 	case found.Offset == nil:
 		s.Why = "no commit"
-	case found.Lag == nil:
+	case found.Lag == nil || l.sizeOf(tp.Topic) == 0:
 		s.Why = "no log end"
 	case *found.Lag < 0:
 		s.Why = "past the end"
@@ -99,7 +118,7 @@ func (g *group) measureLag(logs logEnds) map[kafka.TopicPartition]map[groups.Sto
 	g.Lag = map[groups.StoreName]totalLag{}
 	standings := map[kafka.TopicPartition]map[groups.StoreName]standing{}
 	for _, store := range g.Stores {
-		partitions := partitionsRead(logs.picture, read[store.Store]...)
+		partitions := partitionsRead(logs.sizeOf, read[store.Store]...)
 		total := totalLag{Partial: store.failure != nil || len(store.Unreadable) > 0 && len(store.Offsets) == 0}
 		for _, tp := range partitions {
 			s := logs.standingOf(store, tp)

@@ -18,6 +18,7 @@ func TestFullThePageDoesNotMislead(t *testing.T) {
 	v, cluster := serveLocal(t, 0)
 	furnish(t, cluster)
 	v.awaitEnds(3, 120)
+	await(v, "cluster", func(o overview) bool { return len(o.Picture.Topics) == 3 && len(o.Groups) == 5 })
 	told := scene{Gregor: testenv.Binary(t), ZooKeeper: cluster.ZooKeeper}
 	v.browse("reading.cjs", told, "unknownLag", "oneBrokenGroup", "noSuchThing", "slowAnswer", "noSuchPosition", "pathAsTyped", "textAsText")
 	v.browse("reading.cjs", told, "focusStays", "placeIsKept", "onAPhone", "serverStops")

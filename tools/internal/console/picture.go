@@ -54,12 +54,12 @@ func (p *picture) broker(id int32) broker {
 	return broker{ID: id}
 }
 
-// topic gives one with no partitions for an unknown name.
-func (p *picture) topic(name string) topic {
+// sizeOf counts a topic's partitions. One that is not in the picture has none.
+func (p *picture) sizeOf(name string) int {
 	if i := slices.IndexFunc(p.Topics, func(t topic) bool { return t.Name == name }); i >= 0 {
-		return p.Topics[i]
+		return len(p.Topics[i].Partitions)
 	}
-	return topic{Name: name}
+	return 0
 }
 
 func (p *picture) partitions() iter.Seq2[kafka.TopicPartition, *partition] {

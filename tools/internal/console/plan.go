@@ -64,7 +64,7 @@ func (a *api) plan(r *http.Request) (view planView, err error) {
 
 func (a *api) migrateFlags(group string) []string {
 	config := a.conns.config
-	flags := []string{"--zookeeper", config.ZooKeeper}
+	flags := []string{"--zookeeper", a.conns.zooKeeperForUsers}
 	if len(config.Bootstrap) > 0 {
 		flags = append(flags, "--bootstrap-server", strings.Join(config.Bootstrap, ","))
 	}

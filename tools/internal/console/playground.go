@@ -24,6 +24,9 @@ import (
 
 const maxSent, maxCreatedPartitions = 10_000, 1000
 
+// senderID gives the producer a lane of its own in a trace.
+const senderID = "console-producer"
+
 // action is a request to change a local cluster. Which fields count depends on Do.
 type action struct {
 	Do     string `json:"do"`
@@ -43,14 +46,13 @@ type action struct {
 
 // playground carries out actions on a cluster whose brokers are children of this process.
 type playground struct {
-	cluster *localcluster.Cluster
-	conns   *connections
-	board   *board
-	sent    atomic.Int64
+	cluster           *localcluster.Cluster
+	conns             *connections
+	board             *board
+	sent, readersMade atomic.Int64
 
-	mu          sync.Mutex
-	readers     []*reader
-	readersMade int
+	mu      sync.Mutex
+	readers []*reader
 }
 
 type localView struct {
@@ -199,9 +201,13 @@ func (p *playground) send(ctx context.Context, a action) error {
 	if err := p.checkTopicExists(ctx, a.Topic); err != nil {
 		return err
 	}
+	zooKeeper, err := p.cluster.ZooKeeperFor(senderID)
+	if err != nil {
+		return err
+	}
 	config := producer.DefaultConfig()
 	config.Logger = logging.Silent() // The page stops brokers on purpose.
-	config.ZooKeeper, config.ClientID = p.cluster.ZooKeeper, p.conns.config.ClientID
+	config.ZooKeeper, config.ClientID = zooKeeper, senderID
 	config.Acks, config.Keyless, config.DeliveryTimeout = producer.AcksAll, producer.RoundRobin, 30*time.Second
 	sender, err := producer.New(ctx, config)
 	if err != nil {

@@ -43,7 +43,11 @@ func (p *playground) addReader(ctx context.Context, a action) error {
 	if err := p.checkTopicExists(ctx, a.Topic); err != nil {
 		return err
 	}
-	c, err := consumer.New(ctx, p.nameReader(r))
+	config, err := p.nameReader(r)
+	if err != nil {
+		return err
+	}
+	c, err := consumer.New(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -57,21 +61,19 @@ func (p *playground) addReader(ctx context.Context, a action) error {
 	return nil
 }
 
-// nameReader gives the reader the next name, and returns its settings.
-func (p *playground) nameReader(r *reader) consumer.Config {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.readersMade++
-	r.Name = fmt.Sprintf("c%d", p.readersMade)
+// nameReader gives the reader the next name, which is also its lane's in a trace, and returns its settings.
+func (p *playground) nameReader(r *reader) (consumer.Config, error) {
+	r.Name = fmt.Sprintf("c%d", p.readersMade.Add(1))
+	zooKeeper, err := p.cluster.ZooKeeperFor(r.Name)
 	config := consumer.DefaultConfig()
 	config.Logger = logging.Silent()
-	config.ZooKeeper, config.Group, config.Membership = p.cluster.ZooKeeper, r.Group, r.Membership
+	config.ZooKeeper, config.Group, config.Membership = zooKeeper, r.Group, r.Membership
 	config.ClientID, config.Reset, config.MaxPollRecords = r.Name, consumer.Earliest, readerBatch
 	config.AutoCommit, config.AutoCommitInterval, config.PrefetchBytes = true, time.Second, 1<<20
 	if r.Membership == consumer.ZooKeeperMembership {
 		config.ConsumerID = r.Name
 	}
-	return config
+	return config, err
 }
 
 func (p *playground) startReader(r *reader, c *consumer.Consumer) bool {

@@ -120,7 +120,7 @@ func TestTimelineOfGroups(t *testing.T) {
 		return m
 	}
 	of := func(members ...groups.Member) []group {
-		return []group{joinGroup("g", []storedGroup{{Group: groups.Group{Members: members}}}, logEnds{picture: &picture{}})}
+		return []group{joinGroup("g", []storedGroup{{Group: groups.Group{Members: members}}}, logEnds{}, &picture{})}
 	}
 	alone, waiting, shared := of(member("c1", 0, 1)), of(member("c1"), member(second)), of(member("c1", 0), member(second, 1))
 	wantTexts(t, tellGroups(alone, alone))
@@ -134,7 +134,7 @@ func TestHistoryIsBounded(t *testing.T) {
 	b := newBoard(testenv.Logger(t), time.Now)
 	for range 2 * maxEvents {
 		b.note(event{Text: strings.Repeat("é", maxShownBytes)})
-		b.setGroups([]group{joinGroup("g", nil, logEnds{picture: &picture{}})})
+		b.setGroups([]group{joinGroup("g", nil, logEnds{}, &picture{})})
 	}
 	detail, err := b.group("g")
 	testenv.Must(t, err)

@@ -27,7 +27,7 @@ type storeView map[string]storedGroup
 
 func watchGroups(ctx context.Context, conns *connections, board *board) {
 	var inZooKeeper, inKafka storeView
-	// Lag needs each topic's partitions.
+	// Brokers that do not list a group are asked about the partitions in the picture.
 	for board.latestPicture() == nil && ctx.Err() == nil {
 		wait.Sleep(ctx, lookInterval/10)
 	}
@@ -41,23 +41,22 @@ func watchGroups(ctx context.Context, conns *connections, board *board) {
 			inZooKeeper, zooKeeperErr = readZooKeeper(ctx, conns, inZooKeeper)
 		}
 		inKafka, kafkaErr = readKafka(ctx, cluster, board.latestPicture(), inZooKeeper, inKafka)
-		logs, logsErr := readLogEnds(ctx, cluster, board.latestPicture(), inZooKeeper, inKafka)
+		stored := slices.AppendSeq(slices.Collect(maps.Values(inZooKeeper)), maps.Values(inKafka))
+		logs, logsErr := readLogEnds(ctx, cluster, stored)
 		board.setProblem(partGroups, errors.Join(zooKeeperErr, kafkaErr, logsErr))
-		board.setGroups(joinGroups(logs, inZooKeeper, inKafka))
+		board.setGroups(joinGroups(stored, logs, board.latestPicture()))
 		return nil
 	})
 }
 
-func joinGroups(logs logEnds, views ...storeView) []group {
+func joinGroups(stored []storedGroup, logs logEnds, p *picture) []group {
 	byName := map[string][]storedGroup{}
-	for _, view := range views {
-		for name, g := range view {
-			byName[name] = append(byName[name], g)
-		}
+	for _, g := range stored {
+		byName[g.Name] = append(byName[g.Name], g)
 	}
 	joined := []group{}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		joined = append(joined, joinGroup(name, byName[name], logs))
+		joined = append(joined, joinGroup(name, byName[name], logs, p))
 	}
 	return joined
 }
@@ -90,7 +89,7 @@ func readKafka(ctx context.Context, cluster *route.Cluster, p *picture, inZooKee
 		if slices.ContainsFunc(listed, func(s groups.Summary) bool { return s.Name == name }) {
 			return store.Describe(ctx, name)
 		}
-		return store.DescribeOffsets(ctx, name, partitionsRead(p, inZooKeeper[name], known[name]))
+		return store.DescribeOffsets(ctx, name, partitionsRead(p.sizeOf, inZooKeeper[name], known[name]))
 	}
 	return known.refresh(ctx, groups.InKafka, slices.AppendSeq(added, maps.Keys(inZooKeeper)), describe), roomErr
 }

@@ -23,7 +23,7 @@ module.exports = {
     const lag = group => page.getByRole('row').filter({has: page.getByRole('link', {name: group, exact: true})}).getByRole('cell').nth(1);
     await page.goto(`${url}/#groups?name=partial`);
     await lag('caught-up').getByText(/^0$/).waitFor();
-    for (const group of ['partial', 'past', 'broken', 'orphan']) assert.match(await lag(group).innerText(), /unknown/, group);
+    for (const group of ['partial', 'past', 'broken', 'orphan']) await lag(group).getByText('unknown').waitFor();
     await page.getByRole('row', {name: /orders-2.*no commit/}).waitFor();
     await page.getByRole('link', {name: 'past', exact: true}).click();
     await page.getByRole('row', {name: /texts-0.*999.*past the end/}).waitFor();

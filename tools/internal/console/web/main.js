@@ -7,6 +7,7 @@ import {badge, button, clock, count, hint, problem} from './parts.js';
 import {arrive, here, restoreScroll, returnTo} from './place.js';
 import {recordsView} from './records.js';
 import {actions, get} from './server.js';
+import {trafficView} from './traffic.js';
 import {znodesView} from './znodes.js';
 
 /** @import {Content} from './dom.js' */
@@ -16,7 +17,7 @@ const refreshMs = 1000;
 const patienceMs = 5000;
 
 /** @type {Map<string, View>} */
-const views = new Map([['cluster', clusterView], ['znodes', znodesView], ['groups', groupsView], ['records', recordsView]]);
+const views = new Map(Object.entries({cluster: clusterView, znodes: znodesView, groups: groupsView, records: recordsView, traffic: trafficView}));
 
 const [top, notices, main, aside] = [el('header.top'), el('div.notices'), el('main'), el('aside', {'aria-label': 'Timeline'})];
 patch(document.body, []);

@@ -9,6 +9,7 @@ import {act, actions} from './server.js';
 
 const numbers = new Intl.NumberFormat('en');
 const times = new Intl.DateTimeFormat('en-GB', {timeStyle: 'medium'});
+const preciseTimes = new Intl.DateTimeFormat('en-GB', {hour: '2-digit', minute: '2-digit', second: '2-digit', fractionalSecondDigits: 3});
 
 /** @type {(n: number | null | undefined) => string} */
 export const number = n => (n === null || n === undefined || n < 0 ? '–' : numbers.format(n));
@@ -18,6 +19,9 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 
 /** @type {(time: string | number) => string} */
 export const clock = time => times.format(new Date(time));
+
+/** @type {(time: string | number) => string} */
+export const preciseClock = time => preciseTimes.format(new Date(time));
 
 /** @type {(tp: TopicPartition) => string} */
 export const partitionName = ({topic, partition}) => `${topic}-${partition}`;

@@ -13,7 +13,7 @@
  * @typedef {{time: string, tone: string, text: string}} TimelineEvent
  * @typedef {{name: string, group: string, topic: string, membership: string}} LocalConsumer
  * @typedef {{running: Record<number, boolean>, consumers: LocalConsumer[]}} Local
- * @typedef {{source: string, picture: ?Picture, quorum: ?Quorum, groups: ?GroupSummary[],
+ * @typedef {{source: string, traced: boolean, picture: ?Picture, quorum: ?Quorum, groups: ?GroupSummary[],
  *   timeline: TimelineEvent[], problems: Record<string, string>, local?: Local}} Overview
  *
  * @typedef {{topic: string, partition: number}} TopicPartition
@@ -33,6 +33,13 @@
  * @typedef {{offset: number, time?: string, key: ?string, value: ?string, headers?: string[]}} ShownRecord
  * @typedef {{base: number, file: string, bytes?: number}} Segment
  * @typedef {{leader: number, start: number, highWatermark: number, remark: string, records: ShownRecord[], segments: Segment[]}} RecordPage
+ *
+ * @typedef {{name: string, kind: 'client' | 'broker' | 'zookeeper', client?: string}} Party
+ * @typedef {{seq: number, time: string, answered?: string, from: string, to: string, protocol: 'kafka' | 'zookeeper', name: string,
+ *   summary?: string, outcome?: string, error?: string, routine?: boolean, client?: string,
+ *   purpose: string, request: string, response: string}} Exchange
+ * @typedef {{exchanges: Exchange[], until: number, older: boolean, folded: number, dropped: number,
+ *   parties: Party[], topics: string[], groups: string[]}} Traffic
  */
 
 /**

@@ -77,11 +77,16 @@ func (w *sender) encode(shipments []shipment, version int16) (request *kmsg.Prod
 	return request, unsent
 }
 
+var errOldFormat = fmt.Errorf("headers and idempotence need the topic's message.format.version to be 0.11 or later: %w", kerr.UnsupportedForMessageFormat)
+
 func outcomesOf(response *kmsg.ProduceResponse) map[kafka.TopicPartition]outcome {
 	outcomes := map[kafka.TopicPartition]outcome{}
 	for _, topic := range response.Topics {
 		for _, partition := range topic.Partitions {
 			result := outcome{offset: partition.BaseOffset, err: kerr.ErrorForCode(partition.ErrorCode)}
+			if partition.ErrorCode == kerr.UnsupportedForMessageFormat.Code {
+				result.err = errOldFormat
+			}
 			if partition.LogAppendTime >= 0 {
 				result.appendTime = time.UnixMilli(partition.LogAppendTime)
 			}

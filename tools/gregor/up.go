@@ -34,7 +34,7 @@ func upCommand() *cli.Command {
 			&cli.IntFlag{Name: "quorum", Usage: "make the first `N` brokers the keeper's voters; their ports count up from --zookeeper-port"},
 			choiceFlag("era", "", "treat clients as this `RELEASE` of Kafka did", "0.8"),
 			&cli.StringSliceFlag{Name: "override", Usage: "a setting for every broker, as `KEY=VALUE`"},
-			&cli.StringFlag{Name: "trace", Usage: "add each exchange among clients, brokers and ZooKeeper to `FILE`, as a line of JSON"},
+			&cli.StringFlag{Name: "trace", Usage: "add each exchange among clients, brokers and ZooKeeper to `FILE`, as a line of JSON, and draw it in the console"},
 		}, consoleFlags()...),
 		Action: runUp,
 	}
@@ -50,11 +50,12 @@ func runUp(c *cli.Context) (err error) {
 		return err
 	}
 	defer server.Close()
-	_, finishTrace, err := startTrace(c, &config)
+	recorder, finishTrace, err := startTrace(c, &config)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, finishTrace()) }()
+	server.Trace = recorder
 	surviveBrokenPipe()
 	cluster, err := localcluster.Start(c.Context, config)
 	if err != nil {
@@ -64,7 +65,7 @@ func runUp(c *cli.Context) (err error) {
 	printCluster(c.App.Writer, cluster, server.URL())
 	watched := route.DefaultConfig()
 	watched.Logger = config.Logger
-	if watched.ZooKeeper, err = cluster.ZooKeeperFor(consoleClientID); err == nil {
+	if watched.ZooKeeper, err = cluster.ZooKeeperFor(console.ClientID); err == nil {
 		err = server.Serve(c.Context, watched, cluster)
 	}
 	fmt.Fprintln(c.App.ErrWriter, "Stopping.")

@@ -5,11 +5,9 @@ import (
 
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/internal/localcluster"
+	"github.com/gregor/gregor/tools/internal/console"
 	"github.com/gregor/gregor/tools/internal/study/trace"
 )
-
-// consoleClientID is what the console calls itself to brokers.
-const consoleClientID = "gregor-console"
 
 // startTrace puts relays in the config if --trace asks for them. Otherwise the recorder is nil.
 func startTrace(c *cli.Context, config *localcluster.Config) (recorder *trace.Recorder, finish func() error, err error) {
@@ -32,7 +30,7 @@ func startTrace(c *cli.Context, config *localcluster.Config) (recorder *trace.Re
 	if err != nil {
 		return nil, nil, err
 	}
-	recorder = trace.New(trace.Config{File: file, Chroot: chroot, Observers: []string{consoleClientID}})
+	recorder = trace.New(trace.Config{File: file, Chroot: chroot, Observers: []string{console.ClientID}})
 	config.Relays = recorder
 	return recorder, func() error {
 		recorder.Close()

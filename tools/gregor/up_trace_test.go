@@ -2,7 +2,10 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,8 +22,8 @@ import (
 // tracedCluster is a run of `gregor up --trace`.
 type tracedCluster struct {
 	operator
-	zooKeeper, brokers, path string
-	stop                     func()
+	zooKeeper, brokers, console, path string
+	stop                              func()
 }
 
 func startTraced(t *testing.T, flags ...string) tracedCluster {
@@ -29,8 +32,21 @@ func startTraced(t *testing.T, flags ...string) tracedCluster {
 	args := []string{"up", "--http", "127.0.0.1:0", "--dir", t.TempDir(), "--port", "0", "--zookeeper-port", "0", "--trace", c.path}
 	server, stop := startServer(t, exec.Command(testenv.Binary(t), append(args, flags...)...))
 	c.zooKeeper, c.brokers, c.stop = awaitMatch(t, server, `ZooKeeper +(\S+)\n`), awaitMatch(t, server, `Brokers +(\S+)\n`), stop
+	c.console = awaitMatch(t, server, `Console +(\S+)\n`)
 	c.operator = operator{t, []string{"--zookeeper", c.zooKeeper}}
 	return c
+}
+
+// traffic is what the console's Traffic view is given to draw.
+func (c tracedCluster) traffic(query string) string {
+	request, err := http.NewRequestWithContext(testenv.Context(c.t), http.MethodGet, c.console+"/api/traffic?"+query, nil)
+	testenv.Must(c.t, err)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	testenv.Must(c.t, err)
+	body, err := io.ReadAll(response.Body)
+	testenv.Must(c.t, errors.Join(err, response.Body.Close()))
+	return string(body)
 }
 
 // story is a trace, in the order of the requests.
@@ -94,6 +110,7 @@ func TestTheTraceShowsAProducerReadTheLeaderBeforeItDials(t *testing.T) {
 			c.do("consume --topic haha --from-beginning --max-messages 1", secret)
 			c.do("configs --alter --entity-type users --entity-name bob --add-config SCRAM-SHA-512=[password=" + secret + "]")
 			c.do("zk get /config/users/bob", "stored_key")
+			testenv.WantPhrases(t, c.traffic("topic=haha"), "haha-0: 1 record, acks=all")
 			text, all := c.finish()
 			if strings.Contains(text, secret) || strings.Contains(text, "stored_key") || all.index("getData", "/config/users/bob") < 0 {
 				t.Errorf("want the read of bob's znode, and neither its data nor the record:\n%s", text)

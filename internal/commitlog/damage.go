@@ -148,7 +148,7 @@ func (s *scanner) passDamage(cause error, before surveyed) (damagedRange, error)
 	// A codec may store the messages inside a wrapper as they are, and they must not pass for the log's.
 	const longestWrapper = 2 << 20
 	plainFrom := s.position
-	if head, err := s.bytes(record.SmallestSize); before.wrapper || err == nil && len(head) == record.SmallestSize && record.Batch(head).IsWrapper() {
+	if head, err := s.bytes(record.SmallestSize); before.wrapper || err == nil && record.MayBeWrapper(head) {
 		plainFrom += longestWrapper
 	}
 	var err error

@@ -1,8 +1,11 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/kafka"
 )
@@ -62,6 +65,35 @@ func (e Era) countsAcks() bool { return e == Era08 }
 
 // namesUnacknowledgedOffsets reports whether an append that failed in replication is told where it lies.
 func (e Era) namesUnacknowledgedOffsets() bool { return e == Era08 }
+
+// checkStorable refuses an offset of a partition that does not exist. Kafka 0.8 looked only for the
+// topic, and only before it went to ZooKeeper.
+func (h *Handler) checkStorable(tp kafka.TopicPartition, inZooKeeper bool) error {
+	switch {
+	case h.Config.Era != Era08:
+		return h.checkExists(tp)
+	case inZooKeeper:
+		return h.checkExists(kafka.TopicPartition{Topic: tp.Topic})
+	}
+	return nil
+}
+
+// wordCommitFailure tells a broker that has no replica of the group's offsets from one that follows, as Kafka 0.8 did.
+func (h *Handler) wordCommitFailure(group string, err error) error {
+	if h.Config.Era != Era08 || !errors.Is(err, kerr.NotCoordinator) {
+		return err
+	}
+	if topic, known := h.Metadata.View().Topic(kafka.OffsetsTopic); known {
+		partition := kafka.PartitionByHashCode(group, int32(len(topic.Partitions)))
+		if _, held := h.Logs.Log(kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: partition}); held {
+			return err
+		}
+	}
+	return kerr.CoordinatorNotAvailable
+}
+
+// namesUnknownPartitions reports whether OffsetFetch v1 fails for a partition that does not exist.
+func (e Era) namesUnknownPartitions() bool { return e == Era08 }
 
 // permit refuses a request that the era did not have.
 func (e Era) permit(c *call) error {

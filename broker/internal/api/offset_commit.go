@@ -21,7 +21,7 @@ func (h *Handler) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		answered := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
 		for _, partition := range topic.Partitions {
 			tp, offset := kafka.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}, offsetToStore(req, partition, now)
-			refusal := cmp.Or(h.checkExists(tp), h.Groups.CheckMetadata(offset.Metadata))
+			refusal := cmp.Or(h.checkStorable(tp, c.version == 0), h.Groups.CheckMetadata(offset.Metadata))
 			if refusal == nil {
 				accepted[tp] = offset
 			}
@@ -42,7 +42,8 @@ func (h *Handler) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		}
 		code = h.code(err)
 	} else {
-		code = h.code(h.Groups.Commit(c.ctx, req.Group, groupCaller(req.MemberID, req.InstanceID, req.Generation), accepted))
+		err := h.Groups.Commit(c.ctx, req.Group, groupCaller(req.MemberID, req.InstanceID, req.Generation), accepted)
+		code = h.code(h.wordCommitFailure(req.Group, err))
 	}
 	for _, topic := range resp.Topics {
 		for i := range topic.Partitions {

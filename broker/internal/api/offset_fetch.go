@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/kafka"
@@ -80,6 +81,9 @@ func (h *Handler) groupOffsets(ctx context.Context, version int16, asked kmsg.Of
 		}
 		if fetched.err == nil {
 			answered.ErrorCode = h.code(fetched.failed[tp])
+		}
+		if version == 1 && h.Config.Era.namesUnknownPartitions() && h.checkExists(tp) != nil {
+			answered.Offset, answered.Metadata, answered.ErrorCode = -1, new(""), h.code(kerr.UnknownTopicOrPartition)
 		}
 		if len(group.Topics) == 0 || group.Topics[len(group.Topics)-1].Topic != tp.Topic {
 			group.Topics = append(group.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: tp.Topic})

@@ -39,7 +39,7 @@ func (h *Handler) fetchFromZooKeeper(ctx context.Context, group string, partitio
 	var existing []kafka.TopicPartition
 	for _, tp := range partitions {
 		fetched.failed[tp] = kerr.UnknownTopicOrPartition
-		if h.checkExists(tp) == nil {
+		if h.checkStorable(tp, true) == nil {
 			existing = append(existing, tp)
 		}
 	}

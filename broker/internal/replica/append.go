@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,8 @@ func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options Append
 	}()
 	admitted, err := p.log.Admit(records, options.Version)
 	if err != nil {
-		return Appended{}, err
+		_, notLeading := m.Leading(tp, AnyEpoch) // The leader's settings may be newer.
+		return Appended{}, cmp.Or(notLeading, err)
 	}
 	defer admitted.Release()
 	p.update(func() { appended, err = p.append(admitted, options) })

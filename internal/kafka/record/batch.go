@@ -147,6 +147,11 @@ func (b Batch) Legacy() bool { return b[magicAt] < 2 }
 // IsWrapper reports whether it is a legacy message whose value is more messages, compressed.
 func (b Batch) IsWrapper() bool { return b.Legacy() && b.Codec() != None }
 
+// MayBeWrapper is IsWrapper for the start of something damaged, whose magic may be the damage.
+func MayBeWrapper(head []byte) bool {
+	return len(head) > messageAttributesAt && head[messageAttributesAt]&codecBits != 0
+}
+
 // BaseOffset is the first offset. A compressed legacy message only knows its last, and gives that.
 func (b Batch) BaseOffset() int64 { return b.int64(0) }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/textfile"
 	"github.com/gregor/gregor/tools/internal/console"
 )
 
@@ -59,11 +60,11 @@ func consoleAccess(c *cli.Context) (console.Access, error) {
 		WaivePassword: c.Bool("no-password"), Hosts: c.StringSlice("allowed-host"),
 	}
 	if c.IsSet("password-file") {
-		content, err := os.ReadFile(c.String("password-file"))
+		content, err := textfile.Read(c.String("password-file"))
 		if err != nil {
 			return access, fmt.Errorf("read the console's password: %w", err)
 		}
-		if access.Password = strings.TrimRight(string(content), "\r\n"); access.Password == "" {
+		if access.Password = strings.TrimRight(content, "\r\n"); access.Password == "" {
 			return access, fmt.Errorf("%s holds no password", c.String("password-file"))
 		}
 	}

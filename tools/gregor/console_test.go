@@ -41,7 +41,7 @@ func TestConsoleUnderUpAndAlone(t *testing.T) {
 	args := []string{"console", "--http", "127.0.0.1:0", "--zookeeper", awaitMatch(t, up, `ZooKeeper +(\S+)\n`)}
 	for password, flags := range map[string][]string{
 		"from the variable": nil,
-		"from a file":       {"--password-file", testenv.WriteFile(t, "password", "from a file\n")},
+		"from a file":       {"--password-file", testenv.WriteFile(t, "password", "\ufefffrom a file\r\n")},
 	} {
 		cmd := exec.Command(testenv.Binary(t), append(args, flags...)...)
 		cmd.Env = append(os.Environ(), passwordVariable+"=from the variable")

@@ -73,11 +73,15 @@ func TestLagIsKnownOnlyIfItIsInEveryPartition(t *testing.T) {
 
 func TestTimelineOfAMigration(t *testing.T) {
 	old, copied, committed := holding(groups.InZooKeeper, "", 5, 5), holding(groups.InKafka, "CopiedByGregorV1", 5, 5), holding(groups.InKafka, "", 9, 9)
-	unread := storedGroup{Group: groups.Group{Summary: copied.Summary}, failure: errors.New("no answer")}
+	unreadAfter := func(earlier storeView) storedGroup {
+		fail := func(context.Context, string) (groups.Group, error) { return groups.Group{}, errors.New("no answer") }
+		return earlier.refresh(t.Context(), groups.InKafka, []string{"g"}, fail)["g"]
+	}
 	wantTexts(t, tellGroups(nil, look(t, old)))
 	wantTexts(t, tellGroups(look(t, old), look(t, old, copied)), "gregor migrate copied group g's offsets in haha-0 and haha-1 to Kafka")
 	wantTexts(t, tellGroups(look(t, old, copied), look(t, old, copied)))
-	wantTexts(t, tellGroups(look(t, old, unread), look(t, old, copied)))
+	wantTexts(t, tellGroups(look(t, old, unreadAfter(nil)), look(t, old, copied)))
+	wantTexts(t, tellGroups(look(t, old, unreadAfter(storeView{})), look(t, old, copied)), "gregor migrate copied group g's offsets in haha-0 and haha-1 to Kafka")
 	wantTexts(t, tellGroups(look(t, old, copied), look(t, old)), "group g's offsets in haha-0 and haha-1 are gone from Kafka")
 	wantTexts(t, tellGroups(look(t, old, copied), look(t, old, committed)), "group g has committed over its copied offsets in haha-0 and haha-1")
 	wantTexts(t, tellGroups(look(t, old), look(t, old, committed)), "group g now has offsets in Kafka too")

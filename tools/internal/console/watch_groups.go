@@ -12,7 +12,9 @@ import (
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/base/wait"
+	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/groups"
 )
 
@@ -91,7 +93,10 @@ func readKafka(ctx context.Context, cluster *route.Cluster, p *picture, inZooKee
 		}
 		return store.DescribeOffsets(ctx, name, partitionsRead(p.sizeOf, inZooKeeper[name], known[name]))
 	}
-	return known.refresh(ctx, groups.InKafka, slices.AppendSeq(added, maps.Keys(inZooKeeper)), describe), roomErr
+	if p.sizeOf(kafka.OffsetsTopic) > 0 { // Otherwise asking might create it.
+		added = slices.AppendSeq(added, maps.Keys(inZooKeeper))
+	}
+	return known.refresh(ctx, groups.InKafka, added, describe), roomErr
 }
 
 // admit picks the new groups that there is room for. None is pushed out, so one that leaves the view is truly gone.
@@ -132,6 +137,9 @@ func (v storeView) refresh(ctx context.Context, store groups.StoreName, more []s
 		if g.failure != nil {
 			g.Group = v[name].Group
 			g.Name, g.Store = name, store
+			if _, known := v[name]; !known && v != nil { // The look before found that it had none.
+				g.Results = offsets.Results{}
+			}
 		}
 		if !errors.Is(g.failure, groups.ErrNotFound) {
 			view[name] = g

@@ -96,7 +96,7 @@ module.exports = {
     const env = {PATH: `${path.dirname(gregor)}:${process.env.PATH}`};
     /** @type {(command: string) => void} */
     const run = command => void execFileSync('sh', ['-c', command], {cwd: dir, env});
-    const [apply, verify] = await card.locator('.command').allTextContents();
+    const [apply, verify] = await Promise.all(['apply', 'verify'].map(name => card.locator('.command', {hasText: `migrate ${name}`}).textContent()));
     run(`${apply} --quiet-period 0s`);
     run(verify);
     assert.ok(!readdirSync(dir).includes('pwned'));

@@ -29,10 +29,10 @@ module.exports = {
     for (const topic of ['hoho', 'haha']) await act(page, url, {do: 'send', topic, count: 1, value: 'top secret'});
     await page.getByRole('link', {name: 'traffic'}).click();
     await page.getByLabel('Client').selectOption('console-producer');
-    await arrows(page, /^Produce.*hoho/).waitFor();
+    await arrows(page, /^Produce hoho/).first().waitFor();
     await page.getByLabel('Topic').selectOption('haha');
     await arrows(page, /hoho/).first().waitFor({state: 'detached'});
-    const [read, produce] = [arrows(page, /^getData.*haha\/partitions\/0\/state/).last(), arrows(page, /^Produce.*haha/).first()];
+    const [read, produce] = [arrows(page, /^getData.*haha\/partitions\/0\/state/).first(), arrows(page, /^Produce haha/).last()];
     await produce.click();
     const fields = page.getByRole('region', {name: 'Exchange'});
     await fields.getByText('Appends records to partitions').waitFor();
@@ -45,13 +45,14 @@ module.exports = {
     assert.ok((await read.boundingBox()).y < (await produce.boundingBox()).y, 'the leader is read before it is sent records');
 
     // The click has paused it, and the address has all of that.
+    const sent = await arrows(page, /^Produce haha/).count();
     await act(page, url, {do: 'send', topic: 'haha', count: 1});
     await page.reload();
     await fields.getByText('Appends records to partitions').waitFor();
-    assert.equal(await arrows(page, /^Produce.*haha/).count(), 1);
+    assert.equal(await arrows(page, /^Produce haha/).count(), sent);
     await page.getByRole('button', {name: 'Resume'}).click();
     await page.getByText('live', {exact: true}).waitFor();
-    await arrows(page, /^Produce/).nth(1).waitFor();
+    await arrows(page, /^Produce haha/).nth(sent).waitFor();
   },
 
   async rebalance(page, {url, markup}) {

@@ -72,6 +72,8 @@ export function restoreScroll(complete) {
 }
 
 history.scrollRestoration = 'manual';
+// A viewer who scrolls meanwhile is not pulled back.
+for (const type of ['wheel', 'touchmove', 'keydown']) addEventListener(type, () => (owedScroll = undefined), {passive: true});
 addEventListener('scrollend', () => {
   if (owedScroll === undefined && drawn === location.hash) note({scroll: Math.round(scrollY) || null});
 });

@@ -56,13 +56,13 @@ function compare(node, before, isNews) {
 export function znodesView({picture}, params) {
   const root = params.get('root') || '/';
   open = new Set([...openAtFirst.filter(path => !params.getAll('closed').includes(path)), ...params.getAll('open')]);
-  const {answer: tree} = /** @type {Reading<Znode>} */ (readTree(root, [['root', root], ...[...open].map(path => ['open', path])]));
+  const {answer: tree, answersQuery} = /** @type {Reading<Znode>} */ (readTree(root, [['root', root], ...[...open].map(path => ['open', path])]));
   const goTo = form('path', values => (location.hash = address('znodes', values)),
     field('Path', {name: 'root', value: root, class: 'wide code'}), el('button', {}, 'Go'));
   if (!tree || tree instanceof Error) return card('Znodes', goTo, tree ? problem(tree.message) : progress('Reading the znodes…'));
   seen = compare(tree, seen?.node.path === tree.path ? seen : undefined, false);
   return card('Znodes', goTo,
-    el('ul.tree', {}, branch(seen, true, picture?.brokers ?? [])),
+    el('ul.tree', {}, branch(seen, true, picture?.brokers ?? [], answersQuery)),
     hint('An ephemeral znode lasts as long as the session that owns it. That is how a crash is noticed.'));
 }
 
@@ -74,8 +74,8 @@ function toggle(path) {
   amend({[list]: [...paths].slice(-maxOpen)});
 }
 
-/** @type {(seen: Seen, isRoot: boolean, brokers: Broker[]) => Content} */
-function branch({node, change, children}, isRoot, brokers) {
+/** @type {(seen: Seen, isRoot: boolean, brokers: Broker[], answersQuery: boolean) => Content} */
+function branch({node, change, children}, isRoot, brokers, answersQuery) {
   const name = isRoot ? node.path : node.path.slice(node.path.lastIndexOf('/') + 1);
   const owner = brokers.find(broker => broker.session === node.owner);
   const unlisted = node.childCount - (node.children?.length ?? 0);
@@ -91,6 +91,6 @@ function branch({node, change, children}, isRoot, brokers) {
       node.owner && el('span', {title: `session ${node.owner}`}, badge('action', `ephemeral · ${owner ? `broker ${owner.id}` : node.owner}`)),
       node.stamp && el('span.version', {title: `written at ${clock(node.modified)}`}, `v${node.version}`)),
     isOpen && change !== 'deleted' && el('ul', {},
-      children?.map(child => branch(child, false, brokers)),
-      unlisted > 0 && el('li', {}, hint(`${count(unlisted, 'more znode')}; type a path above to see one`))));
+      children?.map(child => branch(child, false, brokers, answersQuery)),
+      unlisted > 0 && (node.children || answersQuery) && el('li', {}, hint(`${count(unlisted, 'more znode')}; type a path above to see one`))));
 }

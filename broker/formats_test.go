@@ -80,7 +80,7 @@ func TestAnOldClientIsSentItsOwnFormatAsItIsStored(t *testing.T) {
 func TestEachCodecIsStoredAsOneOldMessage(t *testing.T) {
 	b := startLone(t, values{"log.message.format.version": "0.8.2"})
 	r := dialRaw(t, b.Addr()).create("t")
-	for i, c := range [][2]record.Codec{{record.Gzip, record.Gzip}, {record.Snappy, record.Snappy}, {record.LZ4, record.LZ4}, {record.Zstd, record.Gzip}} {
+	for i, c := range [][2]record.Codec{{record.Gzip, record.Gzip}, {record.Snappy, record.Snappy}, {record.LZ4, record.Snappy}, {record.Zstd, record.Gzip}} {
 		var builder record.Builder
 		builder.Add(1, nil, []byte("x"), nil)
 		builder.Add(2, nil, []byte("y"), nil)

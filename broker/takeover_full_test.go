@@ -64,7 +64,7 @@ func TestFullAnOldKafkaTakesItsClusterBack(t *testing.T) {
 				testenv.Must(t, errors.Join(os.Remove(filepath.Join(dir, ".kafka_cleanshutdown")), os.Remove(filepath.Join(dir, "recovery-point-offset-checkpoint"))))
 			}
 			stop = r.startKafka(release)
-			testenv.WantEqual(t, "what the old release serves", r.readAsScala("old", "new"), slices.Sorted(slices.Values(r.written)))
+			testenv.WantEqual(t, "what the old release serves", r.readAsScala("old", "new"), r.written)
 			r.wantCommits()
 			r.produceAsScala("back")
 			r.written = r.readAsScala("old", "new")
@@ -96,7 +96,6 @@ func (r *relay) useGregor() {
 	r.consumeInAGroup()
 	gregors[1] = startLone(r.t, gregors[1].settings)
 	r.addrs[1] = gregors[1].Addr()
-	r.awaitInSync()
 	r.stopGregor(gregors)
 }
 
@@ -141,6 +140,8 @@ func (r *relay) startGregor() map[int32]lone {
 }
 
 func (r *relay) stopGregor(gregors map[int32]lone) {
+	r.awaitInSync()
+	r.written = r.readAsScala("old", "new") // Without idempotence, a retry may have added to them.
 	for id, b := range gregors {
 		testenv.Must(r.t, b.Stop(testenv.Context(r.t)))
 		if strays, err := filepath.Glob(filepath.Join(r.dirs[id], "*-stray")); len(strays) > 0 || err != nil {
@@ -252,22 +253,22 @@ func (r *relay) produce(topic string, options ...kgo.Opt) {
 	testenv.Must(r.t, topics.AwaitLeaders(testenv.Context(r.t), r.zk, topic))
 }
 
+// wantAllByTodaysClient reads with Kafka 3.9's console consumer, which does not print the topic.
 func (r *relay) wantAllByTodaysClient() {
-	client := testenv.NewClient(r.t, []string{r.addrs[2]}, kgo.ConsumeRegex(), kgo.ConsumeTopics("^(old|new)$"))
-	defer client.Close()
-	var read []string
-	for ctx := testenv.Context(r.t); len(read) < len(r.written); {
-		fetches := client.PollFetches(ctx)
-		testenv.Must(r.t, fetches.Err())
-		fetches.EachRecord(func(record *kgo.Record) { read = append(read, describeRecord(record)) })
+	var want []string
+	for _, line := range r.written {
+		fields := strings.SplitN(line, " ", 4)
+		want = append(want, fmt.Sprintf("Partition:%s\tOffset:%s\t%s", fields[1], fields[2], fields[3]))
 	}
-	testenv.WantEqual(r.t, "the records", slices.Sorted(slices.Values(read)), slices.Sorted(slices.Values(r.written)))
+	printed := peers.Output(r.t, peers.Kafka39.Java(r.t, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--bootstrap-server", r.addrs[2],
+		"--include", "old|new", "--from-beginning", "--max-messages", fmt.Sprint(len(want)), "--property", "print.partition=true", "--property", "print.offset=true"))
+	testenv.WantEqual(r.t, "the records", slices.Sorted(strings.SplitSeq(strings.TrimSpace(printed), "\n")), slices.Sorted(slices.Values(want)))
 }
 
 // consumeInAGroup leaves records of a group's members, and then of an empty group, for the old release to load.
 func (r *relay) consumeInAGroup() {
 	ctx := testenv.Context(r.t)
-	member := testenv.NewClient(r.t, []string{r.addrs[2]}, kgo.ConsumerGroup("members"), kgo.ConsumeTopics("old"), kgo.DisableAutoCommit())
+	member := testenv.NewClient(r.t, []string{r.addrs[2]}, kgo.ConsumerGroup("members"), kgo.ConsumeTopics("new"), kgo.DisableAutoCommit())
 	testenv.Must(r.t, member.PollFetches(ctx).Err())
 	testenv.Must(r.t, member.CommitRecords(ctx, &kgo.Record{Topic: "old", Offset: 1, LeaderEpoch: -1}))
 	member.Close()
@@ -304,8 +305,8 @@ func (r *relay) wantCommits() {
 	for group, want := range r.committed {
 		r.atCoordinator(group, func(conn *raw) error {
 			request := &kmsg.OffsetFetchRequest{Group: group, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: "old", Partitions: []int32{0}}}}
-			if got := ask[*kmsg.OffsetFetchResponse](conn, request, 1).Topics[0].Partitions[0]; got.Offset != want {
-				return fmt.Errorf("it has offset %d with error %d; want %d", got.Offset, got.ErrorCode, want)
+			if got := ask[*kmsg.OffsetFetchResponse](conn, request, 1).Topics; len(got) == 0 || got[0].Partitions[0].Offset != want {
+				return fmt.Errorf("it has %+v; want offset %d", got, want)
 			}
 			return nil
 		})

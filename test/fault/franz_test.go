@@ -21,13 +21,10 @@ type franzSender struct{ client *kgo.Client }
 
 func newFranzSender(r *rig) franzSender {
 	options := []kgo.Opt{kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1)}
-	switch {
-	case r.acksOne:
+	if r.acksOne {
 		options = append(options, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
-	case r.takenOver:
-		options = append(options, kgo.DisableIdempotentWrite())
-	default:
-		options = append(options, kgo.StopProducerOnDataLossDetected())
+	} else {
+		options = append(options, r.idempotence())
 	}
 	return franzSender{testenv.NewClient(r.t, r.Bootstrap(), options...)}
 }

@@ -155,7 +155,7 @@ func (t *trial) recreateTopic() {
 	const name = "phoenix"
 	fill := func(value string) {
 		t.gregor("topics", "--create", "--if-not-exists", "--topic", name, "--replica-assignment", "1:2:3")
-		client := testenv.NewClient(t.t, t.Bootstrap(), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond))
+		client := testenv.NewClient(t.t, t.Bootstrap(), t.idempotence(), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(50*time.Millisecond))
 		defer client.Close()
 		testenv.Must(t.t, client.ProduceSync(testenv.Context(t.t), &kgo.Record{Topic: name, Value: []byte(value)}).FirstErr())
 	}

@@ -85,3 +85,11 @@ func (r *rig) keepsTheOldFormat() error {
 	}
 	return nil
 }
+
+// idempotence is the option of a franz-go producer that uses it where the format allows.
+func (r *rig) idempotence() kgo.Opt {
+	if r.takenOver {
+		return kgo.DisableIdempotentWrite()
+	}
+	return kgo.StopProducerOnDataLossDetected()
+}

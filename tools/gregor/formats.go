@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/tools/internal/formats"
-	"github.com/gregor/gregor/zkmeta"
 )
 
 func formatsCommand() *cli.Command {
@@ -31,16 +30,10 @@ func runFormats(c *cli.Context) error {
 	if !c.IsSet("zookeeper") {
 		return usagef(c, "give --zookeeper")
 	}
-	config, err := clusterConfig(c, settingSources{})
-	if err != nil {
-		return err
-	}
-	conn, err := zkmeta.Dial(c.Context, config.ZooKeeperConfig())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	cluster := formats.Cluster{Conn: conn, Config: config}
+	return lend(c, formats.Open, func(cluster formats.Cluster) error { return showFormats(c, cluster) })
+}
+
+func showFormats(c *cli.Context, cluster formats.Cluster) error {
 	status, err := cluster.Status(c.Context)
 	if err != nil {
 		return err

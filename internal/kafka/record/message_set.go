@@ -36,8 +36,11 @@ func admitMessageSet(data []byte, rules Rules) (admitted Admitted, err error) {
 		sameMagic = sameMagic && entry.Magic() == rules.LegacyMagic
 	}
 	stored := rules.storedCodec(sent)
-	if stored == Zstd { // The old formats lack it, and gzip comes nearest in size.
+	switch {
+	case stored == Zstd: // The old formats lack it, and gzip comes nearest in size.
 		stored = Gzip
+	case stored == LZ4 && rules.LegacyMagic == 0 && !sameMagic && !rules.Recompress:
+		stored = Snappy // Some of today's clients cannot read magic 0's lz4, and would not get their own records back.
 	}
 	admitted.Batches = data
 	admitted.set = messageSet{rules: rules, codec: stored, verbatim: sameMagic && sent == None && stored == None}

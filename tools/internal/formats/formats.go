@@ -36,17 +36,26 @@ type Setting struct {
 
 // Cluster is a connection to one.
 type Cluster struct {
-	Conn   *zkmeta.Conn
-	Config route.Config
+	conn   *zkmeta.Conn
+	config route.Config
 }
+
+// Open connects to the cluster's ZooKeeper.
+func Open(ctx context.Context, config route.Config) (Cluster, error) {
+	conn, err := zkmeta.Dial(ctx, config.ZooKeeperConfig())
+	return Cluster{conn, config}, err
+}
+
+// Close ends the session.
+func (c Cluster) Close() { c.conn.Close() }
 
 // Status changes nothing.
 func (c Cluster) Status(ctx context.Context) (status Status, err error) {
-	names, err := c.Conn.TopicNames(ctx)
+	names, err := c.conn.TopicNames(ctx)
 	if err != nil {
 		return status, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
 	}
-	held, err := hold.Read(ctx, c.Conn.Reader)
+	held, err := hold.Read(ctx, c.conn.Reader)
 	if err != nil {
 		return status, err
 	}
@@ -65,7 +74,7 @@ func (c Cluster) Status(ctx context.Context) (status Status, err error) {
 // Raise ends the hold, and waits until the running brokers have followed. What is left in the result are settings to remove.
 func (c Cluster) Raise(ctx context.Context) (Status, error) {
 	const patience = 10 * time.Second
-	if err := hold.Raise(ctx, c.Conn); err != nil {
+	if err := hold.Raise(ctx, c.conn); err != nil {
 		return Status{}, err
 	}
 	for deadline := time.Now().Add(patience); ; {
@@ -82,7 +91,7 @@ func (c Cluster) topicSettings(ctx context.Context, names []string) ([]Setting, 
 	for i, name := range names {
 		entities[i] = zkmeta.TopicEntity(name)
 	}
-	configs, err := c.Conn.Configs(ctx, entities)
+	configs, err := c.conn.Configs(ctx, entities)
 	found := []Setting{}
 	for _, entity := range entities {
 		found = append(found, oldFormats(entity, configs[entity], topicconfig.FormatSetting)...)
@@ -92,14 +101,14 @@ func (c Cluster) topicSettings(ctx context.Context, names []string) ([]Setting, 
 
 // brokerSettings asks each running broker, since only it knows its server.properties.
 func (c Cluster) brokerSettings(ctx context.Context) (found []Setting, err error) {
-	if err := hold.RefuseLiveKafka(ctx, c.Conn); err != nil {
+	if err := hold.RefuseLiveKafka(ctx, c.conn); err != nil {
 		return nil, fmt.Errorf("%w, whose formats are set in its server.properties", err)
 	}
-	brokers, err := c.Conn.Brokers(ctx)
+	brokers, err := c.conn.Brokers(ctx)
 	if errs.Unless(err, zkmeta.ErrMalformed) != nil || len(brokers) == 0 {
 		return nil, err
 	}
-	cluster, err := route.Open(ctx, c.Config)
+	cluster, err := route.Open(ctx, c.config)
 	if err != nil {
 		return nil, err
 	}

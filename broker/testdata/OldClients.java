@@ -53,21 +53,34 @@ public class OldClients {
     /** Prints the topic, partition, offset and value of every record. */
     static void consume(String host, int port, String topic) throws Exception {
         SimpleConsumer any = new SimpleConsumer(host, port, 60000, 65536, "old");
-        for (PartitionMetadata p : any.send(new TopicMetadataRequest(Collections.singletonList(topic))).topicsMetadata().get(0).partitionsMetadata()) {
-            SimpleConsumer leader = new SimpleConsumer(p.leader().host(), p.leader().port(), 60000, 65536, "old");
+        TopicMetadataRequest request = new TopicMetadataRequest(Collections.singletonList(topic));
+        for (int partition = 0; partition < any.send(request).topicsMetadata().get(0).partitionsMetadata().size(); partition++) {
             for (long next = 0, end = 1; next < end; ) {
-                FetchResponse response = leader.fetch(new FetchRequestBuilder().addFetch(topic, p.partitionId(), next, 1 << 20).build());
-                ErrorMapping.maybeThrowException(response.errorCode(topic, p.partitionId()));
-                end = response.highWatermark(topic, p.partitionId());
-                for (MessageAndOffset m : response.messageSet(topic, p.partitionId())) {
+                FetchResponse response = fetchAtLeader(any.send(request).topicsMetadata().get(0).partitionsMetadata(), topic, partition, next);
+                if (response.errorCode(topic, partition) == ErrorMapping.NotLeaderForPartitionCode()) {
+                    continue;
+                }
+                ErrorMapping.maybeThrowException(response.errorCode(topic, partition));
+                end = response.highWatermark(topic, partition);
+                for (MessageAndOffset m : response.messageSet(topic, partition)) {
                     m.message().ensureValid();
                     ByteBuffer payload = m.message().payload();
                     byte[] value = new byte[payload.remaining()];
                     payload.get(value);
-                    System.out.printf("%s %d %d %s%n", topic, p.partitionId(), m.offset(), new String(value, "UTF-8"));
+                    System.out.printf("%s %d %d %s%n", topic, partition, m.offset(), new String(value, "UTF-8"));
                     next = m.nextOffset();
                 }
             }
+        }
+    }
+
+    static FetchResponse fetchAtLeader(List<PartitionMetadata> partitions, String topic, int partition, long offset) {
+        PartitionMetadata p = partitions.stream().filter(each -> each.partitionId() == partition).findFirst().get();
+        SimpleConsumer leader = new SimpleConsumer(p.leader().host(), p.leader().port(), 60000, 65536, "old");
+        try {
+            return leader.fetch(new FetchRequestBuilder().addFetch(topic, partition, offset, 1 << 20).build());
+        } finally {
+            leader.close();
         }
     }
 }

@@ -137,9 +137,6 @@ func TestATakeoverKeepsTheFormatsOfTheReleaseThatItFinds(t *testing.T) {
 		t.Run(c.release.String(), func(t *testing.T) {
 			ctx := testenv.Context(t)
 			zk, connect := leftByKafka(t, c.znodes...)
-			if c.release == kafka.LatestRelease {
-				testenv.Must(t, zk.DeleteTree(ctx, "/admin/delete_topics/t"))
-			}
 			b := startLone(t, values{"zookeeper.connect": connect, "offsets.topic.num.partitions": "1"})
 			held, err := hold.Read(ctx, zk.Reader)
 			testenv.Must(t, err)
@@ -168,7 +165,7 @@ func TestAHeldClusterRefusesWhatTheOldReleaseWouldMisreadUntilItIsRaised(t *test
 	expectCode(t, "a message that Kafka 0.8 would cut", r.tryProduce(produceRequest("t", 0, 1, large), 0).ErrorCode, kerr.MessageTooLarge)
 	testenv.WantErrorIs(t, topics.AlterConfig(ctx, zk, zkmeta.TopicEntity("t"), values{"retention.ms": "-1"}, nil), kerr.InvalidConfig, "--raise")
 	testenv.WantErrorIs(t, topics.AlterConfig(ctx, zk, zkmeta.BrokerEntity(-1), values{"log.retention.ms": "1"}, nil), kerr.InvalidConfig, "--raise")
-	testenv.WantPhrases(t, zktest.Get(t, zk, "/brokers/topics/new"), `{"version":1,"partitions":{"0":[1]}`)
+	testenv.WantPhrases(t, zktest.Get(t, zk, "/brokers/topics/new"), `"version":1`, `"topic_id"`)
 
 	// A group of the new consumer works, though Kafka 0.8 has no record for its members.
 	member := testenv.NewClient(t, []string{b.Addr()}, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("t"))
@@ -180,7 +177,6 @@ func TestAHeldClusterRefusesWhatTheOldReleaseWouldMisreadUntilItIsRaised(t *test
 	testenv.Eventually(t, "an idempotent batch to be taken", func() error {
 		return kerr.ErrorForCode(r.tryProduce(produceRequest("t", 0, -1, idempotentBatch("new")), 9).ErrorCode)
 	})
-	testenv.Eventually(t, "the topic's id in its znode", func() error { return contains(zktest.Get(t, zk, "/brokers/topics/t"), "topic_id") })
 	testenv.Must(t, b.Stop(ctx))
 	b = startLone(t, b.settings)
 	r = dialRaw(t, b.Addr()).create("t")

@@ -93,11 +93,13 @@ func (b *Broker) checkCluster(ctx context.Context, conn *zkmeta.Conn) error {
 // holdOldFormats keeps the way back open, if the cluster is being taken over from a Kafka before 0.11.
 func (b *Broker) holdOldFormats(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	arrival := hold.Arrival{AsKafka08: b.config.api.Era == api.Era08, ClusterID: cmp.Or(b.logs.ClusterID(), kafka.NewID().String())}
+	arrival.NewestMagic = b.logs.NewestMagic
 	arrival.DropDeleteRequests = b.config.controller.DeleteTopics && !b.config.deletionChosen
 	if arrival.Least, arrival.Most, err = b.logs.LeftBy(); err != nil {
 		return err
 	}
 	held, err := hold.Arrive(ctx, conn, arrival)
+	b.logs.NestRetiredDirs(held.Active())
 	if err == nil && held.Active() && !arrival.AsKafka08 {
 		b.log.Infof("keeping the formats of Kafka %s, so that it can take the cluster back; %s", held.Release, kafka.RaiseAdvice)
 	}

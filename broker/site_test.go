@@ -198,9 +198,15 @@ func (s *site) expectOffline(tp kafka.TopicPartition) {
 func (s *site) expectNoStrays() {
 	s.t.Helper()
 	for _, dir := range s.dirs {
-		strays, err := filepath.Glob(filepath.Join(dir, "*-stray"))
-		if err != nil || len(strays) > 0 {
-			s.t.Errorf("set aside: %v, %v", strays, err)
+		expectNoStraysIn(s.t, dir)
+	}
+}
+
+func expectNoStraysIn(t testing.TB, dir string) {
+	t.Helper()
+	for _, pattern := range []string{"*-stray", "*/*-stray"} {
+		if strays, err := filepath.Glob(filepath.Join(dir, pattern)); err != nil || len(strays) > 0 {
+			t.Errorf("set aside: %v, %v", strays, err)
 		}
 	}
 }
@@ -216,7 +222,9 @@ func (s *site) acceptLoss(through int32, tp kafka.TopicPartition) error {
 }
 
 // setAside returns the bytes of the segments that a broker has set aside.
-func (s *site) setAside(id int32) string { return s.bytesOf(id, "*-stray") }
+func (s *site) setAside(id int32) string {
+	return s.bytesOf(id, "*-stray") + s.bytesOf(id, "*/*-stray")
+}
 
 // bytesOf joins the segments in a broker's directories of a name.
 func (s *site) bytesOf(id int32, dirs string) (all string) {

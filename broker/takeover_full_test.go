@@ -144,9 +144,7 @@ func (r *relay) stopGregor(gregors map[int32]lone) {
 	r.written = r.readAsScala("old", "new") // Without idempotence, a retry may have added to them.
 	for id, b := range gregors {
 		testenv.Must(r.t, b.Stop(testenv.Context(r.t)))
-		if strays, err := filepath.Glob(filepath.Join(r.dirs[id], "*-stray")); len(strays) > 0 || err != nil {
-			r.t.Fatalf("set aside: %v, %v", strays, err)
-		}
+		expectNoStraysIn(r.t, r.dirs[id])
 	}
 }
 

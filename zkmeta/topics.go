@@ -54,7 +54,8 @@ func encodeTopic(topic Topic) ([]byte, error) {
 	node.GrowsUntil = topic.GrowsUntil
 	if !topic.ID.IsZero() {
 		node.Version, node.ID = 3, topic.ID.String()
-	} else if len(node.Adding)+len(node.Removing) == 0 {
+	}
+	if (topic.ID.IsZero() || topic.ID.Held()) && len(node.Adding)+len(node.Removing) == 0 {
 		node.Version, node.Adding, node.Removing = 1, nil, nil
 	}
 	for partition, replicas := range topic.Replicas {

@@ -81,7 +81,9 @@ func (d *logDir) load() error {
 	}
 	d.expected = slices.Collect(maps.Keys(d.stored[highWatermarks]))
 	for _, entry := range entries {
-		d.classify(entry)
+		if err := d.classify(entry); err != nil {
+			return err
+		}
 	}
 	d.fresh = d.meta == nil && len(d.logs) == 0
 	if err := d.eachLog(func(l *Log) error { return l.load(d.clean) }); err != nil {
@@ -90,7 +92,7 @@ func (d *logDir) load() error {
 	return d.checkpointIfAhead(d.all()...)
 }
 
-func (d *logDir) classify(entry disk.Entry) {
+func (d *logDir) classify(entry disk.Entry) error {
 	tp, isLog := format.ParseDirName(entry.Name)
 	switch {
 	case !entry.IsDir:
@@ -102,12 +104,29 @@ func (d *logDir) classify(entry disk.Entry) {
 			checkpoint.of(l).Store(d.stored[i][tp])
 		}
 		d.logs[tp] = l
-	case format.IsDeletedDir(entry.Name):
-		d.trash = append(d.trash, filepath.Join(d.path, entry.Name))
-	case strings.HasSuffix(entry.Name, format.StrayDir):
-		d.store.logger.Warnf("%s holds records that were set aside; see `gregor set-aside`", filepath.Join(d.path, entry.Name))
-	case entry.Name != "lost+found" && entry.Name != kafka.MetadataDir:
-		d.store.logger.Warnf("Leaving %s alone: it is not a partition's log", filepath.Join(d.path, entry.Name))
+	case entry.Name == format.NestDir:
+		nest := filepath.Join(d.path, entry.Name)
+		nested, err := d.store.disk.List(nest)
+		for _, entry := range nested {
+			if entry.IsDir {
+				d.classifyUnserved(filepath.Join(nest, entry.Name))
+			}
+		}
+		return err
+	default:
+		d.classifyUnserved(filepath.Join(d.path, entry.Name))
+	}
+	return nil
+}
+
+func (d *logDir) classifyUnserved(path string) {
+	switch name := filepath.Base(path); {
+	case format.IsDeletedDir(name):
+		d.trash = append(d.trash, path)
+	case strings.HasSuffix(name, format.StrayDir):
+		d.store.logger.Warnf("%s holds records that were set aside; see `gregor set-aside`", path)
+	case name != "lost+found" && name != kafka.MetadataDir:
+		d.store.logger.Warnf("Leaving %s alone: it is not a partition's log", path)
 	}
 }
 
@@ -221,8 +240,11 @@ func (d *logDir) syncNames() error {
 // stays, to be reloaded when the disk works again.
 func (d *logDir) remove(l *Log, ending string) (string, error) {
 	l.shut()
-	path := filepath.Join(d.path, format.RetiredDirName(l.tp, kafka.NewID(), ending))
-	if err := d.store.disk.Rename(l.path, path); err != nil {
+	path, err := d.retiredPath(l.tp, ending)
+	if err == nil {
+		err = d.store.disk.Rename(l.path, path)
+	}
+	if err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.unusable = nil

@@ -10,7 +10,6 @@ import (
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
@@ -51,24 +50,31 @@ func (s *Store) LeftBy() (least, most kafka.Release, err error) {
 	if s.ClusterID() != "" || slices.ContainsFunc(s.dirs, func(d *logDir) bool { return d.hasStartOffsets }) {
 		return least, most, nil
 	}
-	var magics record.Magics
-	for _, l := range s.Logs() {
-		last, err := l.Read(max(l.EndOffset()-1, l.StartOffset()), l.EndOffset(), 1, true)
-		if err != nil && !isDamage(err) {
-			return least, most, err
-		}
-		magics |= last.Magics
-		last.Release()
-	}
-	switch {
-	case magics == 0 || !magics.AtMost(1):
-		return least, most, nil
-	case !magics.AtMost(0):
+	switch magic, err := s.NewestMagic(); {
+	case err != nil || magic < 0 || magic > 1:
+		return least, most, err
+	case magic == 1:
 		return kafka.Release{0, 10}, kafka.Release{0, 10, 1}, nil
 	case slices.ContainsFunc(s.dirs, func(d *logDir) bool { return d.meta != nil }): // That file came with 0.9.
 		return kafka.Release{0, 8, 2}, kafka.Release{0, 10, 1}, nil
 	}
 	return kafka.Release{0, 8, 2}, kafka.Release{0, 8, 2}, nil
+}
+
+// NewestMagic gives the newest format that a log ends in, or -1 if none has records.
+func (s *Store) NewestMagic() (int8, error) {
+	newest := int8(-1)
+	for _, l := range s.Logs() {
+		last, err := l.Read(max(l.EndOffset()-1, l.StartOffset()), l.EndOffset(), 1, true)
+		if err != nil && !isDamage(err) {
+			return newest, err
+		}
+		for last.Magics != 0 && (newest < 0 || !last.Magics.AtMost(newest)) {
+			newest++
+		}
+		last.Release()
+	}
+	return newest, nil
 }
 
 // BindCluster ties the directories to a cluster for good. It refuses if they belong to another.
@@ -187,9 +193,8 @@ func (l *Log) SetReplacementEpoch(epoch int32) error {
 	if epoch <= l.ReplacementEpoch() {
 		return nil
 	}
-	data := format.EncodeCopy(strconv.AppendInt(nil, int64(epoch), 10))
-	if err := errors.Join(disk.Replace(l.store.disk, filepath.Join(l.path, format.ReplacementFile), data), l.dir.syncNames()); err != nil {
-		return l.dir.writeFailed(err)
+	if err := l.writeNumber(format.ReplacementFile, int64(epoch)); err != nil {
+		return err
 	}
 	l.replacementEpoch.Store(epoch)
 	return nil
@@ -197,13 +202,24 @@ func (l *Log) SetReplacementEpoch(epoch int32) error {
 
 // loadReplacementEpoch takes a damaged file for none, which makes the replica earn its place again.
 func (l *Log) loadReplacementEpoch(files listing) error {
-	data, err := l.readSealed(files, format.ReplacementFile)
-	if data == nil {
-		return err
-	}
-	epoch, err := strconv.ParseInt(string(data), 10, 32)
+	epoch, err := l.readNumber(files, format.ReplacementFile, 32)
 	l.replacementEpoch.Store(int32(epoch))
 	return err
+}
+
+// writeNumber makes a durable file of one number and its checksum.
+func (l *Log) writeNumber(name string, number int64) error {
+	data := format.EncodeCopy(strconv.AppendInt(nil, number, 10))
+	return l.dir.writeFailed(errors.Join(disk.Replace(l.store.disk, filepath.Join(l.path, name), data), l.dir.syncNames()))
+}
+
+// readNumber undoes writeNumber. It gives 0 for a file that is missing or damaged.
+func (l *Log) readNumber(files listing, name string, bitSize int) (int64, error) {
+	data, err := l.readSealed(files, name)
+	if data == nil {
+		return 0, err
+	}
+	return strconv.ParseInt(string(data), 10, bitSize)
 }
 
 // readSealed gives the content of one of our own small files, or nil if it is missing or fails its checksum.

@@ -33,7 +33,7 @@ func (l *Log) appendMessages(admitted *record.Admitted, leaderEpoch int32, confi
 	for err = errMoved; errors.Is(err, errMoved); {
 		now := l.store.now()
 		numbering := record.Numbering{AppendTime: record.NoTimestamp}
-		if config.LogAppendTime && config.Magic() > 0 {
+		if config.LogAppendTime && admitted.Magic() > 0 {
 			numbering.AppendTime = now.UnixMilli()
 		}
 		l.mu.Lock()
@@ -65,6 +65,22 @@ func (l *Log) appendMessages(admitted *record.Admitted, leaderEpoch int32, confi
 
 // nextOffset is the offset that a leader gives its next record. It needs mu.
 func (l *Log) nextOffset() int64 { return max(l.EndOffset(), l.legacy.resumeAt) }
+
+// setResumeAt is durable when it returns.
+func (l *Log) setResumeAt(offset int64) error {
+	if err := l.writeNumber(format.ResumeFile, offset); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.legacy.resumeAt = offset
+	return nil
+}
+
+func (l *Log) loadResumeAt(files listing) (err error) {
+	l.legacy.resumeAt, err = l.readNumber(files, format.ResumeFile, 64)
+	return err
+}
 
 // EpochsFrom lists the leader epochs of the records from an offset on, for AppendReplicated.
 func (l *Log) EpochsFrom(offset int64) []format.EpochStart {

@@ -247,3 +247,42 @@ func TestASetThatGrowsPastTheLimitIsRefusedWhole(t *testing.T) {
 	wantError(t, err, kerr.MessageTooLarge)
 	f.wantMessages("")
 }
+
+func TestRaisingDuringAnAppendChangesNoMessage(t *testing.T) {
+	for _, value := range []string{strings.Repeat("v", 20), ""} {
+		source := heldFixture(t, kafka.Release{0, 8, 2})
+		source.appendSets(record.None, 1, "a="+value)
+		f := heldFixture(t, kafka.Release{0, 8, 2}, "message.timestamp.type=LogAppendTime")
+		admitted, err := f.log.Admit(source.allBytes(), 0)
+		must(t, err)
+		f.log.SetConfig(topicConfig(t, "message.timestamp.type=LogAppendTime"))
+		_, err = f.log.Append(admitted, 1)
+		must(t, err)
+		f.log.SetHighWatermark(noBound)
+		if entries, err := readAll(f.log); err != nil || entries[0].key != "a" || entries[0].value != value {
+			t.Errorf("the log has %v: %v; its CRC: %v", entries, err, record.Batch(f.allBytes()).Verify())
+		}
+	}
+}
+
+func TestALogHeldForKafka0100ExpiresByTheFilesTime(t *testing.T) {
+	f := heldFixture(t, kafka.Release{0, 10})
+	const month = 30 * 24 * 3600 * 1000
+	_, err := appendBatch(f.log, buildBatch(t, record.None, entry{time: f.nowMs.Load() - month, key: "a", value: "backfill"}), 1)
+	must(t, err)
+	f.log.SetHighWatermark(noBound)
+	must(t, f.log.expire(&f.topic))
+	equal(t, "start", f.log.StartOffset(), 0)
+}
+
+func TestLostOffsetsStayUnusedAfterARestart(t *testing.T) {
+	f := heldFixture(t, kafka.Release{0, 8, 2})
+	f.appendSets(record.None, 1, "a=1 b=2 c=3")
+	must(t, f.store.Close())
+	f.edit(f.log.pathOf(0, format.Log), func(data []byte) []byte { return data[:28] })
+	must(t, f.open())
+	must(t, f.log.SkipLostOffsets(2))
+	f.restart()
+	f.appendSets(record.None, 3, "d=4")
+	f.wantMessages("0:a=1 3:d=4")
+}

@@ -31,7 +31,7 @@ func (l *Log) load(clean bool) error {
 		return err
 	}
 	l.epochs = nil
-	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files), l.loadJoinedFrom(files)); err != nil {
+	if err := errors.Join(l.loadTopicID(files), l.loadReplacementEpoch(files), l.loadJoinedFrom(files), l.loadResumeAt(files)); err != nil {
 		return err
 	}
 	synced := l.recoveryPoint.Load()
@@ -129,7 +129,7 @@ func (files listing) isLeftover(name string) bool {
 	base, suffix, ok := format.ParseFileName(name)
 	if !ok {
 		name, isTemp := strings.CutSuffix(name, disk.TempSuffix)
-		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile, format.LegacyEpochsFile, format.LegacyPartitionFile}, name)
+		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile, format.LegacyEpochsFile, format.LegacyPartitionFile, format.ResumeFile}, name)
 	}
 	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
 		_, hasLog := files[format.FileName(base, format.Log)]

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
@@ -35,6 +36,8 @@ func (l *Log) expire(config *topicconfig.Config) error {
 			if expired, err = l.olderThan(&s, now.Add(-config.Retention)); err != nil {
 				return true, err
 			}
+			// Until 0.10.1, Kafka went by the file's time alone.
+			expired = expired && (!config.Protocol.Before(kafka.Release{0, 10, 1}) || s.modTime.Before(now.Add(-config.Retention)))
 		}
 		if expired {
 			start, size = limit, size-s.size

@@ -48,7 +48,20 @@ func (l *Log) announceSetAside(path, why string) error {
 	if err == nil {
 		err = disk.Replace(l.store.disk, filepath.Join(path, format.SetAsideFile), data)
 	}
-	return errors.Join(err, l.store.disk.SyncDir(l.dir.path))
+	return errors.Join(err, l.store.disk.SyncDir(filepath.Dir(path)))
+}
+
+// NestRetiredDirs says whether the directories that are no longer served go into format.NestDir.
+func (s *Store) NestRetiredDirs(nests bool) { s.nests.Store(nests) }
+
+// retiredPath gives a new name with the ending, whose parent exists.
+func (d *logDir) retiredPath(tp kafka.TopicPartition, ending string) (string, error) {
+	name := format.RetiredDirName(tp, kafka.NewID(), ending)
+	if !d.store.nests.Load() {
+		return filepath.Join(d.path, name), nil
+	}
+	nest := filepath.Join(d.path, format.NestDir)
+	return filepath.Join(nest, name), errors.Join(d.store.disk.MkdirAll(nest), d.store.disk.SyncDir(d.path))
 }
 
 func (s *Store) noteSetAside(event SetAsideEvent) {
@@ -75,7 +88,10 @@ func (s *Store) Health() Health {
 }
 
 func (l *Log) makeSetAsideDir(why string) (string, error) {
-	path := filepath.Join(l.dir.path, format.RetiredDirName(l.tp, kafka.NewID(), format.StrayDir))
+	path, err := l.dir.retiredPath(l.tp, format.StrayDir)
+	if err != nil {
+		return "", err
+	}
 	if err := l.store.disk.MkdirAll(path); err != nil {
 		return "", err
 	}

@@ -47,6 +47,7 @@ type Store struct {
 	onDirChange func(dir string, failure error)
 	dirs        []*logDir
 	missesLogs  bool
+	nests       atomic.Bool
 	// largeBatch admits one caller at a time to decompress more than most batches ever need.
 	largeBatch chan struct{}
 

@@ -5,6 +5,7 @@ package kafka
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -97,3 +98,16 @@ func (id ID) IsZero() bool { return id == ID{} }
 
 // String gives the form found in znodes and files: URL-safe base64 without padding.
 func (id ID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// heldPrefix starts the id of a topic that got it while its cluster kept an old release's formats.
+const heldPrefix = "held"
+
+// HeldID makes such an id. The same seed gives the same one.
+func HeldID(seed []byte) (id ID) {
+	sum := sha256.Sum256(seed)
+	copy(id[copy(id[:], heldPrefix):], sum[:])
+	return id
+}
+
+// Held reports whether HeldID made the id.
+func (id ID) Held() bool { return string(id[:len(heldPrefix)]) == heldPrefix }

@@ -88,12 +88,13 @@ func endsTerm(ctx context.Context, err error) bool {
 
 func (t *term) writeTopic(ctx context.Context, write TopicWrite) error {
 	if write.SaveID {
-		if err := t.zk.SaveTopicID(ctx, write.Name, t.idToSave(write.ID)); err != nil {
+		if err := t.zk.SaveTopicID(ctx, write.Name, t.storedID(write.ID)); err != nil {
 			return err
 		}
 	}
 	if write.Update {
-		return t.zk.UpdateTopic(ctx, t.withoutID(write.Topic))
+		write.ID = t.storedID(write.ID)
+		return t.zk.UpdateTopic(ctx, write.Topic)
 	}
 	return nil
 }

@@ -61,11 +61,15 @@ func (m *Machine) sortedDeletedTopics() []*deletedTopic {
 	return slices.SortedFunc(maps.Values(m.deletedTopics), func(a, b *deletedTopic) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 }
 
-// awaited reports whether a live broker has yet to answer the request to delete.
+// SetHeld says whether an old Kafka may take the cluster back. It would take the logs that are left of
+// a deleted topic for those of a new one, so a name is then freed only when every broker has answered.
+func (m *Machine) SetHeld(held bool) { m.held = held }
+
+// awaited reports whether a deletion waits for a broker's answer.
 func (m *Machine) awaited(r *deletedTopic) bool {
 	return slices.ContainsFunc(r.Brokers, func(id int32) bool {
 		b := m.brokers[id]
-		return b != nil && !b.cannotDelete.has(r.ID)
+		return m.held || b != nil && !b.cannotDelete.has(r.ID)
 	})
 }
 

@@ -3,16 +3,12 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 
 	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
-
-// While a cluster is held to an old release's formats, a topic's znode has no id. The machine
-// knows nothing of that: the id is added to what it reads, and taken from what it writes.
 
 // readHold reports whether the hold has changed.
 func (t *term) readHold(ctx context.Context) (changed bool, err error) {
@@ -26,37 +22,41 @@ func (t *term) readHold(ctx context.Context) (changed bool, err error) {
 		}
 	}
 	changed, t.hold = held != t.hold, held
+	t.machine.SetHeld(held.Active())
 	return changed, nil
 }
 
-// withID gives a topic as the machine is to see it.
+// setTopic gives the machine a topic as read.
+func (t *term) setTopic(topic zkmeta.Topic, savedID kafka.ID) {
+	if savedID.Held() && !topic.ID.IsZero() && topic.ID != savedID {
+		savedID = kafka.ID{} // An old Kafka dropped our id from the znode, and a later one gave the logs its own.
+	}
+	t.machine.SetTopic(t.withID(topic, savedID), savedID)
+}
+
+// withID lets the machine see an id in era 0.8, where none is stored.
 func (t *term) withID(topic zkmeta.Topic, savedID kafka.ID) zkmeta.Topic {
-	if t.hold.Active() {
-		topic.ID = cmp.Or(topic.ID, savedID, t.derivedID(topic))
+	if !t.storesIDs() {
+		topic.ID = cmp.Or(topic.ID, savedID, t.newID(topic))
 	}
 	return topic
 }
 
-// derivedID is the same for every controller, and differs for a topic that is made again.
-func (t *term) derivedID(topic zkmeta.Topic) (id kafka.ID) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %d", t.clusterID, topic.Name, topic.Czxid))
-	copy(id[:], sum[:])
-	id[0] &= 0x7f // Kafka's ids never start with a dash.
-	return id
+// newID is for a topic that was written without one. Under a hold, it is the same for
+// every controller, and differs for a topic that is made again.
+func (t *term) newID(topic zkmeta.Topic) kafka.ID {
+	if !t.hold.Active() {
+		return kafka.NewID()
+	}
+	return kafka.HeldID(fmt.Appendf(nil, "%s %s %d", t.clusterID, topic.Name, topic.Czxid))
 }
 
-// idToSave is zero in era 0.8, whose /brokers/topics/<topic>/partitions holds nothing.
-func (t *term) idToSave(id kafka.ID) kafka.ID {
-	if t.AsKafka08 && t.hold.AsKafka08() {
+func (t *term) storesIDs() bool { return !t.AsKafka08 || !t.hold.AsKafka08() }
+
+// storedID gives an id as it is to be written.
+func (t *term) storedID(id kafka.ID) kafka.ID {
+	if !t.storesIDs() {
 		return kafka.ID{}
 	}
 	return id
-}
-
-// withoutID gives a topic as it is to be written.
-func (t *term) withoutID(topic zkmeta.Topic) zkmeta.Topic {
-	if t.hold.Active() {
-		topic.ID = kafka.ID{}
-	}
-	return topic
 }

@@ -26,7 +26,7 @@ type MachineOptions struct {
 	// Listener names the listener that brokers reach each other on. Empty is the default one.
 	Listener string
 	// NewID makes the id of a topic that was written without one.
-	NewID func() kafka.ID
+	NewID func(zkmeta.Topic) kafka.ID
 	Log   logrus.FieldLogger
 }
 
@@ -44,6 +44,9 @@ type Machine struct {
 	unreadable set[string]
 	// deletedTopics are the deleted topics that some broker may still hold.
 	deletedTopics map[kafka.ID]*deletedTopic
+
+	// held is set while an old Kafka may take the cluster back.
+	held bool
 
 	deleteRequests  set[string]
 	reassignRequest adminZnode

@@ -103,7 +103,7 @@ func (t *term) refresh(ctx context.Context) error {
 func (t *term) refreshCluster(ctx context.Context) error {
 	if changed(t.watch.hold) {
 		holdChanged, err := t.readHold(ctx)
-		if holdChanged { // Each topic's znode is now to get its id.
+		if holdChanged { // The topics of era 0.8 are now to get their ids.
 			err = t.readTopics(ctx, slices.Sorted(maps.Keys(t.machine.topics)))
 		}
 		if err != nil {
@@ -245,7 +245,7 @@ func (t *term) readTopics(ctx context.Context, names []string) error {
 	unread := setOf(names)
 	var read []string
 	for _, topic := range topics {
-		t.machine.SetTopic(t.withID(topic, savedIDs[topic.Name]), savedIDs[topic.Name])
+		t.setTopic(topic, savedIDs[topic.Name])
 		read = append(read, topic.Name)
 		delete(unread, topic.Name)
 	}

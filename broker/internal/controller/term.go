@@ -12,7 +12,6 @@ import (
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
-	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -56,14 +55,14 @@ type pendingRequest struct {
 func newTerm(options Options, conn *zkmeta.Conn, zk *roles.Term) *term {
 	t := &term{
 		Options: options, conn: conn, zk: zk, hold: znode.NoHold,
-		machine: NewMachine(MachineOptions{
-			Config: options.Config, BrokerID: options.BrokerID, Epoch: zk.Epoch(),
-			Listener: options.Listener, NewID: kafka.NewID, Log: options.Log,
-		}),
 		watch:   newWatchers(conn),
 		senders: map[int32]*sender{}, answers: make(chan answer), unfinished: make(chan struct{}, 1),
 		requests: make(chan *pendingRequest), ended: make(chan struct{}),
 	}
+	t.machine = NewMachine(MachineOptions{
+		Config: options.Config, BrokerID: options.BrokerID, Epoch: zk.Epoch(),
+		Listener: options.Listener, NewID: t.newID, Log: options.Log,
+	})
 	t.publishStats()
 	return t
 }

@@ -36,7 +36,7 @@ func (m *Machine) SetTopic(stored zkmeta.Topic, savedID kafka.ID) {
 	}
 	if t == nil {
 		if id.IsZero() {
-			id = m.NewID()
+			id = m.NewID(stored)
 		}
 		t = &topic{name: stored.Name, id: id}
 		m.topics[t.name] = t

@@ -93,7 +93,7 @@ func (w *world) elect() {
 	w.epoch++
 	w.machine = controller.NewMachine(controller.MachineOptions{
 		Config: w.config, BrokerID: 1, Epoch: w.epoch, Log: log,
-		NewID: func() (id kafka.ID) { copy(id[:], fmt.Sprint(w.nextZxid())); return id },
+		NewID: func(zkmeta.Topic) (id kafka.ID) { copy(id[:], fmt.Sprint(w.nextZxid())); return id },
 	})
 	w.machine.SetBrokers(w.live())
 	for _, record := range w.deleted {

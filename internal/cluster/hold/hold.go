@@ -42,6 +42,8 @@ func read(ctx context.Context, r zkmeta.Reader) (znode.Hold, zkmeta.Node, error)
 type Arrival struct {
 	// Its log directories were left by a release from Least to Most. Both are zero if they show nothing.
 	Least, Most kafka.Release
+	// NewestMagic gives the newest format that one of its logs ends in. It is asked only under a hold.
+	NewestMagic func() (int8, error)
 	// AsKafka08 is set in era 0.8, and ClusterID is then the id for a cluster that has none.
 	AsKafka08 bool
 	ClusterID string
@@ -52,35 +54,40 @@ type Arrival struct {
 // Arrive comes before a broker writes anything. It places a hold on a cluster that only an old Kafka has run.
 func Arrive(ctx context.Context, conn *zkmeta.Conn, arrival Arrival) (znode.Hold, error) {
 	for {
-		stored, node, err := read(ctx, conn.Reader)
-		if err != nil {
-			return stored, err
-		}
-		next := stored
-		if !node.Exists {
-			if next, err = arrival.firstHold(ctx, conn); err != nil {
-				return next, err
-			}
-		} else if stored.Release == Kafka09 && arrival.Least == Kafka0100 { // Only logs tell these two apart.
-			next.Release = Kafka0100
-		}
-		if next == stored {
-			return stored, nil
-		}
-		if !node.Exists && arrival.DropDeleteRequests {
-			if err := dropDeleteRequests(ctx, conn); err != nil {
-				return next, err
-			}
-		}
-		if node.Exists {
-			err = conn.Multi(ctx, node.ReplaceOp(next.Encode()))
-		} else {
-			err = conn.Create(ctx, znode.HoldPath, next.Encode())
+		hold, err := arrival.place(ctx, conn)
+		if err == nil {
+			err = arrival.followKafka(ctx, conn, hold)
 		}
 		if !errs.IsAny(err, zkmeta.ErrNodeExists, zkmeta.ErrBadVersion, zkmeta.ErrUnknownOutcome) {
-			return next, err
+			return hold, err
 		}
 	}
+}
+
+// place stores the first hold, or moves one on, if the logs show that Kafka was upgraded while it had the cluster.
+func (a Arrival) place(ctx context.Context, conn *zkmeta.Conn) (znode.Hold, error) {
+	hold, node, err := read(ctx, conn.Reader)
+	if err != nil {
+		return hold, err
+	}
+	if !node.Exists {
+		if hold, err = a.firstHold(ctx, conn); err != nil || !hold.Active() {
+			return hold, err
+		}
+		return hold, conn.Create(ctx, znode.HoldPath, hold.Encode())
+	}
+	if !hold.Active() || a.AsKafka08 {
+		return hold, nil
+	}
+	switch magic, err := a.NewestMagic(); {
+	case err != nil || magic <= hold.Release.Magic():
+		return hold, err
+	case magic == 1:
+		hold.Release = Kafka0100
+		return hold, conn.Multi(ctx, node.ReplaceOp(hold.Encode()))
+	}
+	conn.Logger().Warnf("The logs have records that Kafka %s cannot read, so its formats are no longer kept", hold.Release)
+	return znode.NoHold, end(ctx, conn, hold)
 }
 
 // firstHold goes by the znodes that each release adds, and by the logs, since a release that was
@@ -115,19 +122,4 @@ func (a Arrival) firstHold(ctx context.Context, conn *zkmeta.Conn) (znode.Hold, 
 		hold.ClusterID = a.ClusterID
 	}
 	return hold, nil
-}
-
-// dropDeleteRequests spares the topics that are still in use: by default, Kafka before 1.0 passed over such requests.
-func dropDeleteRequests(ctx context.Context, conn *zkmeta.Conn) error {
-	topics, err := conn.DeleteRequests(ctx)
-	if err != nil {
-		return err
-	}
-	for _, topic := range topics {
-		conn.Logger().Warnf("Kafka left topic %q marked for deletion, and did not delete it. Dropping the mark; delete the topic again if it is to go", topic)
-		if err := conn.DeleteTree(ctx, znode.Child(znode.DeleteTopicsPath, topic)); errs.Unless(err, zkmeta.ErrNoNode) != nil {
-			return err
-		}
-	}
-	return nil
 }

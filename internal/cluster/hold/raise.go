@@ -21,17 +21,21 @@ func Raise(ctx context.Context, conn *zkmeta.Conn) error {
 		if err := refuseOldBrokers(ctx, conn); err != nil {
 			return fmt.Errorf("%w. Nothing was changed", err)
 		}
-		if hold.AsKafka08() { // The id must never be in neither place.
-			if err := conn.Create(ctx, znode.ClusterIDPath, znode.EncodeClusterID(hold.ClusterID)); errs.Unless(err, zkmeta.ErrNodeExists) != nil {
-				return err
-			}
-		}
-		if err := conn.Put(ctx, znode.HoldPath, znode.NoHold.Encode()); err != nil {
+		if err := end(ctx, conn, hold); err != nil {
 			return err
 		}
 	}
 	_, err = conn.InitCluster(ctx, "")
 	return err
+}
+
+func end(ctx context.Context, conn *zkmeta.Conn, hold znode.Hold) error {
+	if hold.AsKafka08() { // The id must never be in neither place.
+		if err := conn.Create(ctx, znode.ClusterIDPath, znode.EncodeClusterID(hold.ClusterID)); errs.Unless(err, zkmeta.ErrNodeExists) != nil {
+			return err
+		}
+	}
+	return conn.Put(ctx, znode.HoldPath, znode.NoHold.Encode())
 }
 
 func refuseOldBrokers(ctx context.Context, conn *zkmeta.Conn) error {

@@ -91,7 +91,11 @@ func RaiseControllerEpoch(ctx context.Context, conn *zkmeta.Conn, seen int32) er
 			}
 			seen = max(seen, stored)
 		}
-		err = conn.Multi(ctx, counter.ReplaceOp([]byte(znode.Decimal(seen+1))))
+		ops, err := epochOps(ctx, conn, counter, seen+1)
+		if err != nil {
+			return err
+		}
+		err = conn.Multi(ctx, ops...)
 		if !errs.IsAny(err, zkmeta.ErrBadVersion, zkmeta.ErrNodeExists, zkmeta.ErrUnknownOutcome) {
 			return err
 		}

@@ -38,10 +38,11 @@ func ElectController(ctx context.Context, conn *zkmeta.Conn, brokerID int32) (*T
 				return nil, malformed(counter, err)
 			}
 		}
-		ops := []zkmeta.Op{
-			zkmeta.EphemeralOp(znode.ControllerPath, znode.EncodeController(brokerID)),
-			counter.ReplaceOp([]byte(znode.Decimal(epoch + 1))),
+		ops, err := epochOps(ctx, conn, counter, epoch+1)
+		if err != nil {
+			return nil, err
 		}
+		ops = append([]zkmeta.Op{zkmeta.EphemeralOp(znode.ControllerPath, znode.EncodeController(brokerID))}, ops...)
 		switch {
 		case !holder.Exists:
 		case holder.Stat.EphemeralOwner == conn.SessionID() && holder.Stat.Czxid == counter.Stat.Mzxid:
@@ -56,6 +57,16 @@ func ElectController(ctx context.Context, conn *zkmeta.Conn, brokerID int32) (*T
 			return nil, err
 		}
 	}
+}
+
+// epochOps writes the controller epoch, and the copy by which a held cluster knows that it is ours.
+func epochOps(ctx context.Context, conn *zkmeta.Conn, counter zkmeta.Node, epoch int32) ([]zkmeta.Op, error) {
+	data := []byte(znode.Decimal(epoch))
+	own, err := lookup(ctx, conn.Reader, znode.OwnEpochPath)
+	if err != nil || !own.Exists {
+		return []zkmeta.Op{counter.ReplaceOp(data)}, err
+	}
+	return []zkmeta.Op{counter.ReplaceOp(data), own.ReplaceOp(data)}, nil
 }
 
 // Epoch is the controller epoch of this term.

@@ -41,6 +41,8 @@ const (
 	// stale, so they have the ending of files that every Kafka removes when it opens a log.
 	LegacyEpochsFile    = "gregor-leader-epochs" + Deleted
 	LegacyPartitionFile = "gregor-topic-id" + Deleted
+	// ResumeFile holds the least offset of the next message, in a log that has lost its end.
+	ResumeFile = "gregor-resume-at" + Deleted
 	// SetAsideFile is a SetAsideNote, in a directory that ends in StrayDir.
 	SetAsideFile = "gregor-set-aside.json"
 )
@@ -66,6 +68,10 @@ const (
 	DeletedDir = "-delete"
 	StrayDir   = "-stray"
 )
+
+// NestDir holds the directories with those endings in a cluster that an old Kafka may take back. That
+// stops at a name that does not end in a number, and takes this for an empty log. No topic can have the name.
+const NestDir = "gregor-set+aside-0"
 
 const offsetDigits = 20
 

@@ -71,6 +71,9 @@ func (rules *Rules) checkForMessageSet(entry Batch) (err error) {
 // Legacy reports whether the data is for a log in an old format, and so needs Number.
 func (a *Admitted) Legacy() bool { return a.set.rules.Legacy }
 
+// Magic is the format that a legacy set was admitted in. The topic's may have changed since.
+func (a *Admitted) Magic() int8 { return a.set.rules.LegacyMagic }
+
 // Numbering is the place of a message set in a log.
 type Numbering struct {
 	FirstOffset int64

@@ -45,12 +45,13 @@ func (c *Config) Magic() int8 { return min(c.Format.Magic(), c.Protocol.Magic())
 
 // HeldAt returns a broker's defaults for as long as its cluster keeps an old release's formats.
 func (c Config) HeldAt(release kafka.Release) Config {
-	if !release.Before(c.Protocol.Release) {
+	if !release.Before(kafka.LatestRelease) {
 		return c
 	}
-	c.Protocol = Version{release, release.String()}
-	if release.Before(c.Format.Release) {
-		c.Format = c.Protocol
+	for _, version := range []*Version{&c.Protocol, &c.Format} {
+		if release.Before(version.Release) {
+			*version = Version{release, release.String()}
+		}
 	}
 	// On its defaults, an old Kafka that recovers a log cuts it at a larger message.
 	const oldMaxMessageBytes = 1_000_012

@@ -29,6 +29,7 @@ const (
 	WitnessesPath         = "/admin/gregor_brokers"
 	ForwardedRequestsPath = "/admin/gregor_orders"
 	HoldPath              = "/admin/gregor_formats"
+	OwnEpochPath          = HoldPath + ControllerEpochPath // the last controller epoch that was not Kafka's
 	ReassignPath          = "/admin/reassign_partitions"
 	ElectionPath          = "/admin/preferred_replica_election"
 	ISRChangesPath        = "/isr_change_notification"

@@ -38,21 +38,37 @@ type SetAside struct {
 func ListSetAside(logDirs []string) ([]SetAside, error) {
 	found := []SetAside{}
 	for _, dir := range logDirs {
-		entries, err := os.ReadDir(dir)
-		if err != nil {
-			return nil, err
-		}
 		if _, err := os.Stat(filepath.Join(dir, format.MetaFile)); err != nil {
 			return nil, fmt.Errorf("%s is not one of a broker's log.dirs: %w", dir, err)
 		}
-		for _, entry := range entries {
-			if _, ok := format.ParseStrayDirName(entry.Name()); ok && entry.IsDir() {
-				s, err := OpenSetAside(filepath.Join(dir, entry.Name()))
-				if err != nil {
-					return nil, err
-				}
-				found = append(found, s)
+		within, err := setAsideIn(dir)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, within...)
+	}
+	return found, nil
+}
+
+func setAsideIn(dir string) (found []SetAside, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if _, ok := format.ParseStrayDirName(entry.Name()); ok && entry.IsDir() {
+			s, err := OpenSetAside(path)
+			if err != nil {
+				return nil, err
 			}
+			found = append(found, s)
+		} else if entry.Name() == format.NestDir {
+			nested, err := setAsideIn(path)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, nested...)
 		}
 	}
 	return found, nil

@@ -14,9 +14,15 @@ var ErrWouldLoseCommitted = errors.New("the leader lacks committed records")
 
 func (r *Replica) follow() {
 	r.leaderWatermark = unknownOffset
+	r.distrustEpochs(LastEpoch(r.log) < 0 && r.log.EndOffset() > r.log.StartOffset())
+}
+
+// distrustEpochs decides how the follower finds where it differs from its leader.
+func (r *Replica) distrustEpochs(distrust bool) {
 	// Records that a Kafka before 0.11 wrote have no epochs to compare. A member of the ISR may be elected
 	// at any time, and its high watermark may lag, so it cuts only if the leader's record is another.
-	r.comparesLastMessage = LastEpoch(r.log) < 0 && r.log.EndOffset() > r.log.StartOffset() && !r.options.TruncateToHighWatermark
+	r.comparesLastMessage = distrust && !r.options.TruncateToHighWatermark
+	r.namesNoEpoch = distrust || r.options.TruncateToHighWatermark
 	r.cutsToWatermark = r.options.TruncateToHighWatermark || r.comparesLastMessage && !slices.Contains(r.state.ISR, r.options.BrokerID)
 }
 
@@ -34,7 +40,7 @@ func (r *Replica) CutBeforeFetch() (offset int64, cut bool) {
 // Position gives the place from which a follower fetches next.
 func (r *Replica) Position() Position {
 	at := Position{LeaderEpoch: r.state.LeaderEpoch, Offset: r.log.EndOffset(), LastEpoch: NoEpoch, LogStart: r.log.StartOffset()}
-	if !r.options.TruncateToHighWatermark {
+	if !r.namesNoEpoch {
 		at.LastEpoch = LastEpoch(r.log)
 	}
 	if r.leaderWatermark == unknownOffset && at.Offset > at.LogStart && (r.comparesLastMessage || at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch) {
@@ -73,10 +79,16 @@ func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 		offset = min(offset, end)
 	}
 	watermark := r.log.HighWatermark()
+	if leader == (EpochEnd{NoEpoch, r.log.EndOffset()}) && !r.namesNoEpoch {
+		// Kafka has had the leader's log, and dropped its epochs. This broker was down, and kept its own.
+		r.distrustEpochs(true)
+		return Cut{Offset: r.log.EndOffset()}, nil
+	}
 	if r.comparesLastMessage && leader.Epoch == NoEpoch && offset >= watermark {
-		// The two differ, and nothing shows from where. Kafka's own rule is all that is left.
-		r.comparesLastMessage = false
-		return Cut{watermark, watermark < r.log.EndOffset()}, nil
+		if offset == r.log.EndOffset() { // The two differ, and nothing shows from where. Kafka's own rule is all that is left.
+			r.comparesLastMessage, offset = false, watermark
+		}
+		return Cut{offset, offset < r.log.EndOffset()}, nil
 	}
 	firstCut := max(offset, r.log.StartOffset())
 	// A high watermark may lag, so it does not show that nothing was committed before an unclean election.
@@ -104,6 +116,9 @@ func (r *Replica) AgreesWithLeader() bool {
 // starts with all of this one.
 func (r *Replica) Replicated(leaderWatermark int64) {
 	r.leaderWatermark = leaderWatermark
+	if r.namesNoEpoch && !r.options.TruncateToHighWatermark && LastEpoch(r.log) == r.state.LeaderEpoch {
+		r.namesNoEpoch = false
+	}
 	if committed := min(leaderWatermark, r.log.EndOffset()); committed > r.log.HighWatermark() {
 		r.log.SetHighWatermark(committed)
 	}

@@ -147,6 +147,11 @@ func (r *Replica) CheckFetch(at Position) (EpochEnd, error) {
 	return NoDivergence, nil
 }
 
+// onlyOneHasEpoch reports whether just one of the two replicas knows an epoch for the record before a position.
+func (r *Replica) onlyOneHasEpoch(at Position) bool {
+	return r.log.StartOffset() < at.Offset && at.Offset <= r.log.EndOffset() && (r.log.EpochAt(at.Offset-1) < 0) != (at.LastEpoch < 0)
+}
+
 func (r *Replica) hasAnotherBefore(at Position) bool {
 	own, known := r.log.ChecksumBefore(at.Offset)
 	return known && own != at.LastChecksum.CRC
@@ -174,6 +179,9 @@ func (r *Replica) FollowerFetched(id int32, at Position, now time.Time) (EpochEn
 		// The follower's log is all from before leader epochs, so it shares at most that part of this one.
 		_, firstWithEpoch := r.log.EndOffsetForEpoch(0)
 		return EpochEnd{Epoch: NoEpoch, EndOffset: max(firstWithEpoch, 0)}, nil
+	case (at.LastEpoch >= 0 || at.LastChecksum.Known) && r.onlyOneHasEpoch(at):
+		// Equal checksums show little here: that of a message covers neither its offset nor its time.
+		return EpochEnd{Epoch: NoEpoch, EndOffset: at.Offset}, nil
 	}
 	if diverging, err := r.CheckFetch(at); err != nil || diverging != NoDivergence {
 		return diverging, err

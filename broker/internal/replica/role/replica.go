@@ -62,6 +62,8 @@ type Replica struct {
 	cutsToWatermark bool
 	// comparesLastMessage is set while a follower whose last record has no epoch has been told of no difference.
 	comparesLastMessage bool
+	// namesNoEpoch is set while a follower's fetches leave out the epoch of its last record.
+	namesNoEpoch bool
 	// leaderWatermark is the last high watermark that a follower heard of in this epoch.
 	leaderWatermark int64
 }

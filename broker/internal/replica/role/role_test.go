@@ -262,6 +262,14 @@ func kafkasLog(values ...int) *memLog {
 	return log
 }
 
+func withEpoch(epoch int32, log *memLog) *memLog {
+	changed := logOf()
+	for _, e := range log.entries {
+		changed.append(entry{epoch, e.value})
+	}
+	return changed
+}
+
 func TestAFollowerWithoutEpochsComparesItsLastMessage(t *testing.T) {
 	for name, c := range map[string]struct {
 		leader, follower *memLog
@@ -273,6 +281,10 @@ func TestAFollowerWithoutEpochsComparesItsLastMessage(t *testing.T) {
 		"another tail": {leader: kafkasLog(1, 2, 3), follower: kafkasLog(1, 7, 8), watermark: 1, want: 1},
 		"a tail that the leader has written over": {leader: kafkasLog(1, 2, -3, -4), follower: kafkasLog(1, 7, 8), watermark: 1, want: 1},
 		"an unclean election":                     {leader: kafkasLog(1, -2, -3, -4), follower: kafkasLog(1, 7, 8), watermark: 3, uncleanEpoch: 9, want: 1},
+		"a tail past what the two share":          {leader: kafkasLog(1, 2, 3, -4), follower: kafkasLog(1, 2, 3, 7), watermark: 1, want: 3},
+		"an equal last message of another writer": {leader: kafkasLog(1, -3, -5), follower: withEpoch(role.NoEpoch, kafkasLog(1, 7, -5)), watermark: 1, want: 1},
+		"epochs that the leader has dropped":      {leader: kafkasLog(1, 2, 3, -4), follower: withEpoch(2, kafkasLog(1, 2, 3)), watermark: 1, want: 3},
+		"another tail with such epochs":           {leader: kafkasLog(1, 2, 3, -4), follower: withEpoch(2, kafkasLog(1, 7)), watermark: 1, want: 1},
 		"replicas that Kafka left different":      {leader: kafkasLog(1, 2), follower: kafkasLog(1, 7), watermark: 2, want: 2},
 	} {
 		t.Run(name, func(t *testing.T) {

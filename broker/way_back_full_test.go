@@ -1,0 +1,70 @@
+//go:build interop && full
+
+package broker_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/cluster/hold"
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+)
+
+func (s *site) startKafkaOn(release peers.Release, id int32) *peers.Kafka {
+	return peers.StartKafka(s.t, release, values{
+		"broker.id": fmt.Sprint(id), "log.dirs": s.dirs[id], "zookeeper.connect": s.config.Listen, "controlled.shutdown.enable": "false",
+	})
+}
+
+func (s *site) produceToKafka(k *peers.Kafka, version int16, content string) {
+	testenv.Eventually(s.t, "Kafka to take a record", func() error {
+		r := dialRaw(s.t, k.Addr)
+		defer r.Close()
+		return kerr.ErrorForCode(r.tryProduce(produceRequest("t", 0, 1, recordsFor(version, content)), version).ErrorCode)
+	})
+}
+
+// awaitRoles returns once the broker has heard from the controller.
+func (s *site) awaitRoles(id int32) {
+	s.createAsOldKafka("probe", id)
+	s.produceMessages(part("probe", 0), "x")
+}
+
+func TestFullGregorTakesOverFromKafka39AfterRaising(t *testing.T) {
+	s := heldSite(t, nil, 1)
+	s.createAsOldKafka("t", 1)
+	s.produceMessages(part("t", 0), "a")
+	s.stopCleanly(1)
+	testenv.Must(t, hold.Raise(t.Context(), s.zk))
+
+	k := s.startKafkaOn(peers.Kafka39, 1)
+	s.produceToKafka(k, 7, "b")
+	k.Stop()
+
+	s.start(1)
+	s.awaitRoles(1)
+	s.expectNoStrays()
+	testenv.WantEqual(t, "the log", contentsOf(t, []byte(s.bytesOf(1, "t-0"))), []string{"a", "b"})
+}
+
+func TestFullAnOldKafkaStartsAfterALogWasSetAside(t *testing.T) {
+	s := heldSite(t, nil, 1)
+	s.createAsOldKafka("t", 1)
+	s.stopCleanly(1)
+	// Kafka keeps the directory of a topic that was removed from ZooKeeper by hand, or moved while it was down.
+	testenv.Must(t, os.Mkdir(filepath.Join(s.dirs[1], "gone-0"), 0o700))
+	testenv.Must(t, os.WriteFile(filepath.Join(s.dirs[1], "gone-0", "00000000000000000000.log"), recordsFor(0, "x"), 0o600))
+	s.start(1)
+	s.awaitRoles(1)
+	s.stopCleanly(1)
+	for _, release := range []peers.Release{peers.Kafka08, peers.Kafka0102, peers.Kafka39} {
+		s.startKafkaOn(release, 1).Stop()
+	}
+	s.start(1)
+	testenv.WantEqual(t, "what is set aside", contentsOf(t, []byte(s.setAside(1))), []string{"x"})
+}

@@ -63,7 +63,9 @@ func TestFullAnOldKafkaStartsAfterALogWasSetAside(t *testing.T) {
 	s.awaitRoles(1)
 	s.stopCleanly(1)
 	for _, release := range []peers.Release{peers.Kafka08, peers.Kafka0102, peers.Kafka39} {
-		s.startKafkaOn(release, 1).Stop()
+		k := s.startKafkaOn(release, 1)
+		s.produceToKafka(k, 0, "a")
+		k.Stop()
 	}
 	s.start(1)
 	testenv.WantEqual(t, "what is set aside", contentsOf(t, []byte(s.setAside(1))), []string{"x"})

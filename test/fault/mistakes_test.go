@@ -17,6 +17,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/localcluster"
@@ -162,8 +163,14 @@ func (t *trial) recreateTopic() {
 	fill("of the earlier topic")
 	victim := t.victim()
 	testenv.Must(t.t, victim.Kill())
-	t.gregor("topics", "--delete", "--if-exists", "--topic", name)
-	t.start(victim)
+	if t.takenOver { // The name is freed only once every replica has gone.
+		t.withZooKeeper("the mark", func(ctx context.Context, zk *zkmeta.Conn) error { return topics.Delete(ctx, zk, name) })
+		t.start(victim)
+		t.gregor("topics", "--delete", "--if-exists", "--topic", name)
+	} else {
+		t.gregor("topics", "--delete", "--if-exists", "--topic", name)
+		t.start(victim)
+	}
 	fill("of the later topic")
 	t.gregor("replica-verification", "--topic", name)
 	for _, broker := range t.Brokers() {

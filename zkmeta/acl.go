@@ -9,14 +9,14 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/gregor/gregor/internal/base/errs"
-	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka/znode"
 )
 
 // rights are the ACLs of the znodes that a session creates.
 type rights struct {
 	enforced bool
+	// adopted is for a session that was not asked to protect anything, in a cluster that is protected.
+	adopted bool
 	// owner may do anything to the cluster's znodes.
 	owner []zk.ACL
 }
@@ -29,58 +29,19 @@ func (config Config) rights() (rights, error) {
 	case config.SetACL && config.Digest == "":
 		return rights{}, errors.New("zookeeper.set.acl needs digest credentials")
 	}
-	return rights{config.SetACL, zk.DigestACL(zk.PermAll, user, password)}, nil
+	return rights{enforced: config.SetACL, owner: zk.DigestACL(zk.PermAll, user, password)}, nil
 }
 
 // at leaves /consumers open, since old consumers have no credentials, and hides the settings that
 // may hold some.
 func (r rights) at(path string) []zk.ACL {
 	switch {
-	case !r.enforced || path == znode.ConsumersPath || strings.HasPrefix(path, znode.ConsumersPath+"/"):
+	case within(path, znode.ConsumersPath), !r.enforced && (!r.adopted || !within(path, clusterRoots...)):
 		return zk.WorldACL(zk.PermAll)
 	case strings.HasPrefix(path, znode.UserConfigsPath+"/") || strings.HasPrefix(path, znode.BrokerConfigsPath+"/"):
 		return r.owner
 	}
 	return slices.Concat(r.owner, zk.WorldACL(zk.PermRead))
-}
-
-// secureExisting gives our ACL to the znodes of a cluster that ran without one. It does /brokers
-// last, and takes that one's ACL as the sign that the job was finished.
-func (c *Conn) secureExisting(ctx context.Context) error {
-	const brokersPath = "/brokers"
-	acl, err := retry(ctx, c, func() ([]zk.ACL, error) {
-		acl, _, err := c.client.GetACL(c.absolute(brokersPath))
-		return acl, err
-	})
-	if err != nil || !slices.Equal(acl, zk.WorldACL(zk.PermAll)) {
-		return err
-	}
-	c.log.Info("Making the cluster's existing znodes writable only with its credentials")
-	roots := []string{znode.ConfigPath, "/admin", "/cluster", znode.ControllerEpochPath, znode.ISRChangesPath, znode.LogDirEventsPath, znode.ProducerIDBlockPath, brokersPath}
-	if c.chroot != "" { // Without a chroot, the root is not ours alone.
-		if err := c.secure(ctx, "/"); err != nil {
-			return err
-		}
-	}
-	for _, root := range roots {
-		paths, err := c.descendants(ctx, root)
-		if err != nil {
-			return err
-		}
-		paths = slices.DeleteFunc(paths, func(path string) bool { return path == brokersPath })
-		if err := wait.Pipeline(ctx, len(paths), znode.PipelineDepth, func(ctx context.Context, i int) error { return c.secure(ctx, paths[i]) }); err != nil {
-			return err
-		}
-	}
-	return c.secure(ctx, brokersPath)
-}
-
-func (c *Conn) secure(ctx context.Context, path string) error {
-	_, err := retry(ctx, c, func() (*zk.Stat, error) { return c.client.SetACL(c.absolute(path), c.rights.at(path), AnyVersion) })
-	if errs.Unless(err, ErrNoNode) != nil {
-		return fmt.Errorf("set the ACL of %s: %w", path, err)
-	}
-	return nil
 }
 
 // ACL is one entry of a znode's access list.
@@ -92,12 +53,9 @@ type ACL struct {
 
 // ACLs reads a znode's access list. It is nil if anyone may do anything.
 func (c *Conn) ACLs(ctx context.Context, path string) (list []ACL, err error) {
-	stored, err := retry(ctx, c, func() ([]zk.ACL, error) {
-		acl, _, err := c.client.GetACL(c.absolute(path))
-		return acl, err
-	})
+	stored, err := c.storedACL(ctx, path)
 	if err != nil {
-		return nil, fmt.Errorf("read the ACL of %s: %w", path, err)
+		return nil, err
 	}
 	if slices.Equal(stored, zk.WorldACL(zk.PermAll)) {
 		return nil, nil
@@ -106,6 +64,17 @@ func (c *Conn) ACLs(ctx context.Context, path string) (list []ACL, err error) {
 		list = append(list, ACL{entry.Perms, entry.Scheme, entry.ID})
 	}
 	return list, nil
+}
+
+func (c *Conn) storedACL(ctx context.Context, path string) ([]zk.ACL, error) {
+	stored, err := retry(ctx, c, func() ([]zk.ACL, error) {
+		acl, _, err := c.client.GetACL(c.absolute(path))
+		return acl, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the ACL of %s: %w", path, err)
+	}
+	return stored, nil
 }
 
 func storedACLs(list []ACL) (stored []zk.ACL) {
@@ -117,7 +86,10 @@ func storedACLs(list []ACL) (stored []zk.ACL) {
 
 // SetACLs replaces a znode's access list.
 func (c *Conn) SetACLs(ctx context.Context, path string, list []ACL) error {
-	stored := storedACLs(list)
+	return c.setACL(ctx, path, storedACLs(list))
+}
+
+func (c *Conn) setACL(ctx context.Context, path string, stored []zk.ACL) error {
 	if _, err := retry(ctx, c, func() (*zk.Stat, error) { return c.client.SetACL(c.absolute(path), stored, AnyVersion) }); err != nil {
 		return fmt.Errorf("set the ACL of %s: %w", path, err)
 	}

@@ -40,7 +40,14 @@ func (e Entity) checkedPath() (string, error) {
 	if err := znode.CheckStep("entity type", e.Type); err != nil {
 		return "", err
 	}
-	return e.path(), znode.CheckStep("entity", e.Name)
+	name := e.Name
+	if user, client, both := strings.Cut(name, "/clients/"); both && e.Type == "users" { // The quotas of one user's client id.
+		if err := znode.CheckStep("entity", client); err != nil {
+			return "", err
+		}
+		name = user
+	}
+	return e.path(), znode.CheckStep("entity", name)
 }
 
 type configNode struct {

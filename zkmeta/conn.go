@@ -58,7 +58,8 @@ type Config struct {
 	// Digest holds credentials, as user:password.
 	Digest string
 	// SetACL makes new znodes outside /consumers writable only with these credentials.
-	// InitCluster then does the same to those that exist.
+	// InitCluster then does the same to those that exist, and to the root. Without SetACL, a cluster
+	// that these credentials already protect has its own new znodes protected all the same.
 	SetACL bool
 	// TLS, if set, secures the connection.
 	TLS *tls.Config
@@ -145,7 +146,10 @@ func (c *Conn) enter(ctx context.Context, config Config) error {
 			return fmt.Errorf("present the digest credentials: %w", err)
 		}
 	}
-	return c.findChroot(ctx, config.CreateChroot)
+	if err := c.findChroot(ctx, config.CreateChroot); err != nil || config.Digest == "" || config.SetACL {
+		return err
+	}
+	return c.adoptProtection(ctx)
 }
 
 // Close ends the session, which removes its ephemeral nodes if ZooKeeper can be reached.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/broker/internal/authorizer"
 	"github.com/gregor/gregor/broker/internal/controller"
 	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/broker/internal/listeners"
@@ -47,6 +48,7 @@ type Broker struct {
 	witness    *witness.Witness
 	zooKeeper  registration
 	configs    *liveconfig.Cache
+	authorizer *authorizer.Authorizer // nil unless ACLs are enforced
 	metadata   *metadata.Cache
 	replicas   *replica.Manager
 	groups     *coordinator.Coordinator
@@ -72,7 +74,7 @@ func Start(ctx context.Context, config *Config, log logrus.FieldLogger) (*Broker
 	}
 	log = logging.OrSilent(log)
 	b := &Broker{
-		config: *config, log: log, id: config.id, metadata: metadata.NewCache(),
+		config: *config, log: log, id: config.id, metadata: metadata.NewCache(), authorizer: authorizer.New(config.authorizer, log),
 		partsBuilt: make(chan struct{}), done: make(chan struct{}),
 	}
 	for _, warning := range config.warnings {

@@ -30,8 +30,8 @@ func TestApiVersions(t *testing.T) {
 	refusal := &kmsg.ApiVersionsResponse{Version: 0}
 	r.receive(refusal)
 	expectCode(t, "too new an ApiVersions", refusal.ErrorCode, kerr.UnsupportedVersion)
-	if len(refusal.ApiKeys) != 1 || refusal.ApiKeys[0].MaxVersion != 3 {
-		t.Errorf("the refusal offers %+v, want ApiVersions up to v3", refusal.ApiKeys)
+	if len(refusal.ApiKeys) != 1 || refusal.ApiKeys[0].MaxVersion != 4 {
+		t.Errorf("the refusal offers %+v, want ApiVersions up to v4", refusal.ApiKeys)
 	}
 
 	for _, key := range served {

@@ -1,15 +1,16 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gregor/gregor/broker/internal/api"
+	"github.com/gregor/gregor/broker/internal/authorizer"
 	"github.com/gregor/gregor/broker/internal/controller"
 	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/broker/internal/listeners"
@@ -32,6 +33,7 @@ type Config struct {
 	initialTopics     initialTopics
 
 	listeners     listeners.Config
+	authorizer    authorizer.Config
 	limits        network.Limits
 	api           api.Config
 	logs          commitlog.Config
@@ -71,7 +73,7 @@ func (c *Config) table() settings.Table {
 		settings.Bool("zookeeper.set.acl", &c.zooKeeper.SetACL, "Whether the cluster's znodes, but for /consumers, can be written only with zookeeper.digest."),
 		c.initialTopics.setting(),
 	}
-	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
+	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.authorizer.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
 		c.topicDefaults.BrokerSettings(), c.topicDefaults.ProtocolSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
 }
 
@@ -97,15 +99,12 @@ func NewConfig(values map[string]string) (*Config, error) {
 			c.warnings = append(c.warnings, key.String())
 		}
 	}
-	if _, chroot, _ := strings.Cut(c.zooKeeper.Connect, "/"); c.zooKeeper.SetACL && chroot == "" && len(c.quorum.roles) == 0 {
-		c.warnings = append(c.warnings, "zookeeper.set.acl cannot keep others from deleting or taking /controller: zookeeper.connect has no chroot")
-	}
 	c.warnings = slices.Concat(c.warnings, topicconfig.Ignored(values), ignoredValues(values))
 	_, c.deletionChosen = values["delete.topic.enable"]
 	if err := c.applyEra(values); err != nil {
 		return nil, err
 	}
-	if err := c.validate(); err != nil {
+	if err := cmp.Or(c.validate(), c.validateAuthorizer(values)); err != nil {
 		return nil, err
 	}
 	return c, nil

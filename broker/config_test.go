@@ -57,14 +57,6 @@ func TestOnlyKeysThatMayBeMistakesAreWarnedOf(t *testing.T) {
 	}
 }
 
-func TestACLsWithoutAChrootAreWarnedOf(t *testing.T) {
-	for connect, want := range map[string]int{"zk": 1, "zk/": 1, "zk/gregor": 0} {
-		if config := loadText(t, "zookeeper.set.acl=true\nzookeeper.digest=a:b\nzookeeper.connect="+connect, nil, nil); len(config.warnings) != want {
-			t.Errorf("%s gives the warnings %q", connect, config.warnings)
-		}
-	}
-}
-
 func TestBadSettingsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"zookeeper.connect=":                  "zookeeper.connect is not set",
@@ -78,7 +70,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"zookeeper.set.acl=true":              "zookeeper.digest",
 		"gregor.era=0.8\nlisteners=SSL://:1":  "has no TLS or SASL",
 		"gregor.era=0.7":                      "one of current, 0.8",
-		"authorizer.class.name=AclAuthorizer": "there are no ACLs",
+		"authorizer.class.name=AclAuthorizer": "kafka.security.authorizer.AclAuthorizer",
 		"zookeeper.ssl.client.enable=true":    "not encrypted",
 	} {
 		_, err := LoadConfig(testenv.WriteFile(t, "server.properties", "zookeeper.connect=zk\nlog.dirs=logs\n"+text), nil, nil)

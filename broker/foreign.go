@@ -47,7 +47,6 @@ func ignoredValues(values map[string]string) (warnings []string) {
 // unenforcedSettings ask for a protection that Gregor lacks. A warning could be missed, and the
 // cluster left open while its operator believes it closed.
 var unenforcedSettings = []struct{ name, lack string }{
-	{"authorizer.class.name", "there are no ACLs, and every authenticated client may do everything"},
 	{"create.topic.policy.class.name", "Java classes cannot be loaded"},
 	{"alter.config.policy.class.name", "Java classes cannot be loaded"},
 	{"zookeeper.ssl.client.enable", "traffic with ZooKeeper is not encrypted"},

@@ -158,6 +158,7 @@ func (b *Broker) serve() {
 		Policies: b.listeners.Policies, BrokerEpoch: b.zooKeeper.epoch.Load, Observe: b.monitor.Observer(),
 		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs, Witness: b.witness,
 		Replicas: b.replicas, Groups: b.groups, Controller: b.controller, DefaultSettings: defaultConfig().table(),
+		Authorizer: b.authorizer, Quotas: b.configs.Quotas(),
 	})
 	server := network.NewServer(b.config.limits, handler.NewSession, b.log)
 	b.onClose(server.Close)

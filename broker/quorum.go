@@ -87,7 +87,9 @@ func (c *Config) resolveQuorum(values map[string]string) (err error) {
 		return err
 	}
 	c.zooKeeper.Connect = joinVoters(q.voters, func(voter keeper.Voter) string { return voter.Addr })
-	if q.port, err = c.plan.QuorumPort(values); err == nil && !q.isBroker() {
+	q.port, err = c.plan.QuorumPort(values)
+	q.port.NodesOnly = c.authorizer.Enabled()
+	if err == nil && !q.isBroker() {
 		q.openOutbound, err = c.plan.Outbound(values)
 	}
 	return err

@@ -38,7 +38,11 @@ func TestEveryFetchVersionReadsEveryProduceVersion(t *testing.T) {
 			t.Errorf("v%d: an empty partition is %+v, want records of length 0", version, empty)
 		}
 		expectCode(t, "no such partition", response.Topics[0].Partitions[2].ErrorCode, kerr.UnknownTopicOrPartition)
-		expectCode(t, "no such topic", response.Topics[1].Partitions[0].ErrorCode, kerr.UnknownTopicOrPartition)
+		unknown := kerr.UnknownTopicOrPartition
+		if version >= 13 {
+			unknown = kerr.UnknownTopicID
+		}
+		expectCode(t, "no such topic", response.Topics[1].Partitions[0].ErrorCode, unknown)
 		expectCode(t, "past the end", r.fetch(fetchRequest("t", 1, 999, 100), version).ErrorCode, kerr.OffsetOutOfRange)
 
 		// From v3 the first batch comes whole, however low the limit; before, it is cut.

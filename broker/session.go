@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -34,6 +35,11 @@ func (b *Broker) join(ctx context.Context, conn *zkmeta.Conn) (err error) {
 	// The cluster's overrides of the topic defaults must be known before the first log is opened.
 	if err := b.configs.Load(ctx, conn, b.id, b.replicas); err != nil {
 		return err
+	}
+	if b.authorizer != nil {
+		if err := b.authorizer.Load(ctx, conn); err != nil {
+			return fmt.Errorf("read the ACLs: %w", err)
+		}
 	}
 	if err := b.witness.Reconcile(ctx, b.asLeader(conn), b.replicas.Resign); err != nil {
 		return err
@@ -100,6 +106,9 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 	repeat("follow changes of settings", func() error {
 		return b.configs.Follow(ctx, conn, b.id, b.replicas, func() error { return b.witness.Advance(ctx, witness.Epochs{}) })
 	})
+	if b.authorizer != nil {
+		repeat("follow changes of ACLs", func() error { return b.authorizer.Follow(ctx, conn) })
+	}
 	repeat("watch the connection to ZooKeeper", func() error { return b.reportReconnections(ctx, conn) })
 	grower := growth.Grower{
 		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0 && !b.config.groups.AsKafka08,

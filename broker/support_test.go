@@ -139,9 +139,29 @@ func encodeRequest(request kmsg.Request, version int16, correlationID int32) []b
 
 func (r *raw) send(request kmsg.Request, version int16) {
 	r.t.Helper()
+	if fetch, is := request.(*kmsg.FetchRequest); is && version >= 13 {
+		r.fillTopicIDs(fetch)
+	}
 	r.sent++
 	_, err := r.Write(encodeRequest(request, version, r.sent))
 	testenv.Must(r.t, err)
+}
+
+// fillTopicIDs asks for the ids that a Fetch lacks. A topic that is unknown or hidden keeps the zero id.
+func (r *raw) fillTopicIDs(fetch *kmsg.FetchRequest) {
+	r.t.Helper()
+	for i, topic := range fetch.Topics {
+		if topic.TopicID == [16]byte{} {
+			fetch.Topics[i].TopicID = r.topicID(topic.Topic)
+		}
+	}
+}
+
+func (r *raw) topicID(name string) [16]byte {
+	r.t.Helper()
+	request := metadataRequest(name)
+	request.AllowAutoTopicCreation = false
+	return ask[*kmsg.MetadataResponse](r, request, 12).Topics[0].TopicID
 }
 
 func (r *raw) frame() ([]byte, error) {

@@ -32,6 +32,9 @@ func (h *Handler) administer(c *call, change func(context.Context, *zkmeta.Conn)
 
 // administerEach makes one change for each item that has no error yet, and records how it went.
 func (h *Handler) administerEach(c *call, errs []error, change func(ctx context.Context, conn *zkmeta.Conn, i int) error) {
+	if !slices.Contains(errs, nil) {
+		return
+	}
 	next := 0
 	err := h.administer(c, func(ctx context.Context, conn *zkmeta.Conn) error {
 		for ; next < len(errs); next++ {

@@ -45,7 +45,7 @@ func errNullValue(name string) error {
 // alterConfigs replaces all of a resource's settings.
 func (h *Handler) alterConfigs(c *call, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	named := func(r kmsg.AlterConfigsRequestResource) resource { return resource{r.ResourceType, r.ResourceName} }
-	errs := refuseRepeats(req.Resources, named)
+	errs := refuseDenied(req.Resources, named, c.checkResource)
 	h.administerEach(c, errs, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
 		entity, err := named(req.Resources[i]).entity()
 		if err != nil {
@@ -76,7 +76,7 @@ func (h *Handler) incrementalAlterConfigs(c *call, req *kmsg.IncrementalAlterCon
 	named := func(r kmsg.IncrementalAlterConfigsRequestResource) resource {
 		return resource{r.ResourceType, r.ResourceName}
 	}
-	errs := refuseRepeats(req.Resources, named)
+	errs := refuseDenied(req.Resources, named, c.checkResource)
 	h.administerEach(c, errs, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
 		entity, err := named(req.Resources[i]).entity()
 		if err != nil {

@@ -5,7 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const apiVersionsMax = 3
+const apiVersionsMax = 4
 
 // apiVersions needs nothing from the request's body. A client newer than the broker gets its
 // refusal in version 0, which any client can read, and with it the version to ask in.

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/auth"
+	"github.com/gregor/gregor/broker/internal/authorizer"
 	"github.com/gregor/gregor/broker/internal/network"
 )
 
@@ -20,10 +20,12 @@ type call struct {
 	conn       *network.Conn
 	listener   string
 	policy     *auth.Policy
-	clientHost string // as Kafka prints it: "/127.0.0.1"
+	acls       *authorizer.Authorizer // nil without one
+	clientHost string                 // as Kafka prints it: "/127.0.0.1"
 
 	key           kmsg.Key
 	version       int16
+	needs         needs
 	flexible      bool
 	correlationID int32
 	clientID      string
@@ -35,27 +37,9 @@ type call struct {
 	bareTokens bool       // frames are SASL messages, with no header
 	loggedIn   bool
 	principal  string
+	client     authorizer.Client // set only with an authorizer
 	// hangUp, if a handler sets it, closes the connection after the response.
 	hangUp error
-}
-
-func (c *call) identify(principal string) {
-	c.login, c.bareTokens, c.loggedIn, c.principal = nil, false, true, principal
-	c.conn.Establish()
-}
-
-// actAsBroker lets the peer go on as controller or follower, if it may.
-func (c *call) actAsBroker() error {
-	switch {
-	case c.policy.IsBroker(c.principal):
-		c.conn.MarkAsBroker()
-		return nil
-	case !c.policy.InterBroker:
-		return fmt.Errorf("only brokers send this %s, and %s is not the inter-broker listener: %w",
-			c.key.Name(), c.listener, kerr.ClusterAuthorizationFailed)
-	}
-	return fmt.Errorf("only brokers send this %s, and %q is neither this broker's own name nor in super.users: %w",
-		c.key.Name(), "User:"+c.principal, kerr.ClusterAuthorizationFailed)
 }
 
 // newReply starts the response with its header.

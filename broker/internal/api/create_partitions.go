@@ -12,7 +12,7 @@ import (
 
 // createPartitions is the same in every version.
 func (h *Handler) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
-	errs := refuseRepeats(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic })
+	errs := refuseDenied(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }, c.CheckTopic)
 	h.administerEach(c, errs, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
 		var added [][]int32
 		for _, assigned := range req.Topics[i].Assignment {

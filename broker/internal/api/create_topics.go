@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,7 +16,7 @@ import (
 // createTopics: v1 can validate only, v4 takes -1 for the broker's defaults, v5 describes the
 // new topic, and v7 gives its id.
 func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
-	errs := refuseRepeats(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic })
+	errs := refuseDenied(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }, c.checkCreation)
 	var specs []topics.Spec
 	var asked []int // the index in the request of each spec
 	for i, topic := range req.Topics {
@@ -55,11 +56,14 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 	for i, topic := range req.Topics {
 		answer := kmsg.NewCreateTopicsResponseTopic()
 		answer.Topic, answer.ErrorCode, answer.ErrorMessage = topic.Topic, h.code(errs[i]), message(errs[i])
-		if errs[i] == nil {
+		switch mayDescribe := c.may(describeConfigs, aTopic, topic.Topic); {
+		case !mayDescribe && (errs[i] == nil || errors.Is(errs[i], kerr.TopicAuthorizationFailed)):
+			answer.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		case errs[i] == nil:
 			describeNewTopic(&answer, created[i], layers.topicEntries(configs[i], len(created[i].Replicas[0])))
-			if !req.ValidateOnly {
-				answer.TopicID = created[i].ID
-			}
+		}
+		if errs[i] == nil && !req.ValidateOnly {
+			answer.TopicID = created[i].ID
 		}
 		resp.Topics = append(resp.Topics, answer)
 	}

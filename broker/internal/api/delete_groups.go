@@ -9,9 +9,14 @@ func (h *Handler) deleteGroups(c *call, req *kmsg.DeleteGroupsRequest) *kmsg.Del
 	resp := kmsg.NewPtrDeleteGroupsResponse()
 	seen := onceEach[string]{}
 	for _, id := range req.Groups {
-		if seen.isNew(id) {
-			resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: h.code(h.Groups.Delete(ctx, id))})
+		if !seen.isNew(id) {
+			continue
 		}
+		err := c.checkGroup(id)
+		if err == nil {
+			err = h.Groups.Delete(ctx, id)
+		}
+		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: h.code(err)})
 	}
 	return resp
 }

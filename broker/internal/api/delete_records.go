@@ -23,7 +23,7 @@ func (h *Handler) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.D
 		for i, asked := range topic.Partitions {
 			deletions.Go(func() error {
 				tp := kafka.TopicPartition{Topic: topic.Topic, Partition: asked.Partition}
-				start, err := h.deleteBefore(ctx, tp, asked.Offset)
+				start, err := h.deleteBefore(ctx, c, tp, asked.Offset)
 				if err != nil {
 					start = -1
 				}
@@ -36,7 +36,10 @@ func (h *Handler) deleteRecords(c *call, req *kmsg.DeleteRecordsRequest) *kmsg.D
 	return response
 }
 
-func (h *Handler) deleteBefore(ctx context.Context, tp kafka.TopicPartition, offset int64) (logStart int64, err error) {
+func (h *Handler) deleteBefore(ctx context.Context, c *call, tp kafka.TopicPartition, offset int64) (logStart int64, err error) {
+	if err := c.CheckTopic(tp.Topic); err != nil {
+		return 0, err
+	}
 	if tp.Topic == kafka.OffsetsTopic {
 		return 0, errOffsetsTopic
 	}

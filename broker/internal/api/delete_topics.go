@@ -53,7 +53,7 @@ func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Del
 	return resp
 }
 
-// identifyDoomed fills in the name of a topic that is given by id.
+// identifyDoomed fills in the name of a topic that is given by id, and refuses one that may not be deleted.
 func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic) error {
 	id := kafka.ID(topic.TopicID)
 	switch {
@@ -64,14 +64,17 @@ func (h *Handler) identifyDoomed(c *call, topic *kmsg.DeleteTopicsResponseTopic)
 	case (topic.Topic == nil) == id.IsZero():
 		return kafka.Refuse(kerr.InvalidRequest, "give either the topic's name or its id")
 	case topic.Topic != nil:
-		return nil
+		return c.CheckTopic(*topic.Topic)
 	}
 	known, found := h.Metadata.View().TopicByID(id)
 	if !found {
 		return errUnknownTopicID(id)
 	}
+	if c.check(describe, aTopic, known.Name) != nil {
+		return kerr.TopicAuthorizationFailed // With no word of its name.
+	}
 	topic.Topic = &known.Name
-	return nil
+	return c.CheckTopic(known.Name)
 }
 
 func errUnknownTopicID(id kafka.ID) error {

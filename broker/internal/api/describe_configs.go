@@ -20,7 +20,7 @@ func (h *Handler) describeConfigs(c *call, req *kmsg.DescribeConfigsRequest) *km
 	entities, errs := make([]zkmeta.Entity, len(resources)), make([]error, len(resources))
 	var topicEntities []zkmeta.Entity
 	for i, r := range resources {
-		entities[i], errs[i] = h.describable(resource{r.ResourceType, r.ResourceName})
+		entities[i], errs[i] = h.describable(c, resource{r.ResourceType, r.ResourceName})
 		if errs[i] == nil && entities[i].Type == zkmeta.EntityTopics {
 			topicEntities = append(topicEntities, entities[i])
 		}
@@ -88,9 +88,9 @@ func mergeRepeatedResources(resources []kmsg.DescribeConfigsRequestResource) []k
 	return merged
 }
 
-func (h *Handler) describable(r resource) (zkmeta.Entity, error) {
+func (h *Handler) describable(c *call, r resource) (zkmeta.Entity, error) {
 	entity, err := r.entity()
-	switch {
+	switch err = cmp.Or(c.checkResource(r), err); {
 	case err != nil:
 		return entity, err
 	case entity.Type == zkmeta.EntityBrokers:

@@ -2,9 +2,6 @@ package api
 
 import "github.com/twmb/franz-go/pkg/kmsg"
 
-// everyGroupOperation is what anyone who may connect may do to a group: there are no ACLs.
-const everyGroupOperation = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe
-
 // describeGroups serves DescribeGroups. v3 adds the authorized operations; v4 instance ids.
 func (h *Handler) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	ctx, cancel := c.within(patience)
@@ -15,12 +12,17 @@ func (h *Handler) describeGroups(c *call, req *kmsg.DescribeGroupsRequest) *kmsg
 		if !seen.isNew(id) {
 			continue
 		}
-		description, err := h.Groups.Describe(ctx, id)
 		group := kmsg.NewDescribeGroupsResponseGroup()
+		if err := c.checkGroup(id); err != nil {
+			group.ErrorCode, group.Group = h.code(err), id
+			resp.Groups = append(resp.Groups, group)
+			continue
+		}
+		description, err := h.Groups.Describe(ctx, id)
 		group.ErrorCode, group.Group, group.State = h.code(err), id, string(description.State)
 		group.ProtocolType, group.Protocol = description.ProtocolType, description.Protocol
 		if req.IncludeAuthorizedOperations {
-			group.AuthorizedOperations = everyGroupOperation
+			group.AuthorizedOperations = c.authorizedOperations(aGroup, id)
 		}
 		for _, member := range description.Members {
 			group.Members = append(group.Members, kmsg.DescribeGroupsResponseGroupMember{

@@ -5,13 +5,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sys/unix"
 
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// describeLogDirs lists every log when the request's topics are null.
-func (h *Handler) describeLogDirs(_ *call, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+// describeLogDirs lists every log when the request's topics are null. v4 adds the size of each disk.
+func (h *Handler) describeLogDirs(c *call, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	if err := c.checkCluster(); err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: h.code(err)}
+	}
 	wanted := map[kafka.TopicPartition]bool{}
 	for _, topic := range req.Topics {
 		for _, partition := range topic.Partitions {
@@ -26,6 +30,10 @@ func (h *Handler) describeLogDirs(_ *call, req *kmsg.DescribeLogDirsRequest) *km
 		described := kmsg.NewDescribeLogDirsResponseDir()
 		if described.Dir = dir.Path; dir.Failure != nil {
 			described.ErrorCode = kerr.KafkaStorageError.Code
+		}
+		var disk unix.Statfs_t
+		if unix.Statfs(dir.Path, &disk) == nil { // Otherwise they stay -1, which is unknown.
+			described.TotalBytes, described.UsableBytes = int64(disk.Blocks*uint64(disk.Bsize)), int64(disk.Bavail*uint64(disk.Bsize))
 		}
 		for _, log := range logs {
 			if log.Dir() == dir.Path && (req.Topics == nil || wanted[log.TopicPartition()]) {

@@ -24,8 +24,11 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 	}
 
 	var outcomes map[kafka.TopicPartition]error
-	err := kafka.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
-	if req.ElectionType == preferred || req.ElectionType == unclean {
+	err := c.checkCluster()
+	if err == nil && req.ElectionType != preferred && req.ElectionType != unclean {
+		err = kafka.Refuse(kerr.InvalidRequest, "there is no election of type %d", req.ElectionType)
+	}
+	if err == nil {
 		ctx, cancel := c.within(patience)
 		defer cancel()
 		outcomes, err = h.Controller.ElectLeaders(ctx, partitions, req.ElectionType == unclean)

@@ -8,8 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/gregor/gregor/broker/internal/control"
-	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
@@ -30,7 +29,7 @@ const (
 
 	// maxFetchPartitions bounds a request, each of whose partitions takes fetchedPartitionBytes until
 	// it is answered. From manyFetchPartitions on, that memory is reserved first.
-	maxFetchPartitions, manyFetchPartitions, fetchedPartitionBytes = 100_000, 512, 400
+	maxFetchPartitions, manyFetchPartitions, fetchedPartitionBytes = 100_000, 512, 464
 )
 
 var fetchRequests = sync.Pool{New: func() any { return new(replica.FetchRequest) }}
@@ -42,20 +41,21 @@ func (h *Handler) fetch(c *call) error {
 	if !decodeFetch(c.decoder(), c.version, h.Metadata.View(), req) {
 		return c.malformed()
 	}
-	if len(req.Partitions)+len(req.Forgotten) > maxFetchPartitions {
+	if len(req.Partitions)+len(req.Forgotten)+len(req.ForgottenByID) > maxFetchPartitions {
 		return fmt.Errorf("its Fetch names more than %d partitions", maxFetchPartitions)
 	}
-	out := fetchEncoder{handler: h, encoding: c.encoding()}
-	if req.ReplicaID >= 0 {
-		if refusal := c.actAsBroker(); refusal != nil {
-			out.send(c, refuseFetch(req, refusal), refusal)
-			return refusal
-		}
+	if c.version >= firstFetchByID {
+		req.TopicNames = h.Metadata
 	}
-	if req.ReplicaID < 0 && len(req.Partitions) >= manyFetchPartitions {
-		if err := c.conn.Reserve(len(req.Partitions) * fetchedPartitionBytes); err != nil {
-			return err
-		}
+	out := fetchEncoder{handler: h, encoding: c.encoding()}
+	var err error
+	if req.ReplicaID < 0 {
+		out.account, err = h.admitConsumer(c, req)
+	} else if err = c.actAsBroker(); err != nil {
+		out.refuseFollower(c, req, err)
+	}
+	if err != nil {
+		return err
 	}
 	response, err := h.Replicas.Fetch(c.ctx, req)
 	if err != nil {
@@ -69,7 +69,7 @@ func (h *Handler) fetch(c *call) error {
 		h.suitConsumer(c.version, response.Partitions)
 	}
 	if c.version < firstBatchFetch {
-		return h.sendConverted(c, req, response)
+		return h.sendConverted(c, req, response, out.account)
 	}
 	out.owner = response
 	if bytes := out.send(c, response, nil); req.ReplicaID < 0 {
@@ -78,79 +78,31 @@ func (h *Handler) fetch(c *call) error {
 	return nil
 }
 
-func decodeFetch(d decoder, version int16, view *metadata.View, req *replica.FetchRequest) bool {
-	*req = replica.FetchRequest{
-		MaxBytes: maxOldFetchBytes, SessionEpoch: -1, WholeFirstBatch: version >= 3,
-		Partitions: req.Partitions[:0], Forgotten: req.Forgotten[:0],
+// admitConsumer waits for the consumer's quota and for memory, and has its right to each topic checked.
+func (h *Handler) admitConsumer(c *call, req *replica.FetchRequest) (quota.Account, error) {
+	if c.acls != nil && !c.isBrokerAsClient() {
+		req.Guard, req.Owner = c, c.client.Principal
 	}
-	req.ReplicaID = d.Int32()
-	req.MaxWait = min(millis(d.Int32()), maxFetchWait)
-	req.MinBytes = d.Int32()
-	if version >= 3 {
-		req.MaxBytes = min(d.Int32(), maxFetchBytes)
+	account, err := h.throttleConsumer(c, req)
+	if err == nil && len(req.Partitions) >= manyFetchPartitions {
+		err = c.conn.Reserve(len(req.Partitions) * fetchedPartitionBytes)
 	}
-	if version >= 4 {
-		d.Int8() // Without transactions, both isolation levels read the same.
-	}
-	if version >= 7 {
-		req.SessionID, req.SessionEpoch = d.Int32(), d.Int32()
-	}
-	for topics := d.count(); topics > 0 && d.Ok(); topics-- {
-		topic := view.Intern(d.name())
-		for partitions := d.count(); partitions > 0 && d.Ok(); partitions-- {
-			req.Partitions = append(req.Partitions, decodeFetchPartition(&d, version, topic))
-		}
-		d.endStruct()
-	}
-	if version >= 7 {
-		for topics := d.count(); topics > 0 && d.Ok(); topics-- {
-			topic := view.Intern(d.name())
-			for partitions := d.count(); partitions > 0 && d.Ok(); partitions-- {
-				req.Forgotten = append(req.Forgotten, kafka.TopicPartition{Topic: topic, Partition: d.Int32()})
-			}
-			d.endStruct()
-		}
-	}
-	if version >= 11 {
-		d.text() // The client's rack: only leaders are read from.
-	}
-	d.endStruct()
-	return d.Ok()
+	return account, err
 }
 
-func decodeFetchPartition(d *decoder, version int16, topic string) replica.FetchPartition {
-	p := replica.FetchPartition{LeaderEpoch: replica.AnyEpoch, LastFetchedEpoch: -1, LogStart: -1}
-	p.Topic, p.Partition = topic, d.Int32()
-	if version >= 9 {
-		p.LeaderEpoch = d.Int32()
+// refuseFollower answers a peer that is no broker. Under ACLs, it has the error that Kafka gives then.
+func (e *fetchEncoder) refuseFollower(c *call, req *replica.FetchRequest, refusal error) {
+	whole := refusal
+	if c.acls != nil {
+		whole, refusal = nil, kerr.TopicAuthorizationFailed
 	}
-	p.Offset = d.Int64()
-	if version >= 12 {
-		p.LastFetchedEpoch = d.Int32()
-	}
-	if version >= 5 {
-		p.LogStart = d.Int64()
-	}
-	p.MaxBytes = d.Int32()
-	d.endStructWith(func(tag uint32, value int64) {
-		switch tag {
-		case control.TagLastChecksum:
-			p.LastChecksum.CRC, p.LastChecksum.Known = uint32(value), true
-		case control.TagTopicMark:
-			p.TopicMark = value
-		}
-	})
-	return p
-}
-
-func refuseFetch(req *replica.FetchRequest, refusal error) *replica.FetchResponse {
 	response := &replica.FetchResponse{Partitions: make([]replica.Fetched, len(req.Partitions))}
 	for i, asked := range req.Partitions {
 		response.Partitions[i] = replica.Fetched{
-			TopicPartition: asked.TopicPartition, Err: refusal, HighWatermark: -1, LogStart: -1, Diverging: noDivergence,
+			TopicPartition: asked.TopicPartition, TopicID: asked.TopicID, Err: refusal, HighWatermark: -1, LogStart: -1, Diverging: noDivergence,
 		}
 	}
-	return response
+	e.send(c, response, whole)
 }
 
 // suitConsumer fails the partitions whose records a client of this version must not be sent, and

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/network"
+	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
@@ -38,7 +39,7 @@ type converter struct {
 }
 
 // sendConverted sends what is stored in a format that the client reads as it is, and converts the rest.
-func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *replica.FetchResponse) error {
+func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *replica.FetchResponse, account quota.Account) error {
 	v := &converter{handler: h, magic: magicOf(c.version), debugging: req.ReplicaID == replica.DebuggingConsumer}
 	for i := range response.Partitions {
 		// A cut message tells a client before v3 that its limit is too low.
@@ -52,7 +53,7 @@ func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *re
 	if v.room > 0 && !c.conn.TryReserve(v.room) {
 		v.plan(c.version, req, response.Partitions, turn, crowdedConvertedBytes)
 	}
-	out := fetchEncoder{handler: h, encoding: c.encoding(), owner: response, converter: v}
+	out := fetchEncoder{handler: h, encoding: c.encoding(), owner: response, converter: v, account: account}
 	h.counters.fetchedBytes.Add(uint64(out.send(c, response, nil)))
 	h.counters.convertedBytes.Add(uint64(v.converted))
 	return nil

@@ -1,10 +1,13 @@
 package api
 
 import (
+	"encoding/binary"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/network"
+	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/commitlog/format"
 )
@@ -19,6 +22,8 @@ type fetchEncoder struct {
 	owner network.Releaser
 	// converter, if set, supplies the records that cannot be sent from their files.
 	converter *converter
+	// account pays for the records.
+	account quota.Account
 }
 
 // send returns how many bytes of records the response holds.
@@ -27,8 +32,9 @@ func (e *fetchEncoder) send(c *call, response *replica.FetchResponse, failure er
 	reply, partitions := c.newReply(), response.Partitions
 	reply.Owner = e.owner
 	reply.Grow(len(partitions) * usualPartitionBytes)
+	throttleAt := len(reply.Bytes)
 	if e.version >= 1 {
-		reply.Bytes = kbin.AppendInt32(reply.Bytes, 0) // throttle time
+		reply.Bytes = kbin.AppendInt32(reply.Bytes, 0)
 	}
 	if e.version >= 7 {
 		reply.Bytes = kbin.AppendInt32(kbin.AppendInt16(reply.Bytes, e.handler.code(failure)), response.SessionID)
@@ -40,21 +46,31 @@ func (e *fetchEncoder) send(c *call, response *replica.FetchResponse, failure er
 	reply.Bytes = e.count(reply.Bytes, topics)
 	for i := 0; i < len(partitions); {
 		run := sameTopic(partitions[i:])
-		reply.Bytes = e.count(e.text(reply.Bytes, partitions[i].Topic), run)
+		reply.Bytes = e.count(e.topic(reply.Bytes, &partitions[i]), run)
 		for end := i + run; i < end; i++ {
 			recordBytes += e.addPartition(reply, i, &partitions[i])
 		}
 		reply.Bytes = e.endStruct(reply.Bytes)
 	}
 	reply.Bytes = e.endStruct(reply.Bytes)
+	if throttle := e.handler.charge(e.account, recordBytes); throttle > 0 && e.version >= 1 {
+		binary.BigEndian.PutUint32(reply.Bytes[throttleAt:], uint32(throttle.Milliseconds()))
+	}
 	reply.Send()
 	return recordBytes
+}
+
+func (e *fetchEncoder) topic(dst []byte, p *replica.Fetched) []byte {
+	if e.version >= firstFetchByID {
+		return append(dst, p.TopicID[:]...)
+	}
+	return e.text(dst, p.Topic)
 }
 
 // sameTopic counts the leading partitions that share the first one's topic.
 func sameTopic(partitions []replica.Fetched) int {
 	for i := range partitions {
-		if partitions[i].Topic != partitions[0].Topic {
+		if partitions[i].Topic != partitions[0].Topic || partitions[i].TopicID != partitions[0].TopicID {
 			return i
 		}
 	}

@@ -13,7 +13,7 @@ func (h *Handler) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *km
 	defer cancel()
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if c.version < 4 {
-		found := h.coordinatorOf(ctx, req.CoordinatorType, req.CoordinatorKey, c.listener)
+		found := h.coordinatorOf(ctx, c, req.CoordinatorType, req.CoordinatorKey)
 		resp.ErrorCode, resp.ErrorMessage = found.ErrorCode, found.ErrorMessage
 		resp.NodeID, resp.Host, resp.Port = found.NodeID, found.Host, found.Port
 		return resp
@@ -21,20 +21,24 @@ func (h *Handler) findCoordinator(c *call, req *kmsg.FindCoordinatorRequest) *km
 	seen := onceEach[string]{}
 	for _, key := range req.CoordinatorKeys {
 		if seen.isNew(key) {
-			resp.Coordinators = append(resp.Coordinators, h.coordinatorOf(ctx, req.CoordinatorType, key, c.listener))
+			resp.Coordinators = append(resp.Coordinators, h.coordinatorOf(ctx, c, req.CoordinatorType, key))
 		}
 	}
 	return resp
 }
 
-func (h *Handler) coordinatorOf(ctx context.Context, kind int8, key, listener string) kmsg.FindCoordinatorResponseCoordinator {
+func (h *Handler) coordinatorOf(ctx context.Context, c *call, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	const groupKind = 0
 	found := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
-	if kind != groupKind {
-		found.ErrorCode, found.ErrorMessage = h.code(errNoTransactions), message(errNoTransactions)
+	refusal := errNoTransactions
+	if kind == groupKind {
+		refusal = c.checkGroup(key)
+	}
+	if refusal != nil {
+		found.ErrorCode, found.ErrorMessage = h.code(refusal), message(refusal)
 		return found
 	}
-	id, at, err := h.Groups.Locate(ctx, key, listener)
+	id, at, err := h.Groups.Locate(ctx, key, c.listener)
 	if found.ErrorCode, found.ErrorMessage = h.code(err), message(err); err == nil {
 		found.NodeID, found.Host, found.Port = id, at.Host, at.Port
 	}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -11,9 +10,6 @@ import (
 
 	"github.com/gregor/gregor/internal/cluster/roles"
 )
-
-// errNoTransactions has the one code about transactions that every client gives up on at once.
-var errNoTransactions = fmt.Errorf("this broker does not support transactions; unset transactional.id: %w", kerr.TransactionalIDAuthorizationFailed)
 
 // producerIDs is what is left of the block that this broker took from ZooKeeper.
 type producerIDs struct {
@@ -25,12 +21,23 @@ type producerIDs struct {
 func (h *Handler) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	id, err := int64(-1), errNoTransactions
 	if req.TransactionalID == nil {
+		err = c.checkIdempotence()
+	}
+	if err == nil {
 		id, err = h.nextProducerID(c)
 	}
 	if err != nil {
 		return &kmsg.InitProducerIDResponse{ErrorCode: h.code(err), ProducerID: -1, ProducerEpoch: -1}
 	}
 	return &kmsg.InitProducerIDResponse{ProducerID: id}
+}
+
+// checkIdempotence takes the right to write any topic, as KIP-679 says, or the older right to the cluster.
+func (c *call) checkIdempotence() error {
+	if c.mayCluster() || c.acls.AllowsSome(c.client, c.needs.topic, aTopic) {
+		return nil
+	}
+	return c.checkCluster()
 }
 
 func (h *Handler) nextProducerID(c *call) (int64, error) {

@@ -12,6 +12,9 @@ import (
 // joinGroup serves JoinGroup. v1 adds the rebalance timeout; from v4 a new member is first sent
 // back with an id; v5 adds static members; v9 lets a returning static leader skip assigning.
 func (h *Handler) joinGroup(c *call, req *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+	if err := c.checkGroup(req.Group); err != nil {
+		return &kmsg.JoinGroupResponse{ErrorCode: h.code(err), Generation: coordinator.NoGeneration}
+	}
 	join := coordinator.JoinRequest{
 		Identity: identity(req.MemberID, req.InstanceID), ClientID: c.clientID, ClientHost: c.clientHost,
 		SessionTimeout:   millis(req.SessionTimeoutMillis),

@@ -8,6 +8,9 @@ import (
 
 // leaveGroup serves LeaveGroup. Up to v2 it names one member; from v3 many, static ones too.
 func (h *Handler) leaveGroup(c *call, req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+	if err := c.checkGroup(req.Group); err != nil {
+		return &kmsg.LeaveGroupResponse{ErrorCode: h.code(err)}
+	}
 	if c.version < 3 {
 		req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: req.MemberID}}
 	}

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -10,7 +12,7 @@ import (
 )
 
 // The timestamps that name a place in the log, not a time.
-const latestOffset, earliestOffset, maxTimestampOffset = -1, -2, -3
+const latestOffset, earliestOffset, maxTimestampOffset, earliestLocalOffset, latestTieredOffset = -1, -2, -3, -4, -5
 
 var noOffset = commitlog.Timed{Offset: -1, Timestamp: -1, LeaderEpoch: -1}
 
@@ -19,6 +21,10 @@ func (h *Handler) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListO
 	response, seen := kmsg.NewPtrListOffsetsResponse(), onceEach[kafka.TopicPartition]{}
 	for _, topic := range req.Topics {
 		answers := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		var denial error
+		if !c.isBrokerAsClient() {
+			denial = c.CheckTopic(topic.Topic)
+		}
 		for _, asked := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: asked.Partition}
 			answer, found := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition}, noOffset
@@ -26,6 +32,7 @@ func (h *Handler) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListO
 			if !seen.isNew(tp) { // Or one request could have a log searched many thousand times.
 				err = kerr.InvalidRequest
 			}
+			err = cmp.Or(denial, err)
 			if err == nil && c.version == 0 {
 				answer.OldStyleOffsets, err = source.Log.OffsetsBefore(asked.Timestamp, max(0, int(asked.MaxNumOffsets)), source.HighWatermark)
 			} else if err == nil {
@@ -50,7 +57,7 @@ func (h *Handler) offsetSource(c *call, replicaID int32, tp kafka.TopicPartition
 		return replica.Leading{Log: log, LeaderEpoch: log.LatestEpoch(), HighWatermark: log.EndOffset(), Settled: true}, nil
 	}
 	leading, err := h.Replicas.Leading(tp, leaderEpoch)
-	if err == nil && replicaID >= 0 && c.policy.IsBroker(c.principal) {
+	if err == nil && replicaID >= 0 && c.isBroker() {
 		leading.HighWatermark, leading.Settled = leading.Log.EndOffset(), true
 	}
 	return leading, err
@@ -61,7 +68,9 @@ func findOffset(source replica.Leading, version int16, timestamp int64) (commitl
 	var exists bool
 	var err error
 	switch {
-	case timestamp == earliestOffset:
+	case timestamp == latestTieredOffset && version >= 9: // Every record is local.
+		return noOffset, nil
+	case timestamp == earliestOffset, timestamp == earliestLocalOffset && version >= 8:
 		start := source.Log.StartOffset()
 		return commitlog.Timed{Offset: start, Timestamp: -1, LeaderEpoch: source.Log.EpochAt(start)}, nil
 	case timestamp == latestOffset:

@@ -10,14 +10,6 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// These answer a client that asks what it may do. There are no ACLs, so that is all that can be done to each.
-const (
-	describeAndAlter = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = describeAndAlter | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = describeAndAlter | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
-
 // metadata lists all topics for an empty list in version 0, and for a null one later.
 func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 	ctx, cancel := c.within(zooKeeperPatience)
@@ -28,17 +20,17 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 	response := kmsg.NewPtrMetadataResponse()
 	response.Brokers, response.ClusterID, response.ControllerID = brokersOn(view, c.listener), &h.ClusterID, view.ControllerForClients()
 	if req.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
+		response.AuthorizedOperations = c.clusterOperations()
 	}
 
-	topics, missing := lookUpTopics(view, req)
+	topics, missing := lookUpTopics(c, view, req)
 	if c.hangUp = c.conn.Reserve(describedSize(topics)); c.hangUp != nil {
 		return response
 	}
 	for _, topic := range topics {
 		described := h.describeTopic(c, view, topic)
 		if req.IncludeTopicAuthorizedOperations {
-			described.AuthorizedOperations = topicOperations
+			described.AuthorizedOperations = c.authorizedOperations(aTopic, topic.Name)
 		}
 		response.Topics = append(response.Topics, described)
 	}
@@ -48,10 +40,12 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 		described.Topic, described.TopicID = asked.Topic, asked.TopicID
 		var err error
 		switch {
-		case asked.Topic == nil && c.version >= 12:
-			err = kerr.UnknownTopicID
-		case asked.Topic == nil:
+		case asked.Topic == nil && c.version < 12:
 			described.Topic, err = new(""), kerr.InvalidRequest
+		case asked.Topic == nil:
+			err = explainMissingID(view, asked.TopicID)
+		case c.CheckTopic(*asked.Topic) != nil, informed && mayCreate && c.checkCreation(*asked.Topic) != nil:
+			err = kerr.TopicAuthorizationFailed
 		case kafka.ValidateTopic(*asked.Topic) != nil:
 			err = kerr.InvalidTopicException
 		case !informed || mayCreate && i >= maxAutoCreations:
@@ -67,12 +61,20 @@ func (h *Handler) metadata(c *call, req *kmsg.MetadataRequest) *kmsg.MetadataRes
 	return response
 }
 
-// lookUpTopics finds each topic once, however often it is asked for.
-func lookUpTopics(view *metadata.View, req *kmsg.MetadataRequest) (topics []*metadata.Topic, missing []kmsg.MetadataRequestTopic) {
+func explainMissingID(view *metadata.View, id kafka.ID) error {
+	if _, hidden := view.TopicByID(id); hidden {
+		return kerr.TopicAuthorizationFailed
+	}
+	return kerr.UnknownTopicID
+}
+
+// lookUpTopics finds each topic once, however often it is asked for. One that the client may not describe is missing.
+func lookUpTopics(c *call, view *metadata.View, req *kmsg.MetadataRequest) (topics []*metadata.Topic, missing []kmsg.MetadataRequestTopic) {
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, name := range view.TopicNames() {
-			topic, _ := view.Topic(name)
-			topics = append(topics, topic)
+			if topic, _ := view.Topic(name); c.mayTopic(name) {
+				topics = append(topics, topic)
+			}
 		}
 		return topics, nil
 	}
@@ -84,7 +86,7 @@ func lookUpTopics(view *metadata.View, req *kmsg.MetadataRequest) (topics []*met
 			asked.Topic = nil // How the Java client asks by id.
 		}
 		if asked.Topic == nil {
-			if topic, found = view.TopicByID(asked.TopicID); !found {
+			if topic, found = view.TopicByID(asked.TopicID); !found || !c.mayTopic(topic.Name) {
 				missing = append(missing, asked)
 				continue
 			}
@@ -93,7 +95,7 @@ func lookUpTopics(view *metadata.View, req *kmsg.MetadataRequest) (topics []*met
 		if !seen.isNew(*asked.Topic) {
 			continue
 		}
-		if topic, found = view.Topic(*asked.Topic); found {
+		if topic, found = view.Topic(*asked.Topic); found && c.mayTopic(topic.Name) {
 			topics = append(topics, topic)
 		} else {
 			missing = append(missing, asked)

@@ -14,14 +14,14 @@ import (
 // write to __consumer_offsets, through the group's coordinator. v1 has a timestamp for each
 // offset and v2 to v4 a retention; v6 adds leader epochs and v7 static members.
 func (h *Handler) offsetCommit(c *call, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	now := time.Now()
+	now, groupDenial := time.Now(), c.checkGroup(req.Group)
 	accepted := map[kafka.TopicPartition]offsetlog.Offset{}
 	resp := kmsg.NewPtrOffsetCommitResponse()
 	for _, topic := range req.Topics {
-		answered := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
+		answered, denial := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}, cmp.Or(groupDenial, c.CheckTopic(topic.Topic))
 		for _, partition := range topic.Partitions {
 			tp, offset := kafka.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}, offsetToStore(req, partition, now)
-			refusal := cmp.Or(h.checkStorable(tp, c.version == 0), h.Groups.CheckMetadata(offset.Metadata))
+			refusal := cmp.Or(denial, h.checkStorable(tp, c.version == 0), h.Groups.CheckMetadata(offset.Metadata))
 			if refusal == nil {
 				accepted[tp] = offset
 			}

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -9,12 +11,15 @@ import (
 
 // offsetDelete serves OffsetDelete.
 func (h *Handler) offsetDelete(c *call, req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	if err := c.checkGroup(req.Group); err != nil {
+		return &kmsg.OffsetDeleteResponse{ErrorCode: h.code(err)}
+	}
 	var existing []kafka.TopicPartition
 	refused := map[kafka.TopicPartition]error{}
 	for _, topic := range req.Topics {
 		for _, partition := range topic.Partitions {
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: partition.Partition}
-			if err := h.checkExists(tp); err != nil {
+			if err := cmp.Or(c.CheckTopic(tp.Topic), h.checkExists(tp)); err != nil {
 				refused[tp] = err
 			} else {
 				existing = append(existing, tp)

@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,7 +23,7 @@ func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offse
 		seen := onceEach[string]{}
 		for _, group := range req.Groups {
 			if seen.isNew(group.Group) {
-				resp.Groups = append(resp.Groups, h.groupOffsets(ctx, c.version, group))
+				resp.Groups = append(resp.Groups, h.groupOffsets(ctx, c, group))
 			}
 		}
 		return resp
@@ -34,7 +36,7 @@ func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offse
 			asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
 		}
 	}
-	group := h.groupOffsets(ctx, c.version, asked)
+	group := h.groupOffsets(ctx, c, asked)
 	resp.ErrorCode = group.ErrorCode
 	for _, topic := range group.Topics {
 		answered := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
@@ -54,16 +56,34 @@ type fetchedOffsets struct {
 	err    error
 }
 
-func (h *Handler) groupOffsets(ctx context.Context, version int16, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	partitions := distinctPartitions(asked.Topics)
-	var fetched fetchedOffsets
-	if version == 0 {
-		fetched = h.fetchFromZooKeeper(ctx, asked.Group, partitions)
-	} else {
-		fetched.offsets, fetched.err = h.Groups.Offsets(ctx, asked.Group, partitions)
+// readOffsets asks a store for those of the partitions that the client may describe. For nil, it gives all.
+func (h *Handler) readOffsets(ctx context.Context, c *call, group string, partitions []kafka.TopicPartition) (fetched fetchedOffsets) {
+	if err := c.checkGroup(group); err != nil {
+		return fetchedOffsets{err: err}
 	}
+	failed := map[kafka.TopicPartition]error{}
+	allowed := slices.DeleteFunc(slices.Clone(partitions), func(tp kafka.TopicPartition) bool {
+		err := c.CheckTopic(tp.Topic)
+		if err != nil {
+			failed[tp] = err
+		}
+		return err != nil
+	})
+	if c.version == 0 {
+		fetched = h.fetchFromZooKeeper(ctx, group, allowed)
+	} else {
+		fetched.offsets, fetched.err = h.Groups.Offsets(ctx, group, allowed)
+	}
+	maps.Copy(failed, fetched.failed)
+	fetched.failed = failed
+	return fetched
+}
+
+func (h *Handler) groupOffsets(ctx context.Context, c *call, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	version, partitions := c.version, distinctPartitions(asked.Topics)
+	fetched := h.readOffsets(ctx, c, asked.Group, partitions)
 	if partitions == nil {
-		partitions = kafka.Sorted(fetched.offsets)
+		partitions = slices.DeleteFunc(kafka.Sorted(fetched.offsets), func(tp kafka.TopicPartition) bool { return !c.mayTopic(tp.Topic) })
 	}
 
 	group := kmsg.OffsetFetchResponseGroup{Group: asked.Group, ErrorCode: h.code(fetched.err)}

@@ -10,10 +10,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/auth"
+	"github.com/gregor/gregor/broker/internal/authorizer"
 	"github.com/gregor/gregor/broker/internal/controller"
 	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/broker/internal/liveconfig"
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/settings"
@@ -37,6 +39,10 @@ type Parts struct {
 	BrokerEpoch func() int64
 	// Observe, if set, learns how long each request took until its response was ready.
 	Observe func(key kmsg.Key, elapsed time.Duration)
+
+	// Authorizer is nil unless ACLs are enforced.
+	Authorizer *authorizer.Authorizer
+	Quotas     *quota.Limiter
 
 	Metadata   *metadata.Cache
 	Configs    *liveconfig.Cache

@@ -33,11 +33,11 @@ var errOffsetsTopic = fmt.Errorf("only coordinators write to %s: %w", kafka.Offs
 // production is a Produce request from its decoding to its response.
 type production struct {
 	encoding
-	transactional bool
-	acks          int16
-	timeout       time.Duration
-	topics        []topicRun
-	partitions    []producedPartition
+	transactional     bool
+	acks              int16
+	timeout, throttle time.Duration
+	topics            []topicRun
+	partitions        []producedPartition
 
 	handler *Handler
 	reply   *network.Reply
@@ -70,7 +70,8 @@ func (h *Handler) produce(c *call) error {
 		p.recycle()
 		return err
 	}
-	firstFailure := p.appendAll()
+	firstFailure := p.appendAll(c)
+	p.throttle = h.throttleProducer(c)
 	if p.acks == acksNone {
 		p.recycle()
 		h.observe(kmsg.Produce, c.began)
@@ -112,13 +113,15 @@ func (p *production) decode(c *call) error {
 
 func (p *production) entries() int { return len(p.topics) + len(p.partitions) }
 
-func (p *production) appendAll() (firstFailure error) {
+func (p *production) appendAll(c *call) (firstFailure error) {
 	options := replica.AppendOptions{Version: p.version, AcksAll: p.acks == acksAll}
 	for i := range p.partitions {
 		part := &p.partitions[i]
-		switch {
+		switch denial := c.CheckTopic(part.Topic); {
 		case p.transactional:
 			part.err = errNoTransactions
+		case denial != nil:
+			part.err = denial
 		case p.acks < acksAll || p.acks > acksLeader && !p.handler.Config.Era.countsAcks():
 			part.err = kerr.InvalidRequiredAcks
 		case part.Topic == kafka.OffsetsTopic:
@@ -213,7 +216,7 @@ func (p *production) encode(dst []byte) []byte {
 		dst = p.endStruct(dst)
 	}
 	if p.version >= 1 {
-		dst = kbin.AppendInt32(dst, 0) // throttle time
+		dst = kbin.AppendInt32(dst, int32(p.throttle.Milliseconds()))
 	}
 	return p.endStruct(dst)
 }

@@ -18,7 +18,11 @@ func (h *Handler) alterReassignments(c *call, req *kmsg.AlterPartitionAssignment
 	}
 	ctx, cancel := c.within(patience)
 	defer cancel()
-	outcomes, err := h.Controller.AlterReassignments(ctx, targets)
+	var outcomes map[kafka.TopicPartition]error
+	err := c.checkCluster()
+	if err == nil {
+		outcomes, err = h.Controller.AlterReassignments(ctx, targets)
+	}
 
 	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.ErrorCode, resp.ErrorMessage = h.code(err), message(err)
@@ -36,6 +40,9 @@ func (h *Handler) alterReassignments(c *call, req *kmsg.AlterPartitionAssignment
 
 // listReassignments lists the moves of the given partitions, or with a null list, all moves.
 func (h *Handler) listReassignments(c *call, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	if err := c.checkCluster(); err != nil {
+		return &kmsg.ListPartitionReassignmentsResponse{ErrorCode: h.code(err), ErrorMessage: message(err)}
+	}
 	asked := map[kafka.TopicPartition]bool{}
 	for _, topic := range req.Topics {
 		for _, partition := range topic.Partitions {

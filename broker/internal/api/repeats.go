@@ -31,4 +31,15 @@ func refuseRepeats[T any, K comparable](items []T, key func(T) K) []error {
 	return errs
 }
 
+// refuseDenied is refuseRepeats that also refuses each item whose key does not pass the check.
+func refuseDenied[T any, K comparable](items []T, key func(T) K, check func(K) error) []error {
+	errs := refuseRepeats(items, key)
+	for i, item := range items {
+		if errs[i] == nil {
+			errs[i] = check(key(item))
+		}
+	}
+	return errs
+}
+
 var errRepeated = kafka.Refuse(kerr.InvalidRequest, "it is named more than once in the request")

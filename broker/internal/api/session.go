@@ -26,7 +26,7 @@ type session struct {
 func (h *Handler) NewSession(conn *network.Conn) network.Session {
 	s := &session{handler: h}
 	s.call = call{
-		ctx: conn.Context(), conn: conn, policy: h.Policies[conn.Listener()],
+		ctx: conn.Context(), conn: conn, policy: h.Policies[conn.Listener()], acls: h.Authorizer,
 		listener: conn.Listener(), clientHost: "/" + conn.Host().String(),
 	}
 	if !s.call.policy.NeedsLogin() {
@@ -47,18 +47,18 @@ func (s *session) Admit(head []byte) (network.Admission, error) {
 	c.key, c.version = kmsg.Key(binary.BigEndian.Uint16(head)), int16(binary.BigEndian.Uint16(head[2:]))
 	route, served := routes[c.key]
 	switch {
-	case !served:
+	case !served || route.needs == needs{}:
 		return network.Admission{}, fmt.Errorf("it sent request %d (%s), which is not served", c.key, c.key.Name())
 	case c.version < route.min || c.version > route.max && c.key != kmsg.ApiVersions:
 		return network.Admission{}, fmt.Errorf("it sent %s v%d; v%d to v%d are served", c.key.Name(), c.version, route.min, route.max)
 	case !c.loggedIn && !route.beforeLogin:
 		return network.Admission{}, fmt.Errorf("it sent %s before logging in; listener %s needs SASL", c.key.Name(), c.listener)
-	case route.brokersOnly:
+	case route.needs.broker:
 		if err := c.actAsBroker(); err != nil {
 			return network.Admission{}, err
 		}
 	}
-	s.route = route
+	s.route, c.needs = route, route.needs
 	return network.Admission{MaxBytes: cmp.Or(route.size, ordinaryRequest), Pipelined: route.pipelined}, nil
 }
 
@@ -78,7 +78,7 @@ func (s *session) Serve(frame []byte) error {
 	if err := h.Config.Era.permit(c); err != nil {
 		return err
 	}
-	c.unreserved = s.route.awaitsOthers || s.route.brokersOnly
+	c.unreserved = s.route.awaitsOthers || c.needs.broker
 	if err := s.route.serve(h, c); err != nil {
 		return err
 	}

@@ -10,6 +10,9 @@ import (
 
 // syncGroup serves SyncGroup. v3 adds static members; v5 names the protocol, to be checked.
 func (h *Handler) syncGroup(c *call, req *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+	if err := c.checkGroup(req.Group); err != nil {
+		return &kmsg.SyncGroupResponse{ErrorCode: h.code(err)}
+	}
 	sync := coordinator.SyncRequest{
 		Caller:       groupCaller(req.MemberID, req.InstanceID, req.Generation),
 		ProtocolType: emptyIfNull(req.ProtocolType), Protocol: emptyIfNull(req.Protocol),

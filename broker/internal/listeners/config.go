@@ -53,7 +53,7 @@ func (c *Config) Settings() settings.Table {
 		settings.String("sasl.mechanism.inter.broker.protocol", &c.InterBrokerMechanism, "How brokers log in to each other. Unset: the listener's first mechanism."),
 		security.SkipHostnameSetting(&c.SkipHostname),
 		settings.String("super.users", &c.SuperUsers,
-			"Who else counts as a broker, besides this one's own user or certificate: User:name;User:CN=host."),
+			"Whom no ACL binds, and who counts as a broker besides this one's own user or certificate: User:name;User:CN=host."),
 	}
 	return append(table, c.Guard.Settings()...)
 }

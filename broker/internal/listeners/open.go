@@ -58,6 +58,7 @@ func (p *Plan) open(set *Set, l listener, stored auth.Stored, log logrus.FieldLo
 	if err != nil {
 		return err
 	}
+	policy.SuperUsers = p.superUsers
 	if l.name == p.interBroker {
 		if set.Credentials, err = p.admitBrokers(l, encryption, policy); err != nil {
 			return err

@@ -23,6 +23,7 @@ type Plan struct {
 	config      Config
 	listeners   []listener
 	interBroker string
+	superUsers  []string
 }
 
 type listener struct {
@@ -43,6 +44,13 @@ func (a address) String() string { return net.JoinHostPort(a.host, strconv.Itoa(
 // Resolve checks the config. The values are all of the broker's settings, for those under listener.name.
 func (c Config) Resolve(values map[string]string) (*Plan, error) {
 	plan := &Plan{config: c}
+	for principal := range strings.SplitSeq(c.SuperUsers, ";") {
+		if name, isUser := strings.CutPrefix(strings.TrimSpace(principal), "User:"); isUser {
+			plan.superUsers = append(plan.superUsers, name)
+		} else if name != "" {
+			return nil, fmt.Errorf("super.users: %q does not start with User:, as in User:alice", name)
+		}
+	}
 	entries := c.Listeners
 	if len(entries) == 0 {
 		entries = []string{"PLAINTEXT://" + address{cmp.Or(c.HostName, defaultHost), c.Port}.String()}

@@ -15,14 +15,18 @@ import (
 type QuorumPort struct {
 	// Bind is the listener's address, or empty if listeners does not have it.
 	Bind string
+	// NodesOnly has the port take no certificate but this node's own and those of super.users, since
+	// the trust store may sign clients too.
+	NodesOnly bool
 
 	listener     listener
 	skipHostname bool
+	superUsers   []string
 }
 
 // QuorumPort finds that listener. Unless it is mapped to a protocol it is plaintext, as in Kafka.
 func (p *Plan) QuorumPort(values map[string]string) (QuorumPort, error) {
-	port := QuorumPort{skipHostname: p.config.SkipHostname}
+	port := QuorumPort{skipHostname: p.config.SkipHostname, superUsers: p.superUsers}
 	if len(p.config.ControllerListeners) == 0 {
 		return port, nil
 	}
@@ -54,9 +58,12 @@ func (p *Plan) describe(config Config, name string, values map[string]string) (l
 	return l, err
 }
 
+// UsesTLS reports whether the port asks for certificates.
+func (q QuorumPort) UsesTLS() bool { return q.listener.protocol.UsesTLS() }
+
 // TLS reads the key stores for both ends of a connection. It returns nil for plaintext.
 func (q QuorumPort) TLS() (*tls.Config, error) {
-	if !q.listener.protocol.UsesTLS() {
+	if !q.UsesTLS() {
 		return nil, nil
 	}
 	client, err := security.Config{Protocol: security.SSL, Stores: q.listener.guard.Stores, SkipHostname: q.skipHostname}.Load()
@@ -68,7 +75,26 @@ func (q QuorumPort) TLS() (*tls.Config, error) {
 		return nil, fmt.Errorf("listener %s: %w", q.listener.name, err)
 	}
 	config.ClientCAs = config.RootCAs
+	if q.NodesOnly {
+		config.VerifyConnection = admitOnly(append([]string{config.Certificates[0].Leaf.Subject.String()}, q.superUsers...), config.VerifyConnection)
+	}
 	return config, nil
+}
+
+// admitOnly adds a check of the peer's name to a check of its connection, which may be nil.
+func admitOnly(names []string, verify func(tls.ConnectionState) error) func(tls.ConnectionState) error {
+	return func(state tls.ConnectionState) error {
+		if len(state.PeerCertificates) == 0 {
+			return errors.New("the peer has no certificate")
+		}
+		if name := state.PeerCertificates[0].Subject.String(); !slices.Contains(names, name) {
+			return fmt.Errorf("under an authorizer the quorum is only for nodes, and %q is not in super.users", "User:"+name)
+		}
+		if verify == nil {
+			return nil
+		}
+		return verify(state)
+	}
 }
 
 // Outbound plans for a node that is only a controller: it dials brokers, and has no listener of theirs.

@@ -114,14 +114,7 @@ func (l listener) addUsers(accounts *auth.Accounts, mechanism security.Mechanism
 
 // admitBrokers makes the policy the inter-broker listener's, and loads this broker's own way in.
 func (p *Plan) admitBrokers(l listener, encryption *tls.Config, policy *auth.Policy) (*security.Client, error) {
-	policy.InterBroker = true
-	for principal := range strings.SplitSeq(p.config.SuperUsers, ";") {
-		if name, isUser := strings.CutPrefix(strings.TrimSpace(principal), "User:"); isUser {
-			policy.Brokers = append(policy.Brokers, name)
-		} else if name != "" {
-			return nil, fmt.Errorf("super.users: %q does not start with User:, as in User:alice", name)
-		}
-	}
+	policy.InterBroker, policy.Brokers = true, slices.Clone(p.superUsers)
 	client := security.Config{Protocol: l.protocol, Stores: l.guard.Stores, SkipHostname: p.config.SkipHostname}
 	if l.protocol.UsesSASL() {
 		if err := p.chooseLogin(l, policy, &client); err != nil {

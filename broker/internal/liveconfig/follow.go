@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/cluster/clients"
 	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -22,6 +24,9 @@ type follower struct {
 func (c *Cache) Load(ctx context.Context, conn *zkmeta.Conn, brokerID int32, target Target) error {
 	f := follower{cache: c, conn: conn, brokerID: brokerID, target: target}
 	if _, err := f.readHold(ctx, conn.Reader); err != nil {
+		return err
+	}
+	if err := f.readQuotas(ctx); err != nil {
 		return err
 	}
 	entities, err := f.allEntities(ctx)
@@ -57,6 +62,11 @@ func (c *Cache) Follow(ctx context.Context, conn *zkmeta.Conn, brokerID int32, t
 				return err
 			}
 		}
+		if slices.ContainsFunc(changed, func(e zkmeta.Entity) bool { return e.Type == clients.TypeUsers || e.Type == clients.TypeClients }) {
+			if err := f.readQuotas(ctx); err != nil {
+				return err
+			}
+		}
 		if err := f.apply(ctx, changed); err != nil {
 			return err
 		}
@@ -79,6 +89,19 @@ func (f *follower) readHold(ctx context.Context, r zkmeta.Reader) (changed bool,
 	defer c.mu.Unlock()
 	changed, c.hold = held != c.hold, held
 	return changed, nil
+}
+
+func (f *follower) readQuotas(ctx context.Context) error {
+	configs, err := clients.ReadAll(ctx, f.conn.Reader)
+	if errs.IsAny(err, zkmeta.ErrMalformed, zkmeta.ErrNoAuth) {
+		f.cache.log.Warnf("skipping quotas: %v", err)
+	} else if err != nil {
+		return err
+	}
+	if ignored := f.cache.quotas.Set(configs); len(ignored) > 0 {
+		f.cache.log.Warnf("%d quotas have no effect in Gregor, such as %s", len(ignored), slices.Min(ignored))
+	}
+	return nil
 }
 
 func (f *follower) apply(ctx context.Context, changed []zkmeta.Entity) error {
@@ -110,7 +133,7 @@ func (f *follower) allEntities(ctx context.Context) ([]zkmeta.Entity, error) {
 		}
 		for _, user := range users {
 			entities = append(entities, zkmeta.Entity{Type: entityUsers, Name: user})
-			present[unescapeUser(user)] = true
+			present[clients.NameOfNode(user).Text] = true
 		}
 	}
 	c.mu.Lock()

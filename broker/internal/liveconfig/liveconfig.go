@@ -1,5 +1,5 @@
 // Package liveconfig follows what can change under /config while a broker runs: the settings of
-// its topics, its own and the cluster's overrides, and SCRAM users. It answers from memory, so
+// its topics, its own and the cluster's overrides, SCRAM users and quotas. It answers from memory, so
 // losing ZooKeeper changes nothing.
 package liveconfig
 
@@ -8,14 +8,15 @@ import (
 	"errors"
 	"maps"
 	"math"
-	"net/url"
 	"slices"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/internal/base/security"
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/clients"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
@@ -24,7 +25,7 @@ import (
 )
 
 const (
-	entityUsers = "users"
+	entityUsers = clients.TypeUsers
 	allBrokers  = -1
 )
 
@@ -44,6 +45,7 @@ type Cache struct {
 	static    topicconfig.Config
 	withUsers bool
 	log       logrus.FieldLogger
+	quotas    quota.Limiter
 
 	// reading is held from a read of ZooKeeper until its result is stored, so that an older
 	// result never replaces a newer one. It is taken before mu.
@@ -93,6 +95,9 @@ func (c *Cache) Held() map[string]string {
 	}
 	return changed
 }
+
+// Quotas enforces those of users and client ids.
+func (c *Cache) Quotas() *quota.Limiter { return &c.quotas }
 
 // Credential is an auth.Stored.
 func (c *Cache) Credential(user string, mechanism security.Mechanism) (string, bool) {
@@ -154,7 +159,7 @@ func (c *Cache) read(ctx context.Context, conn *zkmeta.Conn, entities []zkmeta.E
 	for _, entity := range entities {
 		config, readable := configs[entity]
 		if entity.Type == entityUsers {
-			entity.Name = unescapeUser(entity.Name)
+			entity.Name = clients.NameOfNode(entity.Name).Text
 		}
 		if !maps.Equal(config, c.entities[entity]) {
 			for _, warning := range topicconfig.Ignored(config) {
@@ -169,14 +174,6 @@ func (c *Cache) read(ctx context.Context, conn *zkmeta.Conn, entities []zkmeta.E
 		}
 	}
 	return nil
-}
-
-// unescapeUser undoes the escaping that Kafka applies to make a user's name a znode's.
-func unescapeUser(node string) string {
-	if name, err := url.PathUnescape(node); err == nil {
-		return name
-	}
-	return node
 }
 
 // layBroker recomputes the topic defaults: server.properties, the cluster's overrides, then the broker's.

@@ -36,6 +36,12 @@ func NewCache() *Cache {
 // View returns the cluster as it is known now.
 func (c *Cache) View() *View { return c.view.Load() }
 
+// TopicName finds the name of the topic that has an id now.
+func (c *Cache) TopicName(id kafka.ID) (name string, found bool) {
+	name, found = c.View().names[id]
+	return name, found
+}
+
 // Await returns once a view satisfies the condition.
 func (c *Cache) Await(ctx context.Context, condition func(*View) bool) error {
 	for view := c.View(); !condition(view); view = c.View() {

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 const (
@@ -45,6 +47,8 @@ type Conn struct {
 
 	in  inbox
 	out outbox
+	// pause is how long to wait after the frame that is being served.
+	pause time.Duration
 
 	opened                                      time.Duration
 	phase                                       atomic.Int32
@@ -94,6 +98,16 @@ func (c *Conn) Establish() { c.established.Store(true) }
 
 // MarkAsBroker moves the connection to the brokers' budget, and keeps it from being displaced.
 func (c *Conn) MarkAsBroker() { c.ofBroker.Store(true) }
+
+// Pause has the connection read nothing for a while after this frame, whose reply is not held up. Only Serve may call it.
+func (c *Conn) Pause(length time.Duration) { c.pause = length }
+
+func (c *Conn) sitOutPause() {
+	c.flush()
+	c.shrinkInbox(1)
+	wait.Sleep(c.ctx, c.pause)
+	c.pause = 0
+}
 
 func (c *Conn) budget() *budget {
 	if c.ofBroker.Load() {
@@ -150,6 +164,9 @@ func (c *Conn) serveFrame(session Session) error {
 	}
 	err = session.Serve(c.in.unread()[lengthSize:][:size:size])
 	c.in.start += lengthSize + size
+	if c.pause > 0 && err == nil {
+		c.sitOutPause()
+	}
 	now := c.server.now()
 	c.lastServed.set(now)
 	c.lastRead.set(now)

@@ -1,9 +1,30 @@
 package replica
 
 import (
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/gregor/gregor/broker/internal/replica/role"
 	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/internal/kafka"
 )
+
+// TopicNames finds topics by their ids.
+type TopicNames interface {
+	TopicName(id kafka.ID) (name string, found bool)
+}
+
+// Guard refuses the topics that a client may not read.
+type Guard interface {
+	CheckTopic(name string) error
+}
+
+// PartitionByID names a partition as Fetch does from v13.
+type PartitionByID struct {
+	TopicID   kafka.ID
+	Partition int32
+}
 
 // entry is one partition in a session.
 type entry struct {
@@ -45,21 +66,42 @@ func (e *entry) report() Fetched {
 	return result
 }
 
-// attach makes sure that the entry watches the partition that now has its name.
-func (e *entry) attach(m *Manager) error {
-	if e.partition != nil && !e.partition.removed.Load() {
+// attach makes sure that the entry watches the partition that now has its name or its id, and that the client may read it.
+func (e *entry) attach(m *Manager, request *FetchRequest) error {
+	if e.partition != nil && e.partition.removed.Load() {
+		e.detach()
+	}
+	if e.partition == nil && e.session.byID {
+		var found bool
+		if e.Topic, found = request.TopicNames.TopicName(e.TopicID); !found {
+			return kerr.UnknownTopicID
+		}
+	}
+	if request.Guard != nil {
+		if err := request.Guard.CheckTopic(e.Topic); err != nil {
+			return err
+		}
+	}
+	if e.partition != nil {
 		return nil
 	}
-	e.detach()
 	p, err := m.partition(e.TopicPartition)
 	if err != nil {
 		return err
+	}
+	if e.session.byID && !p.mayHaveID(e.TopicID) {
+		return kerr.InconsistentTopicID
 	}
 	e.partition = p
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.watchersLike(e).add(e)
 	return nil
+}
+
+// mayHaveID is false if the log is that of another topic of the same name.
+func (p *partition) mayHaveID(id kafka.ID) bool {
+	return p.topicMark == 0 || p.topicMark == int64(binary.BigEndian.Uint64(id[:]))
 }
 
 func (e *entry) detach() {

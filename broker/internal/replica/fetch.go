@@ -29,11 +29,20 @@ type FetchRequest struct {
 	SessionID, SessionEpoch int32
 	Partitions              []FetchPartition
 	Forgotten               []kafka.TopicPartition
+	ForgottenByID           []PartitionByID
+	// TopicNames is set if topics are given by their ids, and not by name.
+	TopicNames TopicNames
+	// Guard, if set, is asked before each look at a partition, so a session loses a topic as soon as its client does.
+	Guard Guard
+	// Owner is the only one who may go on with the session that this request begins.
+	Owner string
 }
 
 // FetchPartition is one partition of a FetchRequest. Epochs that are not given are -1.
 type FetchPartition struct {
 	kafka.TopicPartition
+	// TopicID stands in for the topic's name in a request with TopicNames.
+	TopicID kafka.ID
 	// LogStart is a follower's own first offset.
 	Offset, LogStart                        int64
 	MaxBytes, LeaderEpoch, LastFetchedEpoch int32
@@ -58,7 +67,9 @@ func (r *FetchResponse) Release() {
 // Fetched is one partition of a FetchResponse.
 type Fetched struct {
 	kafka.TopicPartition
-	Err error
+	// TopicID is the one asked for, if any. The topic has no name if the id is unknown.
+	TopicID kafka.ID
+	Err     error
 	// Offset is the one asked for. The other two are -1 unless this broker leads.
 	Offset, HighWatermark, LogStart int64
 	// Diverging is {-1, -1} unless the fetcher holds records that the leader does not.
@@ -137,9 +148,13 @@ type round struct {
 // look works out an entry's result.
 func (m *Manager) look(e *entry, r *round) {
 	for {
-		e.result = Fetched{TopicPartition: e.TopicPartition, Offset: e.Offset, HighWatermark: -1, LogStart: -1, Diverging: role.NoDivergence}
+		err := e.attach(m, r.request)
+		e.result = Fetched{
+			TopicPartition: e.TopicPartition, TopicID: e.TopicID, Err: err,
+			Offset: e.Offset, HighWatermark: -1, LogStart: -1, Diverging: role.NoDivergence,
+		}
 		e.behind = false
-		if e.result.Err = e.attach(m); e.result.Err != nil {
+		if err != nil {
 			break
 		}
 		p := e.partition

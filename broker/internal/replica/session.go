@@ -19,6 +19,8 @@ import (
 type session struct {
 	id        int32 // 0 if it lasts for one request
 	replicaID int32
+	owner     string
+	byID      bool // its requests name topics by id
 
 	// Guarded by the cache's lock.
 	nextEpoch int32
@@ -28,7 +30,7 @@ type session struct {
 
 	// Owned by the request that made the session busy.
 	asked    []entry // those of a full request, until it is answered
-	entries  map[kafka.TopicPartition]*entry
+	entries  map[entryKey]*entry
 	lastRank int64
 	spare    []*entry
 	timer    *time.Timer
@@ -42,18 +44,27 @@ type session struct {
 	wake             chan struct{}
 }
 
+// entryKey has a topic's name or its id, whichever the client gave.
+type entryKey struct {
+	kafka.TopicPartition
+	topicID kafka.ID
+}
+
+func (p *FetchPartition) key() entryKey { return entryKey{p.TopicPartition, p.TopicID} }
+
 // newSession makes a session of the partitions of a full request.
 func newSession(id int32, request *FetchRequest) *session {
 	count := len(request.Partitions)
 	s := &session{
-		id: id, replicaID: request.ReplicaID, awaited: math.MaxInt64, wake: make(chan struct{}, 1),
+		id: id, replicaID: request.ReplicaID, owner: request.Owner, byID: request.TopicNames != nil,
+		awaited: math.MaxInt64, wake: make(chan struct{}, 1),
 		asked: make([]entry, 0, count), ready: make([]*entry, 0, count),
 	}
 	if id != 0 {
-		s.entries = make(map[kafka.TopicPartition]*entry, count)
+		s.entries = make(map[entryKey]*entry, count)
 	}
 	for _, asked := range request.Partitions {
-		if s.entries[asked.TopicPartition] == nil {
+		if s.entries[asked.key()] == nil {
 			s.asked = append(s.asked, entry{})
 			s.add(&s.asked[len(s.asked)-1], asked)
 		}
@@ -68,7 +79,7 @@ func (s *session) add(e *entry, asked FetchPartition) {
 	*e = entry{FetchPartition: asked, session: s, rank: s.lastRank, reportedWatermark: -1, reportedStart: -1}
 	if s.entries != nil {
 		e.Topic = strings.Clone(e.Topic) // The request's may be part of its frame.
-		s.entries[e.TopicPartition] = e
+		s.entries[e.key()] = e
 	}
 	s.notify(e, 0)
 }
@@ -76,7 +87,7 @@ func (s *session) add(e *entry, asked FetchPartition) {
 // amend applies an incremental request.
 func (s *session) amend(request *FetchRequest) {
 	for _, asked := range request.Partitions {
-		if e := s.entries[asked.TopicPartition]; e == nil {
+		if e := s.entries[asked.key()]; e == nil {
 			s.add(new(entry), asked)
 		} else {
 			asked.TopicPartition = e.TopicPartition
@@ -85,11 +96,18 @@ func (s *session) amend(request *FetchRequest) {
 		}
 	}
 	for _, tp := range request.Forgotten {
-		if e := s.entries[tp]; e != nil {
-			e.detach()
-			e.forgotten = true
-			delete(s.entries, tp)
-		}
+		s.forget(entryKey{TopicPartition: tp})
+	}
+	for _, p := range request.ForgottenByID {
+		s.forget(entryKey{kafka.TopicPartition{Partition: p.Partition}, p.TopicID})
+	}
+}
+
+func (s *session) forget(key entryKey) {
+	if e := s.entries[key]; e != nil {
+		e.detach()
+		e.forgotten = true
+		delete(s.entries, key)
 	}
 }
 

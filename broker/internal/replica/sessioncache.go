@@ -40,7 +40,9 @@ func newSessionCache(maxSessions, maxEntries int) *sessionCache {
 func (c *sessionCache) acquire(request *FetchRequest, now time.Time) (*session, error) {
 	if request.SessionEpoch == epochNewSession || request.SessionEpoch == epochNoSession {
 		if request.SessionID != 0 {
-			c.evict(func(s *session) bool { return s.id == request.SessionID && s.isFollower() == (request.ReplicaID >= 0) })
+			c.evict(func(s *session) bool {
+				return s.id == request.SessionID && s.isFollower() == (request.ReplicaID >= 0) && s.owner == request.Owner
+			})
 		}
 		if request.SessionEpoch == epochNoSession {
 			return newSession(0, request), nil
@@ -82,8 +84,10 @@ func (c *sessionCache) borrow(request *FetchRequest, now time.Time) (*session, e
 	defer c.mu.Unlock()
 	s := c.sessions[request.SessionID]
 	switch {
-	case s == nil || s.replicaID != request.ReplicaID:
+	case s == nil || s.replicaID != request.ReplicaID || s.owner != request.Owner:
 		return nil, kerr.FetchSessionIDNotFound
+	case s.byID != (request.TopicNames != nil):
+		return nil, kerr.FetchSessionTopicIDError
 	case s.busy || s.nextEpoch != request.SessionEpoch:
 		return nil, kerr.InvalidFetchSessionEpoch
 	}

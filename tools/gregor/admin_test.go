@@ -123,7 +123,7 @@ sasl.jaas.config=ScramLoginModule required username="bob 1@example.org" password
 	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper, "--entity-type", "users", "--entity-name", "bob 1@example.org"}}
 
 	o.try("configs --alter --add-config SCRAM-SHA-512=secret").wantFailure(t, exitFailed, "[password=")
-	o.try("configs --alter --add-config producer_byte_rate=1").wantFailure(t, exitFailed, "SCRAM-SHA-256")
+	o.try("configs --alter --add-config request_percentage=1").wantFailure(t, exitFailed, "SCRAM-SHA-256")
 	o.do("configs --alter --add-config SCRAM-SHA-512=[iterations=8192,password=a,b=c]")
 	bob.await("configs --describe --all --broker 1", "num.partitions=1")
 	if got := mustGregor(t, "configs", "--describe", "--entity-type", "users", "--zookeeper", cluster.ZooKeeper); got != "Configs for user 'bob 1@example.org' are SCRAM-SHA-512=iterations=8192\n" {

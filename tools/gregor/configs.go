@@ -18,16 +18,20 @@ func configsCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "configs",
 		Category: categoryManage,
-		Usage:    "show or change the settings of running topics and brokers, and SCRAM users",
+		Usage:    "show or change the settings of running topics and brokers, SCRAM users, and quotas",
 		Flags: withClusterFlags(
 			&cli.BoolFlag{Name: "describe", Usage: "show the settings that are overridden"},
 			&cli.BoolFlag{Name: "all", Usage: "with --describe and --bootstrap-server, show the defaults too"},
 			&cli.BoolFlag{Name: "alter", Usage: "change settings"},
-			&cli.StringFlag{Name: "entity-type", Usage: "the `TYPE`: topics, brokers, or with --zookeeper, users"},
-			&cli.StringFlag{Name: "entity-name", Usage: "a topic's or user's `NAME`, or a broker's id; without it, --describe shows all"},
-			&cli.BoolFlag{Name: "entity-default", Usage: "the settings that all brokers share"},
+			&cli.StringFlag{Name: "entity-type", Usage: "the `TYPE`: topics, brokers, users or clients"},
+			&cli.StringFlag{Name: "entity-name", Usage: "a topic's or user's `NAME`, a client id, or a broker's id; without it, --describe shows all"},
+			&cli.BoolFlag{Name: "entity-default", Usage: "the settings that all brokers share, or the quotas of users or clients without their own"},
 			&cli.StringFlag{Name: "topic", Usage: "short for --entity-type topics --entity-name `NAME`"},
 			&cli.StringFlag{Name: "broker", Usage: "short for --entity-type brokers --entity-name `ID`"},
+			&cli.StringFlag{Name: "user", Usage: "short for --entity-type users --entity-name `NAME`; with --client, that client of this user"},
+			&cli.StringFlag{Name: "client", Usage: "short for --entity-type clients --entity-name `ID`"},
+			&cli.BoolFlag{Name: "user-defaults", Usage: "in place of --user, each user without quotas of their own"},
+			&cli.BoolFlag{Name: "client-defaults", Usage: "in place of --client, each client id without quotas of its own"},
 			&cli.StringFlag{Name: "add-config", Usage: "settings, as a `LIST` like k1=v1,k2=[a,b]"},
 			&cli.StringFlag{Name: "delete-config", Usage: "keys to return to their defaults, as a `LIST` like k1,k2"},
 			outputFlag(),
@@ -41,6 +45,9 @@ func runConfigs(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if isAboutClients(c) {
+		return runClientConfigs(c, action)
+	}
 	entity, err := configEntity(c)
 	if err != nil {
 		return err
@@ -50,30 +57,33 @@ func runConfigs(c *cli.Context) error {
 		return usagef(c, "--all needs --bootstrap-server: only brokers know their defaults")
 	case action == "alter":
 		return alterConfigs(c, entity)
-	case entity.Type == admin.EntityUsers:
-		return withZooKeeper(c, func(conn *zkmeta.Conn) error { return describeUsers(c, conn, entity.Name) })
 	}
 	return withAdmin(c, func(client admin.Client) error { return describeConfigs(c, client, entity) })
 }
 
-func alterConfigs(c *cli.Context, entity zkmeta.Entity) error {
-	set, err := settings.ParsePairs(splitOutsideBrackets(c.String("add-config")))
-	remove := settings.SplitList(c.String("delete-config"))
+// configChanges reads what --alter is to do to an entity, which must have been named.
+func configChanges(c *cli.Context, named bool) (set map[string]string, remove []string, err error) {
+	set, err = settings.ParsePairs(splitOutsideBrackets(c.String("add-config")))
+	remove = settings.SplitList(c.String("delete-config"))
 	switch {
-	case err != nil && entity.Type == admin.EntityUsers: // The error would quote a part of the password.
-		return usagef(c, "--add-config: want SCRAM-SHA-512=[password=TEXT], with no brackets in the text")
+	case err != nil && isAboutClients(c): // The error would quote a part of the password.
+		err = usagef(c, "--add-config: want producer_byte_rate=N, or SCRAM-SHA-512=[password=TEXT] with no brackets in the text")
 	case err != nil:
-		return usagef(c, "--add-config: %v; put a value that has commas in [brackets]", err)
-	case entity.Name == "":
-		return usagef(c, "--alter needs --entity-name or --entity-default")
+		err = usagef(c, "--add-config: %v; put a value that has commas in [brackets]", err)
+	case !named:
+		err = usagef(c, "--alter needs --entity-name or --entity-default")
 	case len(set)+len(remove) == 0:
-		return usagef(c, "--alter needs --add-config or --delete-config")
+		err = usagef(c, "--alter needs --add-config or --delete-config")
 	}
-	if entity.Type == admin.EntityUsers {
-		err = withZooKeeper(c, func(conn *zkmeta.Conn) error { return admin.AlterUser(c.Context, conn, entity.Name, set, remove) })
-	} else {
-		err = withAdmin(c, func(client admin.Client) error { return client.AlterConfig(c.Context, entity, set, remove) })
+	return set, remove, err
+}
+
+func alterConfigs(c *cli.Context, entity zkmeta.Entity) error {
+	set, remove, err := configChanges(c, entity.Name != "")
+	if err != nil {
+		return err
 	}
+	err = withAdmin(c, func(client admin.Client) error { return client.AlterConfig(c.Context, entity, set, remove) })
 	if err == nil {
 		fmt.Fprintf(c.App.Writer, "Completed updating config for %s %s.\n", strings.TrimSuffix(entity.Type, "s"), entity.Name)
 	}
@@ -91,10 +101,10 @@ func configEntity(c *cli.Context) (zkmeta.Entity, error) {
 		entity = zkmeta.Entity{Type: c.String("entity-type"), Name: c.String("entity-name")}
 	}
 	switch isBroker := entity.Type == zkmeta.EntityBrokers; {
-	case !isBroker && entity.Type != zkmeta.EntityTopics && entity.Type != admin.EntityUsers:
-		return entity, usagef(c, "--entity-type %q is not topics, brokers or users", entity.Type)
+	case !isBroker && entity.Type != zkmeta.EntityTopics:
+		return entity, usagef(c, "--entity-type %q is not topics, brokers, users or clients", entity.Type)
 	case c.Bool("entity-default") && (!isBroker || entity.Name != ""):
-		return entity, usagef(c, "--entity-default goes with --entity-type brokers, and no name")
+		return entity, usagef(c, "--entity-default goes with --entity-type brokers, users or clients, and no name")
 	case c.Bool("entity-default"):
 		return admin.DefaultBroker, nil
 	case !isBroker || entity.Name == "":
@@ -130,8 +140,10 @@ func splitOutsideBrackets(list string) []string {
 }
 
 type entityConfig struct {
-	Type   string            `json:"type"`
-	Name   string            `json:"name"`
+	Type string `json:"type"`
+	Name string `json:"name"`
+	// Client is set for the quotas of one client id of a user.
+	Client string            `json:"client,omitempty"`
 	Config map[string]string `json:"config"`
 }
 
@@ -140,36 +152,15 @@ func describeConfigs(c *cli.Context, client admin.Client, wanted zkmeta.Entity) 
 	if err != nil {
 		return err
 	}
-	return printConfigs(c, entities, func(entity zkmeta.Entity) (map[string]string, error) {
-		if c.Bool("all") {
-			return client.AllConfig(c.Context, entity)
-		}
-		return client.Config(c.Context, entity)
-	})
-}
-
-func describeUsers(c *cli.Context, conn *zkmeta.Conn, wanted string) (err error) {
-	names := []string{wanted}
-	if wanted == "" {
-		if names, err = admin.UserNames(c.Context, conn); err != nil {
-			return err
-		}
+	read := client.Config
+	if c.Bool("all") {
+		read = client.AllConfig
 	}
-	var users []zkmeta.Entity
-	for _, name := range names {
-		users = append(users, zkmeta.Entity{Type: admin.EntityUsers, Name: name})
-	}
-	return printConfigs(c, users, func(user zkmeta.Entity) (map[string]string, error) {
-		return admin.UserConfig(c.Context, conn, user.Name)
-	})
-}
-
-func printConfigs(c *cli.Context, entities []zkmeta.Entity, read func(zkmeta.Entity) (map[string]string, error)) error {
 	configs := []entityConfig{}
 	failed := forEach(entities, func(entity zkmeta.Entity) error {
-		config, err := read(entity)
+		config, err := read(c.Context, entity)
 		if err == nil {
-			configs = append(configs, entityConfig{entity.Type, entity.Name, config})
+			configs = append(configs, entityConfig{Type: entity.Type, Name: entity.Name, Config: config})
 		}
 		return err
 	})

@@ -30,6 +30,7 @@ func commands() []*cli.Command {
 		mirrorCommand(),
 		topicsCommand(),
 		configsCommand(),
+		aclsCommand(),
 		reassignCommand(),
 		electionCommand(),
 		leaderElectionCommand(),

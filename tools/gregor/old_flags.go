@@ -64,8 +64,8 @@ var oldFlags = map[string]map[string]string{
 	zooKeeperShell:               {"zk-tls-config-file": "leave it out, as traffic with ZooKeeper is not encrypted"},
 	"replica-verification":       {"fetch-size": leaveOut, "max-wait-ms": leaveOut, "time": readsOnce, "report-interval-ms": readsOnce},
 	"topics":                     {"topic-id": "use --topic"},
+	"acls":                       {"authorizer-properties": "use --zookeeper", "authorizer": leaveOut},
 	"configs": {
-		"user":            "use --entity-type users --entity-name NAME",
 		"broker-defaults": "use --entity-type brokers --entity-default",
 		"add-config-file": "use --add-config",
 	},

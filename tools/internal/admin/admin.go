@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/client/route"
+	"github.com/gregor/gregor/internal/cluster/acls"
+	"github.com/gregor/gregor/internal/cluster/clients"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/placement"
@@ -45,6 +47,15 @@ type Client interface {
 	// AllConfig returns every setting in force, but for secrets. Only brokers can tell.
 	AllConfig(ctx context.Context, entity zkmeta.Entity) (map[string]string, error)
 	AlterConfig(ctx context.Context, entity zkmeta.Entity, set map[string]string, remove []string) error
+
+	// ClientConfigs returns the settings of all users and client ids, less salts and keys.
+	ClientConfigs(ctx context.Context) (clients.Configs, error)
+	AlterClient(ctx context.Context, change ClientChange) error
+
+	ACLs(ctx context.Context, filter acls.Filter) ([]acls.Binding, error)
+	AddACL(ctx context.Context, acl acls.Binding) error
+	// RemoveACLs returns those that it removed, after an error too.
+	RemoveACLs(ctx context.Context, filter acls.Filter) ([]acls.Binding, error)
 
 	// TakesReassignment refuses while no further reassignment can be started.
 	TakesReassignment(ctx context.Context) error

@@ -3,27 +3,15 @@ package admin
 import (
 	"cmp"
 	"context"
+	"crypto/pbkdf2"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/gregor/gregor/internal/base/security"
-	"github.com/gregor/gregor/internal/kafka/znode"
-	"github.com/gregor/gregor/zkmeta"
-)
-
-// EntityUsers is the type of the entities that hold SCRAM credentials.
-const EntityUsers = "users"
-
-// The bounds that Kafka puts on SCRAM's iterations. The least is the default.
-const (
-	leastIterations = security.ScramIterations
-	mostIterations  = 16384
+	"github.com/gregor/gregor/internal/cluster/clients"
 )
 
 var (
@@ -31,74 +19,96 @@ var (
 	storedKeys   = regexp.MustCompile(`(?:salt|stored_key|server_key)=[^,]*,?`)
 )
 
-// userEntity names a user's znode as Kafka does, which is by Java's URL encoding.
-func userEntity(name string) zkmeta.Entity {
-	return zkmeta.Entity{Type: EntityUsers, Name: strings.NewReplacer("+", "%20", "~", "%7E").Replace(url.QueryEscape(name))}
+// ClientChange is a change of the quotas of a user or a client id, or of a user's passwords.
+type ClientChange struct {
+	entity    clients.Entity
+	quotas    map[string]float64
+	passwords []clients.Password
+	remove    []string
 }
 
-// UserNames lists the users that have a znode.
-func UserNames(ctx context.Context, conn *zkmeta.Conn) ([]string, error) {
-	names, err := conn.Children(ctx, znode.UserConfigsPath)
-	if errors.Is(err, zkmeta.ErrNoNode) {
-		return nil, nil
-	}
-	for i, escaped := range names {
-		if name, err := url.PathUnescape(escaped); err == nil {
-			names[i] = name
-		}
-	}
-	return names, err
-}
-
-// UserConfig returns a user's settings, less the salts and keys.
-func UserConfig(ctx context.Context, conn *zkmeta.Conn, name string) (map[string]string, error) {
-	config, err := conn.Config(ctx, userEntity(name))
-	for key, value := range config {
-		config[key] = storedKeys.ReplaceAllString(value, "")
-	}
-	return config, err
-}
-
-// AlterUser sets passwords, each given by mechanism as [iterations=N,]password=TEXT, and removes others.
-func AlterUser(ctx context.Context, conn *zkmeta.Conn, name string, passwords map[string]string, remove []string) error {
-	credentials := map[string]string{}
-	for mechanism, given := range passwords {
-		var err error
-		if credentials[mechanism], err = newCredential(security.Mechanism(mechanism), given); err != nil {
-			return err
-		}
-	}
-	return conn.UpdateConfig(ctx, userEntity(name), func(config map[string]string) error {
-		for _, key := range remove {
-			// A slip of the pen must not pass for a user who can no longer log in.
-			if _, had := config[key]; !had {
-				return fmt.Errorf("user %q has no %s; --describe shows what there is", name, key)
+// ParseClientChange takes quotas as numbers, and passwords by mechanism as [iterations=N,]password=TEXT.
+// Its errors never quote a value, which may be a password.
+func ParseClientChange(entity clients.Entity, set map[string]string, remove []string) (ClientChange, error) {
+	change := ClientChange{entity: entity, quotas: map[string]float64{}, remove: remove}
+	for key, given := range set {
+		switch {
+		case isMechanism(key) && entity == clients.User(entity.User.Text):
+			password, err := hashPassword(security.Mechanism(key), given)
+			if err != nil {
+				return change, err
 			}
-			delete(config, key)
+			change.passwords = append(change.passwords, password)
+		case key == clients.ProducerByteRate || key == clients.ConsumerByteRate:
+			change.quotas[key], _ = strconv.ParseFloat(given, 64) // What is no number is 0, and refused below.
+			if _, err := clients.FormatQuota(key, change.quotas[key]); err != nil {
+				return change, err
+			}
+		default:
+			return change, fmt.Errorf("the settings are %s and %s, and for one user, %s and %s",
+				clients.ProducerByteRate, clients.ConsumerByteRate, security.ScramSHA256, security.ScramSHA512)
 		}
-		maps.Copy(config, credentials)
-		return nil
-	})
+	}
+	return change, entity.Validate()
 }
 
-// newCredential hashes a password into the text that Kafka stores. Its errors never quote the password.
-func newCredential(mechanism security.Mechanism, given string) (string, error) {
-	if mechanism.ScramHash() == nil {
-		return "", fmt.Errorf("a user's settings are %s and %s alone", security.ScramSHA256, security.ScramSHA512)
-	}
+func isMechanism(key string) bool { return security.Mechanism(key).ScramHash() != nil }
+
+func hashPassword(mechanism security.Mechanism, given string) (password clients.Password, err error) {
 	parts := passwordForm.FindStringSubmatch(given)
 	if parts == nil {
-		return "", fmt.Errorf("want %s=[password=TEXT] or %[1]s=[iterations=N,password=TEXT]", mechanism)
-	}
-	iterations, err := strconv.Atoi(cmp.Or(parts[1], strconv.Itoa(leastIterations)))
-	if err != nil || iterations < leastIterations || iterations > mostIterations {
-		return "", fmt.Errorf("iterations must be %d to %d", leastIterations, mostIterations)
+		return password, fmt.Errorf("want %s=[password=TEXT] or %[1]s=[iterations=N,password=TEXT]", mechanism)
 	}
 	var random [32]byte
 	rand.Read(random[:])
-	credential, err := security.NewCredential(mechanism, parts[2], security.Salt(random), iterations)
-	if err != nil {
-		return "", err
+	password = clients.Password{Mechanism: mechanism, Salt: []byte(security.Salt(random))}
+	password.Iterations, err = strconv.Atoi(cmp.Or(parts[1], strconv.Itoa(security.ScramIterations)))
+	if err = cmp.Or(err, clients.CheckIterations(password.Iterations)); err != nil {
+		return password, err
 	}
-	return security.FormatCredential(credential), nil
+	newHash := mechanism.ScramHash()
+	password.Salted, err = pbkdf2.Key(newHash, parts[2], password.Salt, password.Iterations, newHash().Size())
+	return password, err
+}
+
+// checkRemovable keeps a slip of the pen from passing for a user who can no longer log in.
+func checkRemovable(key string, config map[string]string) error {
+	if _, had := config[key]; !had {
+		return fmt.Errorf("it has no %s; --describe shows what there is", key)
+	}
+	return nil
+}
+
+func (z viaZooKeeper) ClientConfigs(ctx context.Context) (clients.Configs, error) {
+	configs, err := clients.ReadAll(ctx, z.conn.Reader)
+	for _, config := range configs {
+		for key, value := range config {
+			config[key] = storedKeys.ReplaceAllString(value, "")
+		}
+	}
+	return configs, err
+}
+
+func (z viaZooKeeper) AlterClient(ctx context.Context, change ClientChange) (err error) {
+	set := map[string]string{}
+	for key, value := range change.quotas {
+		if set[key], err = clients.FormatQuota(key, value); err != nil {
+			return err
+		}
+	}
+	for _, password := range change.passwords {
+		if set[string(password.Mechanism)], err = password.Credential(); err != nil {
+			return err
+		}
+	}
+	return clients.Edit(ctx, z.conn, change.entity, func(config map[string]string) error {
+		for _, key := range change.remove {
+			if err := checkRemovable(key, config); err != nil {
+				return err
+			}
+			delete(config, key)
+		}
+		maps.Copy(config, set)
+		return nil
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker"
+	"github.com/gregor/gregor/internal/cluster/clients"
 	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/commitlog"
@@ -165,6 +166,7 @@ func TestAHeldClusterRefusesWhatTheOldReleaseWouldMisreadUntilItIsRaised(t *test
 	expectCode(t, "a message that Kafka 0.8 would cut", r.tryProduce(produceRequest("t", 0, 1, large), 0).ErrorCode, kerr.MessageTooLarge)
 	testenv.WantErrorIs(t, topics.AlterConfig(ctx, zk, zkmeta.TopicEntity("t"), values{"retention.ms": "-1"}, nil), kerr.InvalidConfig, "--raise")
 	testenv.WantErrorIs(t, topics.AlterConfig(ctx, zk, zkmeta.BrokerEntity(-1), values{"log.retention.ms": "1"}, nil), kerr.InvalidConfig, "--raise")
+	testenv.WantErrorIs(t, clients.Edit(ctx, zk, clients.User("alice"), nil), kerr.InvalidRequest, "--raise")
 	testenv.WantPhrases(t, zktest.Get(t, zk, "/brokers/topics/new"), `"version":1`, `"topic_id"`)
 
 	// A group of the new consumer works, though Kafka 0.8 has no record for its members.

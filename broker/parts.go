@@ -109,7 +109,7 @@ func (b *Broker) tellReplicas(news func(*replica.Manager)) {
 }
 
 func (b *Broker) dialer() wire.Dialer {
-	return wire.Dialer{ClientID: api.BrokerClientID + strconv.Itoa(int(b.id)), Security: b.listeners.Credentials}
+	return wire.Dialer{ClientID: kafka.BrokerClientID + strconv.Itoa(int(b.id)), Security: b.listeners.Credentials}
 }
 
 func (b *Broker) buildParts() {

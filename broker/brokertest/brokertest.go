@@ -77,7 +77,7 @@ func Start(t testing.TB, config Config) *Cluster {
 	ctx, cancel := withPatience()
 	defer cancel()
 	var err error
-	c.conn, err = zkmeta.Dial(ctx, zkmeta.Config{Connect: c.ZooKeeper, CreateChroot: true, Logger: c.log})
+	c.conn, err = zkmeta.Dial(ctx, zkmeta.Config{Connect: c.ZooKeeper, CreateChroot: true, Digest: c.settings["zookeeper.digest"], Logger: c.log})
 	c.must(err)
 	t.Cleanup(c.conn.Close)
 	for range config.Brokers {

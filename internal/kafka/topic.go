@@ -17,6 +17,10 @@ import (
 // OffsetsTopic is where coordinators keep committed offsets and group state.
 const OffsetsTopic = "__consumer_offsets"
 
+// BrokerClientID starts the client id with which a broker calls the others, and its id follows. In era 0.8
+// that tells brokers, who still speak today's protocol, from clients on the same listener.
+const BrokerClientID = "gregor-broker-"
+
 // MetadataDir is where a controller node keeps the quorum's log. Kafka tolerates a directory of this
 // name among a broker's partitions, and so no topic may have it.
 const MetadataDir = metadataTopic + "-0"

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 )
-
-// BrokerClientID starts the client id with which a broker calls the others. Its id follows.
-const BrokerClientID = "gregor-broker-"
 
 // anyPort is for a relay, which holds its port from the moment that it is chosen.
 const anyPort = "127.0.0.1:0"
@@ -86,7 +84,7 @@ func (b *Broker) relay() (err error) {
 			return fmt.Errorf("start broker %d: %w; stop what has the port, or choose another", b.ID, err)
 		}
 	}
-	b.zooKeeper, err = c.ZooKeeperFor(BrokerClientID + znode.Decimal(b.ID))
+	b.zooKeeper, err = c.ZooKeeperFor(kafka.BrokerClientID + znode.Decimal(b.ID))
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/auth"
 	"github.com/gregor/gregor/broker/internal/authorizer"
 	"github.com/gregor/gregor/internal/cluster/acls"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // The operations and the types of resource, short enough for the table of routes.
@@ -119,7 +120,7 @@ func (c *call) isBroker() bool {
 // isBrokerAsClient reports whether a broker asks as a consumer would, to mend a log or to measure lag.
 // It needs no ACL on the topic, which it could read as a follower, and has no quota.
 func (c *call) isBrokerAsClient() bool {
-	return strings.HasPrefix(c.clientID, BrokerClientID) && c.isBroker()
+	return strings.HasPrefix(c.clientID, kafka.BrokerClientID) && c.isBroker()
 }
 
 // actAsBroker lets the peer go on as controller or follower, if it may.

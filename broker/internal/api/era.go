@@ -20,10 +20,6 @@ const (
 	Era08      Era = "0.8"
 )
 
-// BrokerClientID starts the client id of a broker's connections to the others. In era 0.8 it is
-// how they, who still speak today's protocol, are told from clients on the same listener.
-const BrokerClientID = "gregor-broker-"
-
 // Defaults are the era's own, where they differ from Gregor's.
 func (e Era) Defaults() map[string]string {
 	if e != Era08 {
@@ -97,7 +93,7 @@ func (e Era) namesUnknownPartitions() bool { return e == Era08 }
 
 // permit refuses a request that the era did not have.
 func (e Era) permit(c *call) error {
-	if e != Era08 || c.policy.InterBroker && strings.HasPrefix(c.clientID, BrokerClientID) {
+	if e != Era08 || c.policy.InterBroker && strings.HasPrefix(c.clientID, kafka.BrokerClientID) {
 		return nil
 	}
 	if most, known := kafka.Versions08[c.key]; known && c.version <= most {

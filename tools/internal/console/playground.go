@@ -177,7 +177,10 @@ func (p *playground) createTopic(ctx context.Context, a action) error {
 		return err
 	}
 	spec := topics.Spec{Name: a.Topic, Partitions: int32(a.Count), ReplicationFactor: a.Replicas}
-	return admin.ViaZooKeeper(conn).Create(ctx, spec)
+	if err := admin.ViaZooKeeper(conn).Create(ctx, spec); err != nil {
+		return err
+	}
+	return topics.AwaitLeaders(ctx, conn, a.Topic) // Records sent sooner would pass over the partitions that have none.
 }
 
 // checkTopicExists comes before a client is started, since a producer would create the topic.

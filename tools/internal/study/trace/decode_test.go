@@ -73,6 +73,17 @@ func TestAMessageShowsOnlyTheFieldsOfItsVersion(t *testing.T) {
 	testenv.WantEqual(t, "routine", e.Routine, false)
 }
 
+func TestAFetchByTopicIDShowsTheName(t *testing.T) {
+	r, id := newRecorder(t, Config{}), [16]byte{7}
+	w := newWire(r, Kafka)
+	w.ask(&kmsg.MetadataRequest{Version: 12})
+	w.answer(&kmsg.MetadataResponse{Version: 12, Topics: []kmsg.MetadataResponseTopic{{Topic: new("haha"), TopicID: id}}})
+	w.ask(&kmsg.FetchRequest{Version: 13, Topics: []kmsg.FetchRequestTopic{{TopicID: id, Partitions: []kmsg.FetchRequestTopicPartition{{FetchOffset: 5}}}}})
+	w.answer(&kmsg.FetchResponse{Version: 13})
+	e := find(t, r, "a fetch", named("Fetch"))
+	testenv.WantEqual(t, "the summary and topics", append([]string{e.Summary}, e.Topics...), []string{"haha-0 from 5", "haha"})
+}
+
 func TestALoginInBareFramesIsNotReadAsRequests(t *testing.T) {
 	// A token that happens to look like a header, with the password where the client id goes.
 	token := framed(ints(3<<16, 1), []byte{0, byte(len(secret))}, []byte(secret), ints(0))

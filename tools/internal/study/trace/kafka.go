@@ -57,6 +57,7 @@ func (k *kafkaDecoder) request(f frame) bool {
 	c := call{Exchange: k.begin(kafkaSpelling.Replace(kmsg.NameForKey(request.Key()))), id: id, kind: int32(request.Key()), version: request.GetVersion()}
 	problem := readBody(f, r.Src, request)
 	if c.Summary = problem; problem == "" {
+		k.recorder.topicNames.complete(request)
 		c.Request = c.describe(request)
 		c.Summary = c.summarize(request)
 	}
@@ -136,6 +137,7 @@ func (k *kafkaDecoder) response(f frame) bool {
 		skipTags(&r)
 	}
 	if c.Outcome = readBody(f, r.Src, response); c.Outcome == "" {
+		k.recorder.topicNames.complete(response)
 		c.Response = c.describe(response)
 		outcome := c.summarizeAnswer(response)
 		c.Outcome = cmp.Or(c.Error, outcome, "ok")

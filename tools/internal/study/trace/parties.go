@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
-	"github.com/gregor/gregor/internal/localcluster"
 )
 
 // ZooKeeperName is the party of all its servers.
@@ -74,7 +74,7 @@ type caller struct {
 func (c *caller) identify(clientID string) {
 	if clientID != c.clientID {
 		c.clientID, c.named = clientID, Party{}
-		number, isBroker := strings.CutPrefix(clientID, localcluster.BrokerClientID)
+		number, isBroker := strings.CutPrefix(clientID, kafka.BrokerClientID)
 		if id, valid := znode.ParseIndex(number); isBroker && valid {
 			c.named = brokerParty(id)
 		} else if c.recorder.isDeclared(clientID) {

@@ -32,6 +32,7 @@ type Recorder struct {
 	running sync.WaitGroup
 	// largeFrames bounds the memory that all connections hold for decoding.
 	largeFrames *semaphore.Weighted
+	topicNames  topicNames
 
 	mu               sync.Mutex
 	last             int64

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
-	"github.com/gregor/gregor/internal/localcluster"
 )
 
 // shownZnodes are those whose data the trace holds: who is there, who leads, who owns what, and offsets.
@@ -122,7 +122,7 @@ func (z *zooKeeperDecoder) learnName(operations []operation) {
 		if member := memberInPath.FindStringSubmatch(o.path); member != nil {
 			z.identify(strings.TrimPrefix(member[2], member[1]+"_"))
 		} else if id, isBroker := strings.CutPrefix(o.path, znode.BrokerIDsPath+"/"); isBroker {
-			z.identify(localcluster.BrokerClientID + id)
+			z.identify(kafka.BrokerClientID + id)
 		}
 	}
 }

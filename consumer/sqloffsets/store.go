@@ -101,7 +101,7 @@ func (s *Store) Process(ctx context.Context, c *consumer.Consumer, records []con
 	return nil
 }
 
-// checkUnsaved requires each partition's records to go on from the saved offset, with none left out.
+// checkUnsaved requires each partition's records to go on from the saved offset, with none left out or repeated.
 func (s *Store) checkUnsaved(records []consumer.Record) error {
 	expected := consumer.Offsets{}
 	for _, record := range records {
@@ -113,10 +113,12 @@ func (s *Store) checkUnsaved(records []consumer.Record) error {
 			return fmt.Errorf("%s is not claimed: subscribe with the store's Listener, or call Claim", tp)
 		case record.Offset < claim.next:
 			return fmt.Errorf("offset %d of %s was processed before; to read it again, lower next_offset in %s", record.Offset, tp, tableName)
+		case record.Offset < next:
+			return fmt.Errorf("offset %d of %s is given twice: a rebalance or an error hands out again what was not saved, so drop what was polled before it", record.Offset, tp)
 		case follows > next:
 			return fmt.Errorf("offsets %d to %d of %s were left out: give Process every record that Poll hands out, in order", next, follows-1, tp)
 		}
-		expected[tp] = max(next, record.Offset+1)
+		expected[tp] = record.Offset + 1
 	}
 	return nil
 }

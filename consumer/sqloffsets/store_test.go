@@ -59,7 +59,7 @@ func storeSuite(t *testing.T, db *sql.DB) {
 		"resumes": resumesFromTheDatabase, "RESUMES": resumesFromTheDatabase, // Case makes another group.
 		"rollback": failedWorkIsHandedOutAgain, "fence": aFormerOwnerWritesNothing,
 		"late claim": theMemberOutlastsALateClaim, "lost answer": anUnknownOutcomeIsNotRepeated,
-		"ddl": workThatCreatesATable, "dropped": aDroppedPollIsAnError,
+		"ddl": workThatCreatesATable, "dropped": aDroppedPollIsAnError, "repeated": aBatchThatRepeatsRecordsIsAnError,
 		`o'Brien\? $1 é`: resumesFromTheDatabase,
 	} {
 		t.Run(group, func(t *testing.T) {
@@ -215,4 +215,13 @@ func aDroppedPollIsAnError(start func(bool) app) {
 	records = a.poll()
 	testenv.Must(a.t, errors.Join(a.process(records[:4], nil), a.process(records[4:], nil)))
 	a.copyTens(1)
+}
+
+// aBatchThatRepeatsRecordsIsAnError gathers polls across a rebalance, which claims the partition anew.
+func aBatchThatRepeatsRecordsIsAnError(start func(bool) app) {
+	a := start(true)
+	before := a.poll()
+	testenv.Must(a.t, a.store.Claim(a.t.Context(), a.c, a.c.Assignment()))
+	testenv.WantError(a.t, a.process(slices.Concat(before, a.poll()), nil), "offset 0 of 007-0 is given twice")
+	a.copyTens(3)
 }

@@ -4,10 +4,12 @@ package image
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gregor/gregor/internal/base/settings"
@@ -21,8 +23,10 @@ const (
 	SecretsDir = "/etc/kafka/secrets"
 )
 
-// logDirs are where compose files keep the logs. The image declares the last as a volume, so it is always on one.
-var logDirs = []string{"/bitnami/kafka/data", "/kafka/kafka-logs", "/data/logs", "/var/lib/kafka/data"}
+// settingsFiles are where Apache's and Bitnami's images take a mounted file from.
+var settingsFiles = []string{
+	"/mnt/shared/config/server.properties", "/bitnami/kafka/config/server.properties", "/opt/bitnami/kafka/config/server.properties",
+}
 
 // alone is what Apache's image runs when it is given no setting at all.
 var alone = map[string]string{
@@ -34,7 +38,9 @@ var alone = map[string]string{
 type Container struct {
 	MountPoints []string
 	SecretsDir  string
-	Getenv      func(name string) string
+	// Root is where its files are looked for. It is empty but in tests.
+	Root   string
+	Getenv func(name string) string
 }
 
 // Complete adds the image's defaults to a broker's settings, and returns what is doubtful in them.
@@ -42,13 +48,18 @@ func (c Container) Complete(values map[string]string) (warnings []string, err er
 	if err := c.refuseCommands(); err != nil {
 		return nil, err
 	}
+	if err := c.readMountedSettings(values); err != nil {
+		return nil, err
+	}
 	if len(values) == 0 {
 		maps.Copy(values, alone)
 	}
 	// Only published ports can be reached from outside a container, and never on its loopback.
 	values["host.name"] = cmp.Or(values["host.name"], "0.0.0.0")
-	if i := slices.IndexFunc(logDirs, c.isOnVolume); i >= 0 && values["log.dirs"] == "" && values["log.dir"] == "" {
-		values["log.dirs"] = logDirs[i]
+	if values["log.dirs"] == "" && values["log.dir"] == "" {
+		if values["log.dirs"], warnings, err = c.chooseLogDir(); err != nil {
+			return nil, err
+		}
 	}
 	for _, dir := range settings.SplitList(cmp.Or(values["log.dirs"], values["log.dir"])) {
 		if filepath.IsAbs(dir) && !c.isOnVolume(dir) {
@@ -58,10 +69,20 @@ func (c Container) Complete(values map[string]string) (warnings []string, err er
 	return warnings, c.readSecrets(values)
 }
 
-func (c Container) isOnVolume(dir string) bool {
-	return slices.ContainsFunc(c.MountPoints, func(point string) bool {
-		return point != "/" && strings.HasPrefix(filepath.Clean(dir)+"/", point+"/")
-	})
+// readMountedSettings adds what no variable has set.
+func (c Container) readMountedSettings(values map[string]string) error {
+	for _, path := range settingsFiles {
+		if _, err := os.Stat(c.Root + path); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		mounted, err := settings.ReadFile(c.Root + path)
+		if err != nil {
+			return err
+		}
+		maps.Copy(mounted, values)
+		maps.Copy(values, mounted)
+	}
+	return nil
 }
 
 // refuseCommands is for the variables that wurstmeister's image runs in a shell.

@@ -2,23 +2,34 @@ package image
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/gregor/gregor/test/testenv"
 )
 
-func container(mounted ...string) Container {
-	return Container{MountPoints: append(mounted, "/", "/etc/hosts", "/tmp", "/var/lib/kafka/data"), Getenv: func(string) string { return "" }}
+func container(t *testing.T, mounted ...string) Container {
+	return Container{
+		MountPoints: append(mounted, "/", "/etc/hosts", "/tmp", "/var/lib/kafka/data"), Root: t.TempDir(),
+		Getenv: func(name string) string { return map[string]string{"HOSTNAME": "k1"}[name] },
+	}
+}
+
+func put(t *testing.T, c Container, path, text string) {
+	path = filepath.Join(c.Root, path)
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testenv.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
 func TestTheLogsGoToTheVolumeThatIsMounted(t *testing.T) {
 	for mounted, want := range map[string]string{
 		"/bitnami": "/bitnami/kafka/data", "/bitnami/kafka": "/bitnami/kafka/data", "/kafka": "/kafka/kafka-logs",
 		"/data": "/data/logs", "/kaf": "/var/lib/kafka/data", "/bitnami/kafka/config/server.properties": "/var/lib/kafka/data",
+		"/tmp/kafka-logs": "/tmp/kafka-logs", "/tmp/kraft-combined-logs": "/tmp/kraft-combined-logs", "/var/lib/kafka": "/var/lib/kafka/kafka-logs",
 	} {
 		values := map[string]string{"zookeeper.connect": "zk"}
-		warnings, err := container(mounted).Complete(values)
+		warnings, err := container(t, mounted).Complete(values)
 		testenv.Must(t, err)
 		if !maps.Equal(values, map[string]string{"zookeeper.connect": "zk", "host.name": "0.0.0.0", "log.dirs": want}) || warnings != nil {
 			t.Errorf("with %s mounted: %v, %q; want the logs in %s", mounted, values, warnings, want)
@@ -26,10 +37,51 @@ func TestTheLogsGoToTheVolumeThatIsMounted(t *testing.T) {
 	}
 }
 
+func TestTheLogsStayWhereTheyAre(t *testing.T) {
+	for _, test := range []struct {
+		mounted, logs string
+		warnings      int
+	}{
+		{"/data", "/var/lib/kafka/data", 1},   // A mount was added to the file.
+		{"/kafka", "/kafka/kafka-logs-k1", 0}, // Wurstmeister's image wrote them.
+		{"/kafka", "/kafka/kafka-logs", 0},
+	} {
+		c, values := container(t, test.mounted), map[string]string{"zookeeper.connect": "zk"}
+		put(t, c, test.logs+"/meta.properties", "broker.id=1001")
+		warnings, err := c.Complete(values)
+		if err != nil || values["log.dirs"] != test.logs || len(warnings) != test.warnings {
+			t.Errorf("with %s mounted and logs in %s: %v, %q, %v", test.mounted, test.logs, values, warnings, err)
+		}
+	}
+}
+
+func TestLogsInTwoPlacesAreRefused(t *testing.T) {
+	c := container(t, "/data")
+	put(t, c, "/data/logs/__cluster_metadata-0/raft.db", "") // All that a controller node has.
+	put(t, c, "/var/lib/kafka/data/meta.properties", "broker.id=1001")
+	_, err := c.Complete(map[string]string{})
+	testenv.WantError(t, err, "/data/logs and /var/lib/kafka/data")
+	_, err = c.Complete(map[string]string{"log.dirs": "/data/logs"})
+	testenv.Must(t, err)
+}
+
+func TestAMountedFileOfSettingsIsRead(t *testing.T) {
+	for _, dir := range []string{"/mnt/shared/config", "/bitnami/kafka/config", "/opt/bitnami/kafka/config"} {
+		c := container(t)
+		put(t, c, dir+"/server.properties", "listeners=SASL_SSL://:9092\nnode.id=7\n")
+		for id, values := range map[string]map[string]string{"7": {}, "8": {"node.id": "8"}} {
+			_, err := c.Complete(values)
+			if err != nil || values["listeners"] != "SASL_SSL://:9092" || values["node.id"] != id || values["process.roles"] != "" {
+				t.Errorf("with a file in %s: %v, %v", dir, values, err)
+			}
+		}
+	}
+}
+
 func TestWhatWasSetIsKept(t *testing.T) {
 	given := map[string]string{"host.name": "kafka", "log.dirs": "/tmp/kraft-combined-logs,/opt/logs"}
 	values := maps.Clone(given)
-	warnings, err := container("/kafka").Complete(values)
+	warnings, err := container(t, "/kafka").Complete(values)
 	testenv.Must(t, err)
 	if !maps.Equal(values, given) || len(warnings) != 1 {
 		t.Fatalf("got %v, %q", values, warnings)
@@ -39,21 +91,21 @@ func TestWhatWasSetIsKept(t *testing.T) {
 
 func TestWithNoSettingsItRunsAlone(t *testing.T) {
 	values := map[string]string{}
-	_, err := container().Complete(values)
+	_, err := container(t).Complete(values)
 	if err != nil || values["process.roles"] != "broker,controller" {
 		t.Errorf("got %v, %v", values, err)
 	}
 }
 
 func TestShellCommandsAreRefused(t *testing.T) {
-	c := container()
+	c := container(t)
 	c.Getenv = func(name string) string { return map[string]string{"HOSTNAME_COMMAND": "hostname -i"}[name] }
 	_, err := c.Complete(map[string]string{})
 	testenv.WantError(t, err, "write its result into KAFKA_ADVERTISED_LISTENERS")
 }
 
 func TestKeyStoresAndPasswordsComeFromTheSecretsDirectory(t *testing.T) {
-	c := container()
+	c := container(t)
 	c.SecretsDir = filepath.Dir(testenv.WriteFile(t, "creds", "secret\r\n"))
 	values := map[string]string{"ssl.keystore.filename": "broker.jks", "ssl.key.credentials": "creds"}
 	_, err := c.Complete(values)

@@ -3,6 +3,8 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,18 +25,39 @@ var launcherVariables = []string{
 // keySpelling is how the common images write in a variable's name what it cannot hold.
 var keySpelling = strings.NewReplacer("___", "-", "__", "_", "_", ".")
 
-// fromEnvironment reads KAFKA_LOG_DIRS, or Bitnami's KAFKA_CFG_LOG_DIRS, as log.dirs.
+// clientAuthVariable is Bitnami's way to ask clients for a certificate, on every listener or on one.
+var clientAuthVariable = regexp.MustCompile(`^TLS_(?:(.+)_)?CLIENT_AUTH$`)
+
+// fromEnvironment reads KAFKA_LOG_DIRS, or Bitnami's KAFKA_CFG_LOG_DIRS, as log.dirs. Of two names
+// for one setting the same one always wins, since the order of variables can change between starts.
 func fromEnvironment(environment []string) map[string]string {
-	values := map[string]string{}
+	values, plain, prefixed := map[string]string{}, map[string]string{}, map[string]string{}
+	if getenv(environment, "KAFKA_CERTIFICATE_PASSWORD") != "" { // TLS as Bitnami's image has it, where this is the default.
+		values["ssl.client.auth"] = "required"
+	}
 	for _, variable := range environment {
 		name, value, _ := strings.Cut(variable, "=")
 		name, isKafkas := strings.CutPrefix(name, "KAFKA_")
 		isLaunchers := slices.ContainsFunc(launcherVariables, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		// Kubernetes sets KAFKA_PORT=tcp://... beside any service that is called kafka.
 		isServiceLink := name == "PORT" && strings.Contains(value, "://")
-		if isKafkas && name != "" && !isLaunchers && !isServiceLink {
-			values[keySpelling.Replace(strings.ToLower(strings.TrimPrefix(name, "CFG_")))] = value
+		name, isPrefixed := strings.CutPrefix(name, "CFG_")
+		key := keySpelling.Replace(strings.ToLower(name))
+		switch clientAuth := clientAuthVariable.FindStringSubmatch(name); {
+		case !isKafkas || name == "" || isLaunchers || isServiceLink || clientAuth != nil && value == "":
+		case clientAuth != nil && clientAuth[1] == "":
+			values["ssl.client.auth"] = value
+		case clientAuth != nil:
+			values["listener.name."+strings.ToLower(clientAuth[1])+".ssl.client.auth"] = value
+		case isPrefixed:
+			prefixed[key] = value
+		default:
+			plain[key] = value
 		}
+	}
+	maps.Copy(values, plain)
+	for key, value := range prefixed {
+		values[key] = cmp.Or(value, values[key])
 	}
 	if file := settings.JAASFileIn(getenv(environment, "KAFKA_OPTS")); file != "" {
 		values[settings.JAASProperty] = file

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,8 +47,5 @@ func (n *topicNames) fill(name *string, id kafka.ID) {
 	if id.IsZero() {
 		return
 	}
-	known := false
-	if *name, known = n.byID[id]; !known {
-		*name = id.String()
-	}
+	*name = cmp.Or(n.byID[id], id.String())
 }

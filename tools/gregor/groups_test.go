@@ -263,7 +263,7 @@ func checkStoppedGroupsAreListed(g groupsTool) {
 func TestGroupsAreListedWithoutListGroups(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, 1, map[string]string{"gregor.era": "0.8", "offsets.topic.num.partitions": "2"})
-	operator{t, []string{"--zookeeper", cluster.ZooKeeper}}.do("topics --create --topic haha")
+	cluster.CreateTopic("haha", 1, 1, nil)
 	g := groupsTool{t, []string{"--bootstrap-server", cluster.Addr(1)}}
 	testenv.WantEqual(t, "groups", g.want("--list").stdout, "")
 	checkStoppedGroupsAreListed(g)

@@ -66,7 +66,7 @@ func TestZooKeeperShell(t *testing.T) {
 		one(line).wantFailure(t, exitFailed, want)
 	}
 	for line, want := range map[string]string{
-		"set /a/words two words": "between quotes", "create /b two words": "want create", "set /a/words": "want set", "get a": `"a"`,
+		"set /a/words two words": "between quotes", "create /b two words": "want create", "set /a/words": "want set", "set /a/words -v": "want set", "get a": `"a"`,
 		"get -w /a": "zk watch", "addauth digest a:b": "zookeeper.digest", "setAcl /a anyone": "not an ACL", "frobnicate": "help lists", "create -c /c": "want create",
 	} {
 		one(line).wantFailure(t, exitUsage, want)

@@ -82,8 +82,10 @@ func (c command) parse(words []string) (parsed call, err error) {
 		switch {
 		case slices.Contains(c.options, words[i]):
 			parsed.options = append(parsed.options, words[i])
-		case words[i] == "-v" && slices.Contains(c.options, versionOption) && i+1 < len(words):
-			i++
+		case words[i] == "-v" && slices.Contains(c.options, versionOption):
+			if i++; i == len(words) {
+				return parsed, usage
+			}
 			version = words[i]
 		case words[i] == "-w":
 			return parsed, UsageError("-w is not offered: " + notOffered["addWatch"])

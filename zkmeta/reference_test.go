@@ -145,6 +145,9 @@ func agrees(path, original, written string) error {
 	}
 	delete(want, "listener_security_protocol_map") // It came with version 4, which Kafka 0.9 refuses.
 	for field, value := range want {
+		if strings.HasSuffix(field, "_replicas") && string(value) == "{}" && got[field] == nil {
+			continue // A topic that is not moving is written in version 1, which every release and tool knows.
+		}
 		varies := field == "timestamp" || field == "version" && strings.HasPrefix(path, "/brokers/") && !strings.HasSuffix(path, "/state")
 		same := canonical(value) == canonical(got[field])
 		if varies && len(got[field]) > 0 {

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
@@ -140,6 +141,8 @@ func TestInteropBrokerStartsOnKafkasDirectory(t *testing.T) {
 			sameRecords(t, "for an old client", asOldClientSees(old), asOldClientSees(want))
 
 			added := &kgo.Record{Topic: "haha", Partition: 2, Key: []byte("new"), Value: []byte("written by Gregor")}
+			testenv.Must(t, hold.Raise(testenv.Context(t), cluster.ZK))
+			cluster.Restart(id)
 			producer := connect(t, addr, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 			testenv.Must(t, producer.ProduceSync(testenv.Context(t), added).FirstErr())
 			want = append(want, stored{"haha", 2, want[len(want)-1].Offset + 1, added.Timestamp.UnixMilli(), added.Key, added.Value, nil})

@@ -236,6 +236,7 @@ func TestLostOffsetsAreNotUsedAgainInAnOldFormat(t *testing.T) {
 	f.edit(f.log.pathOf(0, format.Log), func(data []byte) []byte { return data[:28] })
 	must(t, f.open())
 	must(t, f.log.SkipLostOffsets(2))
+	f.restart()
 	f.appendSets(record.Gzip, 2, "d=4")
 	f.restart()
 	f.wantMessages("0:a=1 3:d=4")
@@ -273,16 +274,4 @@ func TestALogHeldForKafka0100ExpiresByTheFilesTime(t *testing.T) {
 	f.log.SetHighWatermark(noBound)
 	must(t, f.log.expire(&f.topic))
 	equal(t, "start", f.log.StartOffset(), 0)
-}
-
-func TestLostOffsetsStayUnusedAfterARestart(t *testing.T) {
-	f := heldFixture(t, kafka.Release{0, 8, 2})
-	f.appendSets(record.None, 1, "a=1 b=2 c=3")
-	must(t, f.store.Close())
-	f.edit(f.log.pathOf(0, format.Log), func(data []byte) []byte { return data[:28] })
-	must(t, f.open())
-	must(t, f.log.SkipLostOffsets(2))
-	f.restart()
-	f.appendSets(record.None, 3, "d=4")
-	f.wantMessages("0:a=1 3:d=4")
 }

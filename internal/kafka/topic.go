@@ -3,6 +3,7 @@
 package kafka
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
@@ -103,15 +104,17 @@ func (id ID) IsZero() bool { return id == ID{} }
 // String gives the form found in znodes and files: URL-safe base64 without padding.
 func (id ID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
-// heldPrefix starts the id of a topic that got it while its cluster kept an old release's formats.
-const heldPrefix = "held"
+// heldSuffix ends the id of a topic that got it while its cluster kept an old release's formats.
+const heldSuffix = "held"
 
 // HeldID makes such an id. The same seed gives the same one.
 func HeldID(seed []byte) (id ID) {
 	sum := sha256.Sum256(seed)
-	copy(id[copy(id[:], heldPrefix):], sum[:])
+	copy(id[:], sum[:])
+	copy(id[len(id)-len(heldSuffix):], heldSuffix)
+	id[0] &= 0x7f // Kafka's ids never start with a dash.
 	return id
 }
 
 // Held reports whether HeldID made the id.
-func (id ID) Held() bool { return string(id[:len(heldPrefix)]) == heldPrefix }
+func (id ID) Held() bool { return bytes.HasSuffix(id[:], []byte(heldSuffix)) }

@@ -95,7 +95,7 @@ func (c realCluster) wantMirrored(from, to int) {
 func (c realCluster) wantRestartAfterSettings() {
 	alter := []string{"configs", "--alter", "--entity-type", "topics", "--entity-name", "orders", "--add-config"}
 	c.gregor("", c.oldEra, append(alter, "cleanup.policy=Delete")...)
-	for setting, first := range map[string]peers.Release{"cleanup.policy=[Compact,delete]": peers.Kafka011, "compression.type=ZSTD": peers.Kafka28} {
+	for setting, first := range map[string]peers.Release{"cleanup.policy=[Compact,delete]": peers.Kafka0102, "compression.type=ZSTD": peers.Kafka28} {
 		said, err := peers.Command(c.t, testenv.Binary(c.t), slices.Concat(alter, []string{setting}, c.oldEra)...).CombinedOutput()
 		tooOld := slices.Index(peers.Releases, c.release) < slices.Index(peers.Releases, first)
 		if tooOld != (err != nil) || tooOld != strings.Contains(string(said), "needs Kafka") {

@@ -19,6 +19,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/base/settings"
 	"github.com/gregor/gregor/internal/commitlog"
+	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -45,6 +46,9 @@ type Config struct {
 
 	// deletionChosen is set if delete.topic.enable was given.
 	deletionChosen bool
+
+	// disk is nil for the machine's own. Tests put one in its place that can lose power.
+	disk disk.Disk
 
 	plan     *listeners.Plan
 	warnings []string

@@ -84,7 +84,7 @@ func (b *Broker) listen() (err error) {
 
 func (b *Broker) openLogs() (err error) {
 	b.logs, err = commitlog.Open(b.config.logs, commitlog.Options{
-		BrokerID: b.id, Logger: b.log,
+		BrokerID: b.id, Logger: b.log, Disk: b.config.disk,
 		OnDirChange:    func(string, error) { b.tellReplicas((*replica.Manager).DirChanged) },
 		OnHealthChange: func() { b.tellReplicas((*replica.Manager).HealthChanged) },
 	})

@@ -62,7 +62,7 @@ func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (appended Appe
 	if err != nil {
 		return Appended{}, err
 	}
-	return appended, l.flushIfDue(config)
+	return appended, nil
 }
 
 func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig.Config) (Appended, error) {
@@ -140,7 +140,7 @@ func (l *Log) AppendReplicated(data []byte, leaderEpochs ...format.EpochStart) (
 	if err := l.appendAsFollower(data[:appended.Bytes], leaderEpochs, config); err != nil {
 		return Appended{}, err
 	}
-	return appended, l.flushIfDue(config)
+	return appended, nil
 }
 
 func checkReplicated(batch record.Batch, previousOffset int64) error {

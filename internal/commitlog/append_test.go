@@ -73,6 +73,41 @@ func TestFlushByCount(t *testing.T) {
 	f.wantFilled(0, 6)
 }
 
+func TestSyncTouchesOnlyWhatRecoveryCannotRebuild(t *testing.T) {
+	f := newFixture(t, "flush.messages=1", "index.interval.bytes=0")
+	f.fill(1)
+	counts := f.count("", func() { f.fill(5) })
+	equal(t, "writes, syncs, and syncs of directories", [3]int{counts[disktest.Write], counts[disktest.Sync], counts[disktest.SyncDir]}, [3]int{5, 5, 0})
+	equal(t, "syncs with nothing new", f.count("", func() { must(t, f.log.Sync()) })[disktest.Sync], 0)
+	equal(t, "recovery point", f.log.recoveryPoint.Load(), 0)
+
+	f.store.spillIndexes()
+	f.store.flushQueued()
+	equal(t, "recovery point after the background's turn", f.log.recoveryPoint.Load(), 6)
+	must(t, f.log.Checkpoint())
+	f.fill(2)
+	f.crash(nil)
+	must(t, f.open())
+	f.wantFilled(0, 8)
+}
+
+func TestRecordsInThePlaceOfSyncedOnesAreNotDurable(t *testing.T) {
+	f := newFixture(t, "flush.messages=1")
+	f.fill(3)
+	must(t, f.log.TruncateTo(1))
+	batch := f.numbered(1)
+	batch.Stamp(1, 0)
+	_, err := f.log.AppendReplicated(batch)
+	must(t, err)
+	equal(t, "durable end", f.log.DurableEnd(), 1)
+
+	must(t, f.store.unlock()) // The process is killed, and the page cache keeps the record.
+	must(t, f.open())
+	equal(t, "a sync is due", f.log.SyncDue(), true)
+	must(t, f.log.Sync())
+	equal(t, "durable end", f.log.DurableEnd(), 2)
+}
+
 func TestTopicSettingsReachTheChecks(t *testing.T) {
 	for setting, want := range map[string]error{
 		"max.message.bytes=99":                   kerr.MessageTooLarge,

@@ -18,11 +18,13 @@ type background struct {
 
 	flushMu sync.Mutex
 	toFlush map[*Log]flushScope
+
+	syncSlots chan struct{} // holds one token for each Sync under way
 }
 
 func newBackground() background {
 	return background{
-		stop: make(chan struct{}), toFlush: map[*Log]flushScope{},
+		stop: make(chan struct{}), toFlush: map[*Log]flushScope{}, syncSlots: make(chan struct{}, concurrentSyncs),
 		flusher: make(chan struct{}, 1), janitor: make(chan struct{}, 1), healer: make(chan struct{}, 1),
 		retention: make(chan struct{}, 1), damageWatcher: make(chan struct{}, 1),
 	}
@@ -109,10 +111,14 @@ func (s *Store) emptyTrash() {
 	}
 }
 
+// spillIndexes also has the recovery point catch up with Sync, so that a crash leaves little to check.
 func (s *Store) spillIndexes() {
 	for _, d := range s.dirs {
 		for _, l := range d.all() {
 			l.report("index", l.spillIndexes())
+			if l.synced.Load() > l.recoveryPoint.Load() && d.failure() == nil {
+				s.flushSoon(l, wholeLog)
+			}
 		}
 	}
 }

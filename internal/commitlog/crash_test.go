@@ -14,8 +14,8 @@ import (
 func (m *model) script() []func() error {
 	fill := slices.Repeat([]func() error{m.appendSeveral}, 3)
 	return slices.Concat(
-		fill, []func() error{m.flush, m.checkpoint, m.truncate},
-		fill, []func() error{m.compact, m.deleteRecords, m.reopen},
+		fill, []func() error{m.sync, m.flush, m.checkpoint, m.truncate},
+		fill, []func() error{m.sync, m.compact, m.deleteRecords, m.reopen},
 		fill, []func() error{m.retain, m.compact, m.compact, m.flush, m.truncate, m.compact, m.reset, m.appendSeveral, m.flush},
 	)
 }

@@ -155,7 +155,11 @@ func appendBatch(l *Log, batch record.Batch, epoch int32) (Appended, error) {
 		return Appended{}, err
 	}
 	defer admitted.Release()
-	return l.Append(admitted, epoch)
+	appended, err := l.Append(admitted, epoch)
+	if err == nil && l.SyncDue() { // as a leader does before it answers
+		err = l.Sync()
+	}
+	return appended, err
 }
 
 // batchSize is the size of the batches that fill appends.

@@ -9,32 +9,48 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
 // flushScope is how much of a log a flush covers.
 type flushScope int8
 
 const (
-	sealedSegments flushScope = iota + 1
+	// recordsOnly leaves out the indexes, which recovery rebuilds from the recovery point on.
+	recordsOnly flushScope = iota
+	sealedSegments
 	wholeLog
 )
 
-// Flush makes all that was appended so far durable.
+// concurrentSyncs bounds the threads that wait in Sync. A disk serves many syncs with one flush of its cache.
+const concurrentSyncs = 64
+
+// Flush makes all that was appended so far durable, and moves the recovery point there.
 func (l *Log) Flush() error { return l.flush(wholeLog) }
 
-// flushIfDue syncs after an append if flush.ms is 0, or flush.messages are unsynced.
-func (l *Log) flushIfDue(config *topicconfig.Config) error {
-	if config.FlushInterval > 0 && l.EndOffset()-max(l.recoveryPoint.Load(), l.StartOffset()) < config.FlushMessages {
-		return nil
-	}
-	return l.Flush()
+// Sync makes all that was appended so far durable, with the least work. Appends and reads go on meanwhile.
+func (l *Log) Sync() error {
+	l.store.syncSlots <- struct{}{}
+	defer func() { <-l.store.syncSlots }()
+	return l.flush(recordsOnly)
 }
+
+// DurableEnd is how far the log is as durable as its topic asks. That is its end, unless flush.ms
+// is 0 or flush.messages are unsynced. No append syncs: whoever would vouch for more must call Sync.
+func (l *Log) DurableEnd() int64 {
+	config, end, synced := l.settings(), l.EndOffset(), max(l.synced.Load(), l.StartOffset())
+	if config.FlushInterval > 0 && end-synced < config.FlushMessages {
+		return end
+	}
+	return min(synced, end)
+}
+
+// SyncDue reports whether DurableEnd is short of the end.
+func (l *Log) SyncDue() bool { return l.DurableEnd() < l.EndOffset() }
 
 // startFlushTimer needs mu. Only a log with unsynced records has a timer.
 func (l *Log) startFlushTimer(interval time.Duration) {
 	if l.flushTimer == nil && interval != forever {
-		l.flushTimer = time.AfterFunc(interval, func() { l.store.flushSoon(l, wholeLog) })
+		l.flushTimer = time.AfterFunc(interval, func() { l.report("sync", l.Sync()) })
 	}
 }
 
@@ -60,22 +76,28 @@ func (l *Log) flush(scope flushScope) error {
 	l.syncing.Lock()
 	defer l.syncing.Unlock()
 	plan, err := l.planFlush(scope)
-	if err != nil || len(plan.files) == 0 {
+	if err != nil {
 		return err
 	}
-	if err := l.carryOut(plan); err != nil {
+	if err := l.carryOut(plan, scope); err != nil {
 		// After a failed sync the kernel may drop the pages and report success next time.
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return l.abandon(err)
 	}
-	l.recoveryPoint.Store(max(plan.upTo, l.recoveryPoint.Load()))
+	l.synced.Store(max(plan.upTo, l.synced.Load()))
+	if scope != recordsOnly {
+		l.recoveryPoint.Store(max(plan.upTo, l.recoveryPoint.Load()))
+	}
 	return nil
 }
 
 func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if scope != sealedSegments {
+		l.stopFlushTimer()
+	}
 	if l.unusable != nil {
 		return plan, l.unusable
 	}
@@ -83,11 +105,9 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 	plan.upTo = l.EndOffset()
 	if scope == sealedSegments {
 		segments, plan.upTo = segments[:len(segments)-1], l.active().base
-	} else {
-		l.stopFlushTimer()
 	}
 	for _, s := range segments {
-		if !s.exists {
+		if !s.exists || scope == recordsOnly {
 			continue
 		}
 		if s.offsets.needsFile() || s.times.needsFile() {
@@ -98,7 +118,11 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 		}
 	}
 	for _, s := range segments {
-		plan.files = s.takeUnsynced(plan.files)
+		if scope != recordsOnly {
+			plan.files = s.takeUnsynced(plan.files)
+		} else if s.unsynced {
+			plan.files, s.unsynced = append(plan.files, s.file), false
+		}
 	}
 	if len(plan.files) == 0 {
 		return plan, nil
@@ -124,7 +148,10 @@ func (s *segment) takeUnsynced(files []*disk.Handle) []*disk.Handle {
 	return files
 }
 
-func (l *Log) carryOut(plan flushPlan) error {
+func (l *Log) carryOut(plan flushPlan, scope flushScope) error {
+	if len(plan.files) == 0 {
+		return nil
+	}
 	d := l.store.disk
 	if plan.idFile != "" {
 		if err := disk.SyncFile(d, filepath.Join(l.path, plan.idFile)); err != nil {
@@ -137,8 +164,12 @@ func (l *Log) carryOut(plan flushPlan) error {
 			return err
 		}
 	}
+	sync := (*disk.Handle).Sync
+	if scope == recordsOnly {
+		sync = (*disk.Handle).SyncData
+	}
 	for _, file := range plan.files {
-		if err := file.Sync(); err != nil {
+		if err := sync(file); err != nil {
 			return err
 		}
 	}

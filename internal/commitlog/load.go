@@ -56,6 +56,7 @@ func (l *Log) load(clean bool) error {
 		synced = end
 	}
 	l.recoveryPoint.Store(min(synced, end))
+	l.synced.Store(min(synced, end))
 	lower(&l.compactedTo, end)
 	l.SetHighWatermark(l.HighWatermark())
 	if headless {

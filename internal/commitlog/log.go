@@ -4,11 +4,12 @@
 // A Store owns the log directories and runs the background work. A Log is one partition: a run
 // of segments, of which only the last, the active one, is appended to.
 //
-//	start offset ≤ high watermark ≤ end offset;   recovery point ≤ end offset
+//	start offset ≤ high watermark ≤ end offset;   recovery point ≤ synced ≤ end offset
 //
 // Appends go to the page cache. All below the recovery point is synced, indexes and leader
-// epochs included, so after a crash only what follows it is checked. Whatever lowers one of
-// these offsets first makes sure that the checkpoint files do not claim more.
+// epochs included, so after a crash only what follows it is checked. From there to synced, only
+// the records are. Whatever lowers one of these offsets first makes sure that the checkpoint
+// files do not claim more.
 package commitlog
 
 import (
@@ -43,6 +44,7 @@ type Log struct {
 	end           atomic.Int64
 	highWatermark atomic.Int64
 	recoveryPoint atomic.Int64
+	synced        atomic.Int64
 	compactedTo   atomic.Int64
 	joinedFrom    atomic.Int64
 	gapsTo        atomic.Int64

@@ -96,6 +96,14 @@ func (m *model) flush() error {
 	return err
 }
 
+func (m *model) sync() error {
+	err := m.log.Sync()
+	if err == nil {
+		m.durable = m.end
+	}
+	return err
+}
+
 func (m *model) checkpoint() error { return m.log.Checkpoint() }
 
 func (m *model) truncate() error {
@@ -333,7 +341,7 @@ func TestLogAgreesWithModel(t *testing.T) {
 			actions := map[string]func(*rapid.T){"": func(*rapid.T) { m.check() }}
 			for name, operation := range map[string]func() error{
 				"append": m.appendSeveral, "append more": m.appendSeveral, "append again": m.appendSeveral, "append yet more": m.appendSeveral,
-				"flush": m.flush, "truncate": m.truncate, "reset": m.reset, "delete records": m.deleteRecords,
+				"flush": m.flush, "sync": m.sync, "truncate": m.truncate, "reset": m.reset, "delete records": m.deleteRecords,
 				"retain": m.retain, "compact": m.compact, "reopen": m.reopen, "crash": m.powerFailure, "kill": m.kill,
 				"background": func() error { m.store.flushQueued(); m.store.spillIndexes(); return m.log.Checkpoint() },
 			} {

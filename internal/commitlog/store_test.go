@@ -170,7 +170,7 @@ func TestBackgroundFlushesAndCheckpoints(t *testing.T) {
 		f.fill(3)
 		time.Sleep(999 * time.Millisecond)
 		synctest.Wait()
-		equal(t, "recovery point before flush.ms", f.log.recoveryPoint.Load(), 0)
+		equal(t, "synced before flush.ms", f.log.synced.Load(), 0)
 		time.Sleep(5 * time.Second)
 		f.fill(1)
 		f.crash(nil)

@@ -126,6 +126,7 @@ func (l *Log) truncate(offset int64, whyKept string) error {
 func (l *Log) disown(offset int64) error {
 	lower(&l.highWatermark, offset)
 	lower(&l.recoveryPoint, offset)
+	lower(&l.synced, offset)
 	lower(&l.compactedTo, offset)
 	l.tombstones = tombstoneClock{}
 	return l.dir.checkpointIfAhead(l)

@@ -61,8 +61,8 @@ type producedPartition struct {
 
 var productions = sync.Pool{New: func() any { return new(production) }}
 
-// produce appends at once. With acks=all the response is left to whichever goroutine sees the last
-// partition replicated, and the connection goes on to its next request.
+// produce appends at once. A response that must wait is left to whichever goroutine sees the last
+// partition synced or replicated, and the connection goes on to its next request.
 func (h *Handler) produce(c *call) error {
 	p := productions.Get().(*production)
 	p.handler, p.encoding, p.began = h, c.encoding(), c.began
@@ -81,7 +81,7 @@ func (h *Handler) produce(c *call) error {
 		return nil
 	}
 	p.reply = c.newReply()
-	if p.acks != acksLeader && !p.awaitReplication(c) {
+	if !p.awaitReplication(c) {
 		return nil
 	}
 	p.finish().Send()
@@ -149,13 +149,16 @@ func (p *production) awaitReplication(c *call) (settled bool) {
 	p.unsettled.Store(1)
 	for i := range p.partitions {
 		part := &p.partitions[i]
-		if part.err != nil {
+		if part.err != nil || p.acks == acksLeader && !part.appended.Unsynced {
 			continue
 		}
 		p.unsettled.Add(1)
-		if p.acks == acksAll {
+		switch p.acks {
+		case acksAll:
 			part.appended.Notify(deadline, p.settler(part, answered))
-		} else {
+		case acksLeader:
+			part.appended.NotifySynced(p.settler(part, answered))
+		default:
 			part.appended.NotifyCopies(int(p.acks), deadline, p.settler(part, answered))
 		}
 	}

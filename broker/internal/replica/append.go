@@ -30,13 +30,15 @@ type Appended struct {
 	// LogAppendTime is -1 unless the topic stamps records with it.
 	LogAppendTime int64
 	LogStart      int64
+	// Unsynced means that even acks=1 must wait, with NotifySynced.
+	Unsynced bool
 
 	partition   *partition
 	leaderEpoch int32
 }
 
 // Append checks records and writes them to the log of a partition that this broker leads. It
-// changes their bytes, and does not keep them. It does not wait for followers.
+// changes their bytes, and does not keep them. It waits for neither followers nor the disk.
 func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options AppendOptions) (appended Appended, err error) {
 	p, err := m.partition(tp)
 	if err != nil {
@@ -81,7 +83,7 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 	}
 	return Appended{
 		FirstOffset: written.FirstOffset, NextOffset: written.LastOffset + 1,
-		LogAppendTime: written.LogAppendTime, LogStart: p.log.StartOffset(),
+		LogAppendTime: written.LogAppendTime, LogStart: p.log.StartOffset(), Unsynced: p.log.DurableEnd() <= written.LastOffset,
 		partition: p, leaderEpoch: epoch,
 	}, nil
 }
@@ -89,6 +91,10 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 // Notify calls done once, with nil when the records are on every replica of a large enough ISR.
 // It may call it before returning. done must not block.
 func (a Appended) Notify(deadline time.Time, done func(error)) {
+	if a.Unsynced {
+		a.afterSync(done, func(synced Appended) { synced.Notify(deadline, done) })
+		return
+	}
 	p := a.partition
 	p.mu.Lock()
 	settled, err := p.role.Acknowledge(a.leaderEpoch, a.NextOffset, p.minISR())
@@ -103,6 +109,10 @@ func (a Appended) Notify(deadline time.Time, done func(error)) {
 
 // NotifyCopies is Notify for Kafka 0.8's acks above 1: so many replicas of the ISR must have the records.
 func (a Appended) NotifyCopies(copies int, deadline time.Time, done func(error)) {
+	if a.Unsynced {
+		a.afterSync(done, func(synced Appended) { synced.NotifyCopies(copies, deadline, done) })
+		return
+	}
 	p := a.partition
 	go func() {
 		ctx, cancel := context.WithDeadline(p.manager.ctx, deadline)

@@ -44,6 +44,9 @@ func (p *partition) planFetch(leader int32, now time.Time) plan {
 			return plan{retryAt: p.setback.until}
 		}
 	}
+	if p.log.SyncDue() { // The leader would take the offset asked for as stored.
+		return plan{retryAt: now}
+	}
 	return plan{Position: p.role.Position(), fetch: true, throttled: p.followerThrottled && p.role.CatchingUp()}
 }
 

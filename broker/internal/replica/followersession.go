@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -68,6 +69,7 @@ func (s *followerSession) nextRequest(now time.Time) *kmsg.FetchRequest {
 	slices.SortFunc(s.stale, kafka.TopicPartition.Compare)
 	stale := slices.Compact(s.stale)
 	s.stale = s.stale[:0]
+	s.sync(stale, now)
 
 	request := &s.request
 	request.SessionID, request.SessionEpoch = s.id, s.epoch
@@ -82,6 +84,17 @@ func (s *followerSession) nextRequest(now time.Time) *kmsg.FetchRequest {
 	}
 	request.MaxWaitMillis = int32(min(wait, time.Hour).Milliseconds())
 	return request
+}
+
+// sync makes partitions as durable as their topics ask, all at once, before a request says how far they are.
+func (s *followerSession) sync(partitions []kafka.TopicPartition, now time.Time) {
+	var syncs sync.WaitGroup
+	for _, tp := range partitions {
+		if p, err := s.manager.partition(tp); err == nil && p.log.SyncDue() {
+			syncs.Go(func() { p.syncAsFollower(now) })
+		}
+	}
+	syncs.Wait()
 }
 
 func (s *followerSession) plan(tp kafka.TopicPartition, now time.Time) {

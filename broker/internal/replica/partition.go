@@ -44,6 +44,7 @@ type partition struct {
 	noGoodCopy, giveUpDamage bool
 	setback                  setback
 
+	syncer               syncer
 	acks                 ackQueue
 	consumers, followers watchers
 	// watermark is the high watermark that watchers last heard of, and hiddenBytes is at least
@@ -89,6 +90,7 @@ func (p *partition) logger() logrus.FieldLogger {
 func (p *partition) update(change func()) {
 	p.mu.Lock()
 	change()
+	p.syncIfDue()
 	p.showWatermark()
 	if p.compacted && p.role.Leads() {
 		p.log.SetReplicatedTo(p.role.ReplicatedTo())
@@ -100,8 +102,10 @@ func (p *partition) update(change func()) {
 		close(p.changed)
 		p.changed = nil
 	}
+	synced := p.syncer.takeSettled(p.role)
 	settled := p.acks.takeSettled(p.role, p.minISR())
 	p.mu.Unlock()
+	answer(synced)
 	answer(settled)
 }
 

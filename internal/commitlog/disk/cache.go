@@ -101,6 +101,9 @@ func (h *Handle) Truncate(size int64) error {
 // Sync makes the file's bytes durable.
 func (h *Handle) Sync() error { return h.Use(File.Sync) }
 
+// SyncData is Sync that may leave out the file's time.
+func (h *Handle) SyncData() error { return h.Use(syncData) }
+
 // Rename moves the file. Its users do not notice.
 func (h *Handle) Rename(to string) error {
 	h.naming.Lock()

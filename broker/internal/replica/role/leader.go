@@ -67,6 +67,14 @@ func (r *Replica) Appended(previousEnd int64, now time.Time) {
 	r.advanceWatermark()
 }
 
+// AcknowledgeAlone is Acknowledge for acks=1, which waits only for the leader's own sync.
+func (r *Replica) AcknowledgeAlone(leaderEpoch int32, nextOffset int64) (settled bool, err error) {
+	if !r.Leads() || leaderEpoch != r.state.LeaderEpoch {
+		return true, kerr.NotLeaderForPartition // Those offsets may hold other records by now.
+	}
+	return r.log.DurableEnd() >= nextOffset, nil
+}
+
 // Acknowledge decides the answer to an acks=all append that was made in leaderEpoch and ends
 // before nextOffset. While settled is false it must wait.
 func (r *Replica) Acknowledge(leaderEpoch int32, nextOffset int64, minISR int32) (settled bool, err error) {
@@ -194,10 +202,17 @@ func (r *Replica) FollowerFetched(id int32, at Position, now time.Time) (EpochEn
 	return NoDivergence, nil
 }
 
-// advanceWatermark moves the high watermark up to the least log end among the replicas that
-// ZooKeeper may name as in sync.
+// Synced tells a replica that its log's DurableEnd may have moved.
+func (r *Replica) Synced() {
+	if r.Leads() {
+		r.advanceWatermark()
+	}
+}
+
+// advanceWatermark moves the high watermark up to the least durable end among the replicas that
+// ZooKeeper may name as in sync. Followers name no other end.
 func (r *Replica) advanceWatermark() {
-	least := r.log.EndOffset()
+	least := r.log.DurableEnd()
 	for i := range r.leadership.followers {
 		if f := &r.leadership.followers[i]; f.counts() {
 			least = min(least, f.endOffset)

@@ -36,6 +36,7 @@ func logOf(epochs ...int32) *memLog {
 
 func (l *memLog) StartOffset() int64            { return 0 }
 func (l *memLog) EndOffset() int64              { return int64(len(l.entries)) }
+func (l *memLog) DurableEnd() int64             { return l.EndOffset() }
 func (l *memLog) HighWatermark() int64          { return l.watermark }
 func (l *memLog) SetHighWatermark(offset int64) { l.watermark = min(offset, l.EndOffset()) }
 func (l *memLog) BeginEpoch(epoch int32)        { l.begun = epoch }

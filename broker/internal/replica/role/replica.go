@@ -22,6 +22,8 @@ const NoEpoch int32 = -1
 type Log interface {
 	StartOffset() int64
 	EndOffset() int64
+	// DurableEnd is EndOffset, less the records that wait for a sync which their topic asks for.
+	DurableEnd() int64
 	HighWatermark() int64
 	SetHighWatermark(offset int64)
 	// BeginEpoch records that a leader epoch starts at the log's end.

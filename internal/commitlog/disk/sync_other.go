@@ -1,0 +1,5 @@
+//go:build !linux
+
+package disk
+
+func syncData(file File) error { return file.Sync() }

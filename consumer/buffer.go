@@ -42,10 +42,12 @@ type cursor struct {
 	gapFrom int64
 	// outOfRange is the position that was outside the log, or else unknown.
 	outOfRange int64
-	open       bool // its records may be handed out
-	paused     bool
-	manual     bool  // the application chose it, so no rebalance will take it away if it does not exist
-	err        error // stops fetching until Poll reaches it in the queue
+	// start is the position from which records were first handed out, or else unknown.
+	start  int64
+	open   bool // its records may be handed out
+	paused bool
+	manual bool  // the application chose it, so no rebalance will take it away if it does not exist
+	err    error // stops fetching until Poll reaches it in the queue
 	// pending has the offsets of the records that await Done, by their Delivery.
 	pending map[uint64]int64
 
@@ -89,7 +91,7 @@ func (b *buffer) add(tp TopicPartition, start int64) {
 
 func (b *buffer) addLocked(tp TopicPartition, start int64) *cursor {
 	if b.cursors[tp] == nil {
-		b.cursors[tp] = &cursor{tp: tp, position: start, next: start, gapFrom: start, outOfRange: unknown}
+		b.cursors[tp] = &cursor{tp: tp, position: start, next: start, gapFrom: start, outOfRange: unknown, start: unknown}
 		b.changed.wake()
 	}
 	return b.cursors[tp]

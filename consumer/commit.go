@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 var errNoGroup = errors.New("the consumer has no group: set group.id")
 
 // Committed reads the group's stored offsets for any partitions, or else for all assigned.
-// A partition without a commit has no entry. It waits until ctx ends, and for request.timeout.ms at most.
+// A partition without a commit has no entry. It waits until ctx ends, and for request.timeout.ms at most;
+// with ReadCommitted, also for a transaction that has one of the offsets pending.
 func (c *Consumer) Committed(ctx context.Context, partitions ...TopicPartition) (Offsets, error) {
 	switch {
 	case c.commits.stopped():
@@ -21,7 +24,7 @@ func (c *Consumer) Committed(ctx context.Context, partitions ...TopicPartition) 
 	case len(partitions) == 0:
 		partitions = c.buffer.partitions()
 	}
-	results := c.shared.store.read(ctx, c.assignment.whoAmI(), partitions)
+	results := c.shared.store.readSettled(ctx, c.assignment.whoAmI(), partitions)
 	return results.Offsets(), results.Err()
 }
 
@@ -72,8 +75,8 @@ func (c *Consumer) prepare(offsets Offsets) (commit, error) {
 		return commit{offsets: offsets}, errNoGroup
 	}
 	for tp, offset := range offsets {
-		if validatePartition(tp) != nil || offset < 0 {
-			return commit{offsets: offsets}, fmt.Errorf("cannot commit offset %d of %s: no such place can exist", offset, tp)
+		if err := kafka.ValidateOffset(tp, offset); err != nil {
+			return commit{offsets: offsets}, err
 		}
 	}
 	c.buffer.confirm(offsets)

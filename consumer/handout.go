@@ -34,6 +34,9 @@ func (b *buffer) take(limit int) ([]Record, error) {
 
 func (b *buffer) takeFromLocked(head *chunk, limit int) []Record {
 	c, count := head.cursor, min(limit, len(head.records))
+	if c.start == unknown {
+		c.start = c.position
+	}
 	taken := head.records[:count]
 	head.records = head.records[count:]
 	if b.pendingLimit > 0 {
@@ -77,6 +80,23 @@ func (b *buffer) confirm(offsets Offsets) {
 			b.unconfirmed[c] = min(max(before, offset), c.position)
 		}
 	}
+}
+
+// startOver has every partition looked up again. The cursors are new, so no answer that is under way counts.
+func (b *buffer) startOver() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for tp, old := range b.cursors {
+		delete(b.cursors, tp)
+		c := b.addLocked(tp, unknown)
+		c.open, c.paused, c.manual, c.start = old.open, old.paused, old.manual, old.start
+		if c.start == unknown {
+			c.start = old.position
+		}
+	}
+	clear(b.unconfirmed)
+	b.pending = 0
+	b.discardLocked(func(*cursor) bool { return true })
 }
 
 // putBack moves the positions back before the records that were handed out but not confirmed.

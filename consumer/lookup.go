@@ -21,10 +21,12 @@ func (f *fetcher) lookUp(ctx context.Context, reads []read) (outcomes []outcome)
 	id := f.assignment.whoAmI()
 	committed := f.store.read(ctx, id, partitionsOf(fresh))
 	for _, r := range fresh {
-		switch result := committed[r.tp]; result.State {
-		case offsets.Committed:
+		switch result := committed[r.tp]; {
+		case result.State == offsets.Committed:
 			outcomes = append(outcomes, outcome{read: r, next: result.Offset})
-		case offsets.NoCommit:
+		case result.State == offsets.NoCommit && r.start != unknown:
+			outcomes = append(outcomes, outcome{read: r, next: r.start})
+		case result.State == offsets.NoCommit:
 			uncommitted = append(uncommitted, r)
 		default:
 			outcomes = append(outcomes, r.failed(result.Err))
@@ -97,7 +99,7 @@ func (f *fetcher) boundOf(ctx context.Context, id identity, r read) (int64, erro
 		return 0, err
 	}
 	results := f.store.read(ctx, id, siblings)
-	if transient(results.Err()) {
+	if unread(results) {
 		return 0, results.Err()
 	}
 	if len(results.Offsets()) > 0 || results.Err() != nil {

@@ -2,9 +2,12 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/offsets"
@@ -42,7 +45,7 @@ func (o *origin) dropCommittedTopics(ctx context.Context, store *offsetStore) {
 	partitions := slices.Collect(maps.Keys(o.ends))
 	o.mu.Unlock()
 	results := store.read(ctx, identity{}, partitions)
-	for failures := 1; transient(results.Err()) && wait.Sleep(ctx, backoff.After(failures)); failures++ {
+	for failures := 1; unread(results) && wait.Sleep(ctx, backoff.After(failures)); failures++ {
 		if failures == failuresWorthAWarning {
 			store.config.Logger.WithError(results.Err()).Warn("Cannot read the group's offsets; still trying")
 		}
@@ -53,6 +56,17 @@ func (o *origin) dropCommittedTopics(ctx context.Context, store *offsetStore) {
 		known[tp.Topic] = known[tp.Topic] || result.State != offsets.NoCommit
 	}
 	o.forget(slices.DeleteFunc(partitions, func(tp TopicPartition) bool { return !known[tp.Topic] }))
+}
+
+// unread reports whether it is still in doubt which partitions have a commit. One that a transaction
+// has pending counts as having it: in a busy group there might never be a moment without any.
+func unread(results offsets.Results) bool {
+	for _, result := range results {
+		if transient(result.Err) && !errors.Is(result.Err, kerr.UnstableOffsetCommit) {
+			return true
+		}
+	}
+	return false
 }
 
 func (o *origin) end(tp TopicPartition) (offset int64, noted bool) {

@@ -17,6 +17,7 @@ type read struct {
 	manual   bool
 	// outOfRange is the position that was outside the log, or else unknown.
 	outOfRange int64
+	start      int64 // the cursor's
 }
 
 // outcome answers a read.
@@ -47,7 +48,7 @@ func (b *buffer) demand(now time.Time) demand {
 	defer b.mu.Unlock()
 	var d demand
 	for _, c := range b.cursors {
-		r := read{cursor: c, tp: c.tp, offset: c.next, maxBytes: c.maxBytes, manual: c.manual, outOfRange: c.outOfRange}
+		r := read{cursor: c, tp: c.tp, offset: c.next, maxBytes: c.maxBytes, manual: c.manual, outOfRange: c.outOfRange, start: c.start}
 		switch {
 		case c.err != nil:
 		case c.retryAt.After(now):

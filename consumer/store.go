@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
@@ -72,7 +75,7 @@ func (s *offsetStore) onZooKeeper(ctx context.Context, id identity, use func(*zk
 
 // of puts together the store that a member uses.
 func (s *offsetStore) of(id identity, storage Storage) offsets.Store {
-	inZooKeeper, inKafka := zooKeeperStore{s, id}, kafkaStore{offsets.Kafka{Cluster: s.cluster, Member: id.member, Once: true}, id}
+	inZooKeeper, inKafka := zooKeeperStore{s, id}, kafkaStore{offsets.Kafka{Cluster: s.cluster, Member: id.member, Once: true, Isolation: s.config.isolation()}, id}
 	switch storage {
 	case ZooKeeperStorage:
 		return inZooKeeper
@@ -89,6 +92,22 @@ func (s *offsetStore) read(ctx context.Context, id identity, partitions []TopicP
 	ctx, cancel := context.WithTimeout(ctx, s.config.connection.RequestTimeout)
 	defer cancel()
 	return s.of(id, s.config.Storage).Read(ctx, s.config.Group, partitions)
+}
+
+// readSettled is read, repeated for the offsets that a transaction has pending.
+func (s *offsetStore) readSettled(ctx context.Context, id identity, partitions []TopicPartition) offsets.Results {
+	ctx, cancel := context.WithTimeout(ctx, s.config.connection.RequestTimeout)
+	defer cancel()
+	results := offsets.Results{}
+	for failures := 1; ; failures++ {
+		maps.Copy(results, s.read(ctx, id, partitions))
+		partitions = slices.DeleteFunc(slices.Clone(partitions), func(tp TopicPartition) bool {
+			return !errors.Is(results[tp].Err, kerr.UnstableOffsetCommit)
+		})
+		if len(partitions) == 0 || !wait.Sleep(ctx, backoff.After(failures)) {
+			return results
+		}
+	}
 }
 
 // readOther reads the store that the consumer does not use, in case the group was switched too soon.

@@ -22,7 +22,6 @@ var advice = settings.AdviceOf(route.ConnectionAdvice, map[string][]string{
 	"use socket.connection.setup.timeout.ms": {"zookeeper.connection.timeout.ms"},
 	"compression.type covers every topic":    {"compressed.topics"},
 	"each codec has one level":               {"compression.gzip.level", "compression.lz4.level", "compression.zstd.level"},
-	"there are no transactions":              {"transaction.timeout.ms"},
 	"use partitioner.keyless, or a Partitioner": {
 		"partitioner.ignore.keys", "partitioner.adaptive.partitioning.enable", "partitioner.availability.timeout.ms",
 	},

@@ -62,8 +62,10 @@ type batch struct {
 	onWire   bool
 	sentTo   int32
 	failures int
-	stamp    stamp
-	outcome  outcome
+	// oversized says that the broker refused the shipment for its size.
+	oversized bool
+	stamp     stamp
+	outcome   outcome
 }
 
 // entry is a buffered record.

@@ -81,7 +81,9 @@ func (p *Producer) report(b *batch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	r := &p.reports
-	if b.outcome.err != nil && silent > 0 {
+	if b.outcome.err != nil && p.transaction != nil {
+		p.transaction.fail(b.outcome.err)
+	} else if b.outcome.err != nil && silent > 0 {
 		if r.unreported += silent; r.firstUnreported == nil {
 			r.firstUnreported = b.outcome.err
 		}
@@ -125,6 +127,9 @@ func (p *Producer) drain(ctx context.Context) error {
 func (p *Producer) takeUnreported() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if t := p.transaction; t != nil && t.state == open {
+		return t.failure
+	}
 	count, first := p.reports.unreported, p.reports.firstUnreported
 	p.reports.unreported, p.reports.firstUnreported = 0, nil
 	if count <= 1 {

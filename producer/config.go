@@ -55,6 +55,11 @@ type Config struct {
 	// Kafka 0.11. Without it, AcksAll is idempotent wherever the broker and the topic allow.
 	// The setting enable.idempotence=false turns that off.
 	Idempotent bool
+	// TransactionalID makes the producer send only in transactions, which needs AcksAll and Kafka 2.5.
+	// New fences the last producer of that name, and ends the transaction that it left open.
+	TransactionalID string
+	// TransactionTimeout is how long the coordinator lets a transaction stay open.
+	TransactionTimeout time.Duration
 	// Retries is how often a batch may be sent again. By default only DeliveryTimeout limits it.
 	Retries int
 	// DeliveryTimeout bounds the time from Send to the callback.
@@ -97,19 +102,20 @@ type Config struct {
 // requests 1 MiB. Send waits up to a minute for room in 32 MiB, and delivery may take two.
 func DefaultConfig() Config {
 	return Config{
-		ClientID:        "gregor-producer",
-		Acks:            AcksAll,
-		Retries:         math.MaxInt32,
-		DeliveryTimeout: 2 * time.Minute,
-		Compression:     NoCompression,
-		BatchSize:       16 << 10,
-		MaxBatchSize:    256 << 10,
-		MaxRequestSize:  1 << 20,
-		BufferMemory:    32 << 20,
-		MaxBlock:        time.Minute,
-		Keyless:         Sticky,
-		connection:      route.DefaultConfig(),
-		maxInFlight:     route.MaxInFlight,
+		ClientID:           "gregor-producer",
+		Acks:               AcksAll,
+		Retries:            math.MaxInt32,
+		DeliveryTimeout:    2 * time.Minute,
+		TransactionTimeout: time.Minute,
+		Compression:        NoCompression,
+		BatchSize:          16 << 10,
+		MaxBatchSize:       256 << 10,
+		MaxRequestSize:     1 << 20,
+		BufferMemory:       32 << 20,
+		MaxBlock:           time.Minute,
+		Keyless:            Sticky,
+		connection:         route.DefaultConfig(),
+		maxInFlight:        route.MaxInFlight,
 	}
 }
 
@@ -130,6 +136,9 @@ func (c Config) limits() limits {
 		deliveryTimeout: c.DeliveryTimeout, idempotenceRequired: c.Idempotent,
 		idempotent: c.Idempotent || c.Acks == AcksAll && !c.neverIdempotent,
 	}
+	if c.TransactionalID != "" {
+		l.transactional, l.idempotenceRequired = true, true
+	}
 	if c.Acks != AcksNone { // It would never hear that a joined batch was too large.
 		l.joinedSize = min(c.MaxBatchSize, c.MaxRequestSize)
 	}
@@ -147,6 +156,12 @@ func (c Config) validate() error {
 	switch {
 	case c.Idempotent && c.Acks != AcksAll:
 		return fmt.Errorf("enable.idempotence=true needs acks=all, not %d", c.Acks)
+	case c.TransactionalID != "" && (c.Acks != AcksAll || c.neverIdempotent):
+		return errors.New("transactional.id needs acks=all and idempotence")
+	case len(c.TransactionalID) > math.MaxInt16:
+		return fmt.Errorf("transactional.id is limited to %d bytes", math.MaxInt16)
+	case c.TransactionTimeout.Milliseconds() > math.MaxInt32:
+		return fmt.Errorf("transaction.timeout.ms is limited to %d", math.MaxInt32)
 	case c.Linger >= c.DeliveryTimeout:
 		return fmt.Errorf("linger.ms (%v) must be less than delivery.timeout.ms (%v)", c.Linger, c.DeliveryTimeout)
 	}

@@ -11,10 +11,11 @@ import (
 
 // encoder turns shipments into bytes, in memory that it reuses for each request.
 type encoder struct {
-	codec   record.Codec
-	builder record.Builder
-	headers []record.Header
-	out     []byte
+	codec         record.Codec
+	transactional bool
+	builder       record.Builder
+	headers       []record.Header
+	out           []byte
 }
 
 // reset frees the bytes of the last request for the next.
@@ -44,7 +45,10 @@ func (e *encoder) encode(s shipment, version int16) ([]byte, error) {
 		}
 		return record.AppendLegacy(nil, record.Batches(built), conversion)
 	}
-	if at := s[0].stamp; at.set {
+	switch at := s[0].stamp; {
+	case e.transactional:
+		built.SetTransactionalProducer(at.producerID, at.epoch, at.sequence)
+	case at.set:
 		built.SetProducer(at.producerID, at.epoch, at.sequence)
 	}
 	start := len(e.out)

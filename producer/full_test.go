@@ -4,6 +4,7 @@ package producer_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -110,4 +111,13 @@ func TestFullKafka11WithoutIdempotence(t *testing.T) {
 	_, err = open(t, "bootstrap.servers="+plain, "enable.idempotence=true").SendSync(ctx, numbered("old", 100))
 	wantError(t, err, kerr.UnsupportedForMessageFormat, "")
 	wantExactly(t, plain, "old", 100)
+}
+
+func TestFullTransactionsOnKafka39(t *testing.T) {
+	connect := zktest.Connect(t)
+	testTransactions(t, connect, func(settings map[string]string) {
+		broker := peers.NewKafka(t, peers.Kafka39, settings)
+		broker.Addr = strings.TrimPrefix(settings["listeners"], "PLAINTEXT://")
+		broker.Start()
+	})
 }

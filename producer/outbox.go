@@ -19,6 +19,8 @@ type limits struct {
 	deliveryTimeout time.Duration
 	// idempotent stamps batches. Unless that is required, a partition that refuses stamps goes without.
 	idempotent, idempotenceRequired bool
+	// transactional takes epochs from the coordinator, and holds a partition back until that has added it.
+	transactional bool
 }
 
 // outbox holds every undelivered batch and decides which to send when. It does no I/O, reads no
@@ -36,6 +38,11 @@ type outbox struct {
 	producerID int64
 	// needsID is set when there is no producerID yet, or a partition has used up its epochs.
 	needsID bool
+
+	// transactions counts those that were begun.
+	transactions uint64
+	// abandoned, once the present transaction is being aborted, fails each batch that is not on the wire.
+	abandoned error
 }
 
 // add buffers a record, and reports whether that opened a batch, which is news for the leader's sender.
@@ -77,7 +84,7 @@ func (o *outbox) take(broker int32, now time.Time) (request []shipment, again ti
 	size := 0
 	o.busy = slices.DeleteFunc(o.busy, func(q *queue) bool { q.listed = len(q.batches) > 0; return !q.listed })
 	for i, q := range o.busy {
-		if q.leader != broker {
+		if q.leader != broker || o.awaitsCoordinator(q) {
 			continue
 		}
 		b := q.candidate()
@@ -90,7 +97,7 @@ func (o *outbox) take(broker int32, now time.Time) (request []shipment, again ti
 			}
 			continue
 		}
-		if b.state == disputed && !q.startOver(o.producerID) || o.idempotent && o.producerID == noProducerID {
+		if !o.transactional && (b.state == disputed && !q.startOver(o.producerID) || o.idempotent && o.producerID == noProducerID) {
 			o.needsID = true
 			continue
 		}
@@ -115,10 +122,20 @@ func (o *outbox) answer(s shipment, result outcome, now time.Time) {
 	q, b := s.queue(), s[0]
 	q.onWire--
 	b.onWire = false
+	if o.transactional {
+		result.err = asFenced(result.err)
+	}
 	if b.state == finished { // It timed out meanwhile.
 		q.pipelined = false
 	} else {
 		q.answer(b, result, &o.limits, now)
+	}
+	o.popFinished(q)
+}
+
+func (o *outbox) popFinished(q *queue) {
+	if o.transactional {
+		o.settleInTransaction(q)
 	}
 	o.finished = q.popFinished(o.finished)
 }
@@ -159,7 +176,7 @@ func (o *outbox) expire(now time.Time) (stuck *queue) {
 			q.obstacle = kerr.LeaderNotAvailable
 		}
 		q.failOpenedBefore(now.Add(-o.deliveryTimeout), ErrTimeout)
-		o.finished = q.popFinished(o.finished)
+		o.popFinished(q)
 		if len(q.batches) > 0 && now.Sub(q.movedAt)-o.linger > stuckAfter && (stuck == nil || stuck.obstacle == nil) {
 			stuck = q
 		}

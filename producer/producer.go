@@ -3,7 +3,8 @@
 // It finds leaders in ZooKeeper or through Metadata requests, batches records by partition, and
 // retries until a record is acknowledged or its time is up. Records sent to one partition are
 // written in the order of the calls to Send, whatever fails. By default each is written once,
-// wherever the broker and the topic have idempotence.
+// wherever the broker and the topic have idempotence. With a transactional.id, records and a
+// consumer's offsets are committed together, or not at all.
 package producer
 
 // The path of a record: Send copies it into a batch in its partition's queue, inside the outbox.
@@ -23,6 +24,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 )
 
@@ -33,6 +35,8 @@ type Producer struct {
 	cluster *route.Cluster
 	memory  *semaphore.Weighted
 	topics  sync.Map // Of *topic, by name.
+	// transaction is nil without a transactional.id.
+	transaction *transaction
 
 	mu      sync.Mutex
 	outbox  outbox
@@ -50,7 +54,8 @@ type Producer struct {
 }
 
 // New connects to the cluster. By default it gives a silent one up within ten seconds. The context
-// bounds only the connecting: the producer runs until Close.
+// bounds only the connecting: the producer runs until Close. With a TransactionalID it also does what
+// Kafka calls initTransactions, for up to MaxBlock.
 func New(ctx context.Context, config Config) (*Producer, error) {
 	log := config.route().Log()
 	for _, unknown := range config.unknown { // First, since a misspelt name may be why the rest fails.
@@ -71,16 +76,23 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 		senders: map[int32]*sender{}, reports: newReports(),
 		outbox: outbox{limits: config.limits(), producerID: noProducerID},
 	}
-	if config.Idempotent {
+	switch {
+	case config.TransactionalID != "":
+		p.transaction = newTransaction(cluster, config)
+		err = p.transaction.coordinator.renewEpoch(ctx)
+	case config.Idempotent:
 		p.outbox.producerID, err = p.requireProducerID(ctx)
-		if err != nil {
-			cluster.Close()
-			return nil, err
-		}
+	}
+	if err != nil {
+		cluster.Close()
+		return nil, err
 	}
 	p.running, p.stopRunning = context.WithCancel(context.WithoutCancel(ctx))
 	p.accepting, p.stopAccepting = context.WithCancel(p.running)
 	p.workers.Go(p.supervise)
+	if p.transaction != nil {
+		p.workers.Go(p.addPartitions)
+	}
 	go p.runCallbacks()
 	return p, nil
 }
@@ -93,12 +105,21 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 // a goroutine of the producer, each partition's in order. They should be quick, and must not call
 // SendSync, Flush or Close. They may call Send, but no room is freed while that waits for some.
 // If done is nil, a failure is returned by the next Flush or Close.
+//
+// With a TransactionalID it needs an open transaction, and any failure keeps that from being committed.
 func (p *Producer) Send(ctx context.Context, record Record, done Callback) error {
-	size := wireSize(&record)
-	if err := p.check(&record, size); err != nil {
+	if err := p.buffer(ctx, &record, done); err != nil {
+		return p.failTransaction(err)
+	}
+	return nil
+}
+
+func (p *Producer) buffer(ctx context.Context, record *Record, done Callback) error {
+	size := wireSize(record)
+	if err := p.check(record, size); err != nil {
 		return err
 	}
-	to, partition, err := p.place(ctx, &record)
+	to, partition, err := p.place(ctx, record)
 	if err != nil {
 		return err
 	}
@@ -110,9 +131,9 @@ func (p *Producer) Send(ctx context.Context, record Record, done Callback) error
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if err := p.admit(); err != nil {
 		p.memory.Release(memory)
-		return ErrClosed
+		return err
 	}
 	now := time.Now()
 	if record.Timestamp.IsZero() {
@@ -122,12 +143,26 @@ func (p *Producer) Send(ctx context.Context, record Record, done Callback) error
 		partition = to.spreader.pick(to.candidates, size)
 	}
 	p.reports.records++
-	if q := to.queues[partition]; p.outbox.add(q, &record, size, done, now) {
+	if q := to.queues[partition]; p.outbox.add(q, record, size, done, now) {
 		p.reports.pending++
 		if p.starving > 0 {
 			p.outbox.hurry()
 		}
+		if p.outbox.awaitsCoordinator(q) {
+			wait.Wake(p.transaction.newPartition)
+		}
 		p.wakeSender(q.leader)
+	}
+	return nil
+}
+
+// admit is called under the lock.
+func (p *Producer) admit() error {
+	switch {
+	case p.closed:
+		return ErrClosed
+	case p.transaction != nil:
+		return p.transaction.admit()
 	}
 	return nil
 }
@@ -158,20 +193,26 @@ func unsent(topic string) Result {
 
 // Flush sends what is buffered without lingering, and waits until the callbacks of all records sent
 // before the call have run. It reports the failures of records that were sent without a callback,
-// each only once. If ctx ends first it says so, and the records stay on their way.
+// each only once, or the failure of the open transaction. If ctx ends first it says so, and the records
+// stay on their way.
 func (p *Producer) Flush(ctx context.Context) error {
 	return errors.Join(p.drain(ctx), p.takeUnreported())
 }
 
 // Close refuses new records, flushes until ctx ends, and fails what is left with ErrClosed. When it
 // returns, every callback has run. Its error is as Flush's. Closing again does nothing.
+// A transaction that is still open is aborted, and reported as ErrAborted unless it was empty.
 func (p *Producer) Close(ctx context.Context) (err error) {
 	p.closeOnce.Do(func() {
 		p.mu.Lock()
 		p.closed = true
 		p.mu.Unlock()
 		p.stopAccepting()
-		err = p.drain(ctx)
+		if p.transaction != nil {
+			err = p.endLastTransaction(ctx)
+		} else {
+			err = p.drain(ctx)
+		}
 
 		p.mu.Lock()
 		p.outbox.failAll(errUndelivered)

@@ -309,7 +309,7 @@ func TestBadConfigs(t *testing.T) {
 		"client.id":            func(c *producer.Config) error { c.ClientID = "my client"; return nil },
 		"want host:port":       func(c *producer.Config) error { c.Bootstrap = []string{"localhost"}; return nil },
 		`batch.size="16k"`:     func(c *producer.Config) error { return c.Apply(map[string]string{"batch.size": "16k"}) },
-		"transactions are not": func(c *producer.Config) error { return c.Apply(map[string]string{"transactional.id": "t"}) },
+		"acks=all and idem":    func(c *producer.Config) error { c.Acks, c.TransactionalID = producer.AcksLeader, "t"; return nil },
 		"needs acks=all, not 1": func(c *producer.Config) error {
 			return c.Apply(map[string]string{"enable.idempotence": "true", "acks": "1"})
 		},

@@ -45,6 +45,8 @@ type queue struct {
 	plain bool
 	// refusedSize is that of the last joined shipment that was too large for the broker.
 	refusedSize int
+	// transaction is the last that the coordinator has added the partition to, as outbox.transactions counts them.
+	transaction uint64
 
 	retryAt time.Time
 	// movedAt is when the queue last delivered a batch, or stopped being empty.
@@ -115,7 +117,7 @@ func (q *queue) join(first *batch, limits *limits) {
 // split undoes join, for a shipment that the broker does not have.
 func (q *queue) split(first *batch) {
 	q.batches = slices.Insert(q.batches, slices.Index(q.batches, first)+1, first.shipment[1:]...)
-	first.state, first.stamp, first.shipment = waiting, stamp{}, nil
+	first.state, first.stamp, first.shipment, first.oversized = waiting, stamp{}, nil, false
 }
 
 // stamp numbers a shipment that is about to be sent, unless it has its number.
@@ -170,7 +172,7 @@ func (q *queue) answer(b *batch, result outcome, limits *limits, now time.Time) 
 		q.plain = true
 		q.dispute(b, limits, now)
 	case isTooLarge(result.err) && len(b.shipment) > 1: // The topic's limit is below ours, so try with less.
-		q.refusedSize = b.shipment.size()
+		q.refusedSize, b.oversized = b.shipment.size(), true
 		if b.stamp.set {
 			q.dispute(b, limits, now)
 		} else {

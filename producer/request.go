@@ -53,6 +53,9 @@ func (w *sender) send(conn *route.Conn, shipments []shipment) {
 func (w *sender) encode(shipments []shipment, version int16) (request *kmsg.ProduceRequest, unsent map[*queue]error) {
 	timeout := int32(min(w.config.connection.RequestTimeout.Milliseconds(), math.MaxInt32))
 	request, unsent = &kmsg.ProduceRequest{Version: version, Acks: int16(w.config.Acks), TimeoutMillis: timeout}, map[*queue]error{}
+	if w.transaction != nil {
+		request.TransactionID = &w.config.TransactionalID
+	}
 	places := map[string]int{}
 	w.encoder.reset()
 	for _, s := range shipments {

@@ -27,6 +27,7 @@ func (p *Producer) startSender(broker route.Broker) *sender {
 	ctx, stop := context.WithCancel(p.running)
 	w := &sender{Producer: p, broker: broker, wake: make(chan struct{}, 1), stop: stop}
 	w.encoder.codec = record.Codec(slices.Index(compressions, p.config.Compression))
+	w.encoder.transactional = p.transaction != nil
 	p.workers.Go(func() { w.run(ctx) })
 	return w
 }

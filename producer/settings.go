@@ -1,7 +1,6 @@
 package producer
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -13,9 +12,6 @@ import (
 // Apply takes settings by Kafka's names, as in a producer.properties file. A bad value is an error
 // and changes nothing. An unknown name draws a warning from New.
 func (c *Config) Apply(values map[string]string) error {
-	if values["transactional.id"] != "" {
-		return errors.New("transactional.id: transactions are not supported; enable.idempotence=true prevents duplicates")
-	}
 	next := *c
 	next.connection = c.route()
 	if strings.EqualFold(strings.TrimSpace(values["enable.idempotence"]), "true") {
@@ -43,6 +39,8 @@ func (c *Config) ownSettings() settings.Table {
 		c.acksSetting("request.required.acks", "Kafka 0.8's name for acks."),
 		c.acksSetting("acks", "Who must have a record before it is delivered: nobody, the leader, or all in-sync replicas."),
 		c.idempotenceSetting(),
+		settings.String("transactional.id", &c.TransactionalID, "Makes the producer transactional, and fences the last one that had this name."),
+		settings.Millis("transaction.timeout.ms", &c.TransactionTimeout, 1, "The coordinator aborts a transaction that is open for longer, and fences its producer."),
 		settings.Int("retries", &c.Retries, 0, math.MaxInt32, "How often a batch may be sent again."),
 		settings.Millis("delivery.timeout.ms", &c.DeliveryTimeout, 1, "The longest time from Send to the callback."),
 		c.codecSetting(),

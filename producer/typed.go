@@ -37,7 +37,7 @@ func (t Topic[K, V]) Record(key K, value V) (Record, error) {
 func (t Topic[K, V]) Send(ctx context.Context, key K, value V, done Callback) error {
 	record, err := t.Record(key, value)
 	if err != nil {
-		return err
+		return t.producer.failTransaction(err)
 	}
 	return t.producer.Send(ctx, record, done)
 }
@@ -46,7 +46,7 @@ func (t Topic[K, V]) Send(ctx context.Context, key K, value V, done Callback) er
 func (t Topic[K, V]) SendSync(ctx context.Context, key K, value V) (Result, error) {
 	record, err := t.Record(key, value)
 	if err != nil {
-		return unsent(t.name), err
+		return unsent(t.name), t.producer.failTransaction(err)
 	}
 	return t.producer.SendSync(ctx, record)
 }

@@ -71,6 +71,14 @@ func ValidateTopic(name string) error {
 	return nil
 }
 
+// ValidateOffset checks an offset that is to be committed.
+func ValidateOffset(tp TopicPartition, offset int64) error {
+	if ValidateTopic(tp.Topic) != nil || tp.Partition < 0 || offset < 0 {
+		return fmt.Errorf("cannot commit offset %d of %s: no such place can exist", offset, tp)
+	}
+	return nil
+}
+
 func legalInTopic(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' || r == '_' || r == '-'
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,6 +21,8 @@ type Kafka struct {
 	Member route.Member
 	// Once makes Write give up at the first failure, for a commit that a later one will overtake.
 	Once bool
+	// Isolation, if route.ReadCommitted, makes an offset Unknown while a transaction has another pending.
+	Isolation route.Isolation
 
 	topic *offsetsTopic
 }
@@ -74,7 +75,7 @@ func (k Kafka) fetch(ctx context.Context, group string, partitions []kafka.Topic
 	if mayExist, err := k.MayExist(ctx); !mayExist {
 		return nil, err
 	}
-	return k.Cluster.FetchOffsets(ctx, group, partitions)
+	return k.Cluster.FetchOffsetsIsolated(ctx, group, partitions, k.Isolation)
 }
 
 // Write implements Store. A commit is one batch of __consumer_offsets, so one that passes
@@ -157,12 +158,12 @@ func (k Kafka) Delete(ctx context.Context, group string, partitions []kafka.Topi
 
 func deleteAt(ctx context.Context, conn *route.Conn, group string, partitions []kafka.TopicPartition) error {
 	request := &kmsg.OffsetDeleteRequest{Group: group}
-	for _, tp := range slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare) {
-		if last := len(request.Topics) - 1; last < 0 || request.Topics[last].Topic != tp.Topic {
-			request.Topics = append(request.Topics, kmsg.OffsetDeleteRequestTopic{Topic: tp.Topic})
+	for name, ids := range route.ByTopic(partitions) {
+		topic := kmsg.OffsetDeleteRequestTopic{Topic: name}
+		for _, id := range ids {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: id})
 		}
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: tp.Partition})
+		request.Topics = append(request.Topics, topic)
 	}
 	response, err := route.Ask[*kmsg.OffsetDeleteResponse](ctx, conn, request, 0)
 	if err != nil {

@@ -41,9 +41,9 @@ type Cluster struct {
 	table  *table
 	pool   *pool
 
-	// coordinators caches each group's coordinator.
+	// coordinators caches the coordinator of each group and transactional id.
 	coordinatorsMu sync.Mutex
-	coordinators   map[string]Broker
+	coordinators   map[coordinated]Broker
 
 	wants   chan want
 	stale   chan struct{}
@@ -67,7 +67,7 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 	dialer := wire.Dialer{ClientID: config.ClientID, Security: credentials, Timeout: config.ConnectTimeout}
 	c := &Cluster{
 		config: config, table: newTable(bootstrap), pool: newPool(dialer, config.RequestTimeout),
-		coordinators: map[string]Broker{},
+		coordinators: map[coordinated]Broker{},
 		wants:        make(chan want), stale: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	var from source = &zooKeeperSource{config: config}

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,11 +42,22 @@ var NoMember = Member{Generation: -1}
 // with nil all of them. A partition with no commit has no entry. It retries until ctx ends, or
 // without a deadline for the request timeout. What succeeded comes back beside a PartitionErrors.
 func (c *Cluster) FetchOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Committed, error) {
+	return c.FetchOffsetsIsolated(ctx, group, partitions, ReadUncommitted)
+}
+
+// FetchOffsetsIsolated with ReadCommitted gives kerr.UnstableOffsetCommit for a partition whose offset an open
+// transaction may yet replace (KIP-447). It does not retry for that, since the others would have to wait too.
+// Kafka before 2.5 cannot tell.
+func (c *Cluster) FetchOffsetsIsolated(ctx context.Context, group string, partitions []kafka.TopicPartition, isolation Isolation) (map[kafka.TopicPartition]Committed, error) {
 	ctx, cancel := c.withDeadline(ctx)
 	defer cancel()
 	var offsets map[kafka.TopicPartition]Committed
+	var unstable error
 	fetch := func(conn *Conn) (err error) {
-		offsets, err = fetchOffsets(ctx, conn, group, partitions)
+		offsets, err = fetchOffsets(ctx, conn, group, partitions, isolation)
+		if errors.Is(err, kerr.UnstableOffsetCommit) {
+			unstable, err = err, nil
+		}
 		return err
 	}
 	err := c.Retry(ctx, func() error {
@@ -59,21 +71,24 @@ func (c *Cluster) FetchOffsets(ctx context.Context, group string, partitions []k
 		}
 		return c.OnCoordinator(ctx, group, fetch)
 	})
-	return offsets, err
+	return offsets, cmp.Or(err, unstable)
 }
 
-func fetchOffsets(ctx context.Context, conn *Conn, group string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Committed, error) {
-	const firstWithAll, newest = 2, 5
-	least := int16(firstInKafka)
+func fetchOffsets(ctx context.Context, conn *Conn, group string, partitions []kafka.TopicPartition, isolation Isolation) (map[kafka.TopicPartition]Committed, error) {
+	const firstWithAll, lastPlain, firstWithStable = 2, 5, 7
+	least, newest := int16(firstInKafka), int16(lastPlain)
 	if partitions == nil {
 		least = firstWithAll
+	}
+	if isolation == ReadCommitted {
+		newest = firstWithStable
 	}
 	version, err := conn.Version(kmsg.OffsetFetch, least, newest)
 	offsets := map[kafka.TopicPartition]Committed{}
 	if err != nil || partitions != nil && len(partitions) == 0 {
 		return offsets, err
 	}
-	request := &sarama.OffsetFetchRequest{Version: version, ConsumerGroup: group}
+	request := &sarama.OffsetFetchRequest{Version: version, ConsumerGroup: group, RequireStable: version >= firstWithStable}
 	for _, tp := range partitions {
 		request.AddPartition(tp.Topic, tp.Partition)
 	}

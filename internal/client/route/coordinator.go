@@ -13,20 +13,37 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
+// coordinated is a group or a transactional id.
+type coordinated struct {
+	kind sarama.CoordinatorType
+	name string
+}
+
+func (c coordinated) String() string {
+	if c.kind == sarama.CoordinatorTransaction {
+		return "transactional id " + c.name
+	}
+	return "group " + c.name
+}
+
 // Coordinator finds a group's coordinator. The first such request to a cluster creates its offsets topic.
 func (c *Cluster) Coordinator(ctx context.Context, group string) (Broker, error) {
+	return c.coordinator(ctx, coordinated{sarama.CoordinatorGroup, group})
+}
+
+func (c *Cluster) coordinator(ctx context.Context, of coordinated) (Broker, error) {
 	c.coordinatorsMu.Lock()
-	broker, cached := c.coordinators[group]
+	broker, cached := c.coordinators[of]
 	c.coordinatorsMu.Unlock()
 	if cached {
 		return broker, nil
 	}
 	broker, err := AskAny(ctx, c, func(ctx context.Context, conn *Conn) (Broker, error) {
-		version, err := conn.Version(kmsg.FindCoordinator, 0, 1)
+		version, err := conn.Version(kmsg.FindCoordinator, int16(of.kind), 1) // Version 0 knows only groups.
 		if err != nil {
 			return Broker{}, err
 		}
-		response, err := call(ctx, conn, (*sarama.Broker).FindCoordinator, &sarama.FindCoordinatorRequest{Version: version, CoordinatorKey: group})
+		response, err := call(ctx, conn, (*sarama.Broker).FindCoordinator, &sarama.FindCoordinatorRequest{Version: version, CoordinatorKey: of.name, CoordinatorType: of.kind})
 		switch {
 		case err != nil:
 			return Broker{}, err
@@ -38,18 +55,27 @@ func (c *Cluster) Coordinator(ctx context.Context, group string) (Broker, error)
 		return Broker{ID: response.Coordinator.ID(), Addr: response.Coordinator.Addr()}, nil
 	})
 	if err != nil {
-		return Broker{}, fmt.Errorf("find the coordinator of group %s: %w", group, err)
+		return Broker{}, fmt.Errorf("find the coordinator of %s: %w", of, err)
 	}
 	c.coordinatorsMu.Lock()
 	defer c.coordinatorsMu.Unlock()
-	c.coordinators[group] = broker
+	c.coordinators[of] = broker
 	return broker, nil
 }
 
 // OnCoordinator lends use a connection to the group's coordinator, and looks for it afresh next
 // time if use's error says that it has moved.
 func (c *Cluster) OnCoordinator(ctx context.Context, group string, use func(*Conn) error) error {
-	broker, err := c.Coordinator(ctx, group)
+	return c.onCoordinator(ctx, coordinated{sarama.CoordinatorGroup, group}, use)
+}
+
+// OnTransactionCoordinator is OnCoordinator for a transactional id. The first call creates __transaction_state.
+func (c *Cluster) OnTransactionCoordinator(ctx context.Context, transactionalID string, use func(*Conn) error) error {
+	return c.onCoordinator(ctx, coordinated{sarama.CoordinatorTransaction, transactionalID}, use)
+}
+
+func (c *Cluster) onCoordinator(ctx context.Context, of coordinated, use func(*Conn) error) error {
+	broker, err := c.coordinator(ctx, of)
 	if err != nil {
 		return err
 	}
@@ -57,7 +83,7 @@ func (c *Cluster) OnCoordinator(ctx context.Context, group string, use func(*Con
 	if errs.IsAny(err, wire.ErrConnection, kerr.NotCoordinator, kerr.CoordinatorNotAvailable) {
 		c.coordinatorsMu.Lock()
 		defer c.coordinatorsMu.Unlock()
-		delete(c.coordinators, group)
+		delete(c.coordinators, of)
 	}
 	return err
 }

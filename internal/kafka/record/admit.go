@@ -108,11 +108,13 @@ var errSetsAppendTime = fmt.Errorf("only a broker may set LogAppendTime: %w", ke
 
 func (rules *Rules) checkHeader(b Batch) error {
 	switch {
-	case b.Transactional() || b.Control():
-		return invalid("transactions are not supported")
+	case b.Control():
+		return invalid("only a broker may write a control batch")
+	case b.Transactional() && b.ProducerID() < 0:
+		return invalid("a transactional batch needs a producer id")
 	case b.LogAppendTime():
 		return errSetsAppendTime
-	case b.attributes()&^codecBits != 0:
+	case b.attributes()&^(codecBits|transactionalBit) != 0:
 		return invalid("a producer may not set the attributes %#x", b.attributes())
 	case b.Codec() == Zstd && rules.ProduceVersion < 7:
 		return fmt.Errorf("zstd needs Produce v7: %w", kerr.UnsupportedCompressionType)

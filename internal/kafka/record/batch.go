@@ -311,21 +311,20 @@ func (b Batch) SetLogAppendTime(ms int64) {
 
 // SetProducer marks a magic 2 batch as an idempotent producer's, and as part of no transaction.
 func (b Batch) SetProducer(id int64, epoch int16, baseSequence int32) {
-	b.putInt16(attributesAt, b.attributes()&^transactionalBit)
-	b.setProducer(id, epoch, baseSequence)
+	b.setProducer(id, epoch, baseSequence, 0)
 }
 
-func (b Batch) setProducer(id int64, epoch int16, baseSequence int32) {
+// SetTransactionalProducer is SetProducer for a batch that is part of a transaction.
+func (b Batch) SetTransactionalProducer(id int64, epoch int16, baseSequence int32) {
+	b.setProducer(id, epoch, baseSequence, transactionalBit)
+}
+
+func (b Batch) setProducer(id int64, epoch int16, baseSequence int32, transactionBits int16) {
+	b.putInt16(attributesAt, b.attributes()&^(transactionalBit|controlBit)|transactionBits)
 	b.putInt64(producerIDAt, id)
 	b.putInt16(producerEpochAt, epoch)
 	b.putInt32(baseSequenceAt, baseSequence)
 	b.seal()
-}
-
-// SetTransactionalProducer is SetProducer for a batch of a transaction.
-func (b Batch) SetTransactionalProducer(id int64, epoch int16, baseSequence int32) {
-	b.putInt16(attributesAt, b.attributes()|transactionalBit)
-	b.setProducer(id, epoch, baseSequence)
 }
 
 // EmptyBatch covers offsets with no records, as a batch does that compaction has emptied.

@@ -35,7 +35,7 @@ func (b *Builder) Sift(batch Batch, sieve Sieve) (Batch, error) {
 	header.Stamp(batch.BaseOffset(), batch.LeaderEpoch())
 	header.putInt16(attributesAt, attributes)
 	header.putInt32(lastDeltaAt, batch.int32(lastDeltaAt))
-	header.SetProducer(batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence())
+	header.setProducer(batch.ProducerID(), batch.ProducerEpoch(), batch.BaseSequence(), batch.attributes()&(transactionalBit|controlBit))
 	return b.finish(batch.Codec())
 }
 

@@ -52,12 +52,12 @@ func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted
 }
 
 // Append gives admitted batches their offsets and writes them, all or none, as the leader.
-func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (appended Appended, err error) {
+func (l *Log) Append(admitted record.Admitted, leaderEpoch int32, origin Origin) (appended Appended, err error) {
 	config := l.settings()
 	if admitted.Legacy() {
 		appended, err = l.appendMessages(&admitted, leaderEpoch, config)
 	} else {
-		appended, err = l.appendAsLeader(admitted.Batches, leaderEpoch, config)
+		appended, err = l.appendAsLeader(admitted.Batches, leaderEpoch, origin, config)
 	}
 	if err != nil {
 		return Appended{}, err
@@ -65,7 +65,7 @@ func (l *Log) Append(admitted record.Admitted, leaderEpoch int32) (appended Appe
 	return appended, nil
 }
 
-func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig.Config) (Appended, error) {
+func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, origin Origin, config *topicconfig.Config) (Appended, error) {
 	first, _, err := record.Next(data)
 	if err != nil {
 		return Appended{}, err
@@ -75,7 +75,8 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 	if err := l.writable(); err != nil {
 		return Appended{}, err
 	}
-	if earlier, err := l.producers.check(first); err != nil {
+	now := l.store.now()
+	if earlier, err := l.checkProducer(first, leaderEpoch, origin, now); err != nil {
 		return Appended{}, err
 	} else if earlier != nil {
 		duplicate := Appended{FirstOffset: earlier.LastOffset - int64(earlier.OffsetDelta), LastOffset: earlier.LastOffset, LogAppendTime: -1, Duplicate: true}
@@ -86,10 +87,6 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, config *topicconfig
 	}
 	if config.Mirrored && first.BaseOffset() != l.EndOffset() {
 		return Appended{}, fmt.Errorf("%s ends at %d, and a mirror sent offset %d: %w", l.tp, l.EndOffset(), first.BaseOffset(), kerr.OutOfOrderSequenceNumber)
-	}
-	now := l.store.now()
-	if err := l.admitProducer(first.ProducerID(), now); err != nil {
-		return Appended{}, err
 	}
 	appended := Appended{FirstOffset: l.nextOffset(), LastOffset: l.nextOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
 	for batch := range record.Batches(data) {
@@ -144,11 +141,8 @@ func (l *Log) AppendReplicated(data []byte, leaderEpochs ...format.EpochStart) (
 }
 
 func checkReplicated(batch record.Batch, previousOffset int64) error {
-	switch {
-	case batch.BaseOffset() <= previousOffset || batch.LastOffset() < batch.BaseOffset():
+	if batch.BaseOffset() <= previousOffset || batch.LastOffset() < batch.BaseOffset() {
 		return fmt.Errorf("its offsets are %d to %d: %w", batch.BaseOffset(), batch.LastOffset(), kerr.CorruptMessage)
-	case batch.Transactional():
-		return fmt.Errorf("transactions are not supported: %w", kerr.InvalidRecord)
 	}
 	return batch.Verify()
 }
@@ -250,6 +244,9 @@ func (l *Log) write(data []byte, known epochs, now time.Time, config *topicconfi
 		return err
 	}
 	l.reserve(len(data), config.SegmentBytes)
+	if s.aborts.needsFile() {
+		l.newFiles++
+	}
 	if err := s.write(data); err != nil {
 		// Whole batches among what did get written would come back at the next start.
 		if undoErr := s.file.Truncate(s.size); undoErr != nil && !outOfDescriptors(undoErr) {
@@ -265,7 +262,7 @@ func (l *Log) write(data []byte, known epochs, now time.Time, config *topicconfi
 	nowMs := now.UnixMilli()
 	for batch := range record.Batches(data) {
 		s.advance(batch, config.IndexIntervalBytes)
-		l.producers.observe(batch, nowMs)
+		l.observe(s, batch, nowMs)
 		l.legacy.atEnd = batch.Legacy()
 	}
 	l.epochs = next
@@ -288,7 +285,7 @@ func (l *Log) roll(base int64) error {
 	if err := l.createSegment(fresh); err != nil {
 		return l.dir.writeFailed(err)
 	}
-	l.rolledAt = l.EndOffset()
+	l.rolledAt, l.txnSumsDue = l.EndOffset(), true
 	old.indexMaxTime()
 	old.recent, old.fresh, old.unsynced = nil, [2]writeMark{}, old.exists
 	l.segments = append(l.segments, fresh)

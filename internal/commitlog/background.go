@@ -116,6 +116,7 @@ func (s *Store) spillIndexes() {
 	for _, d := range s.dirs {
 		for _, l := range d.all() {
 			l.report("index", l.spillIndexes())
+			l.report("index", l.saveTxnSumsIfDue())
 			if l.synced.Load() > l.recoveryPoint.Load() && d.failure() == nil {
 				s.flushSoon(l, wholeLog)
 			}

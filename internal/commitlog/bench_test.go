@@ -101,7 +101,7 @@ func BenchmarkAppendAndTailRead(b *testing.B) {
 	for b.Loop() {
 		admitted, err := l.Admit(batch, 9)
 		must(b, err)
-		appended, err := l.Append(admitted, 0)
+		appended, err := l.Append(admitted, 0, Origin{})
 		must(b, err)
 		r, err := l.Read(appended.FirstOffset, noBound, 1<<20, true)
 		must(b, err)

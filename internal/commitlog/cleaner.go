@@ -31,6 +31,9 @@ type cleaner struct {
 	// producerEnds are batches that stay, if only as a header, for a follower to learn sequences from.
 	producerEnds map[int64]int64
 
+	// inTransaction has the producers with batches since their last marker. That marker must stay.
+	inTransaction map[int64]bool
+
 	builder     record.Builder
 	nextHorizon int64
 	heldUntil   int64
@@ -46,7 +49,7 @@ func newCleaner(l *Log, config *topicconfig.Config, now time.Time) *cleaner {
 	return &cleaner{
 		log: l, config: config, nowMs: now.UnixMilli(),
 		seeds: [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, latest: map[keyHash]int64{},
-		upTo: max(l.compactedTo.Load(), l.StartOffset()), producerEnds: l.producers.lastOffsets(),
+		upTo: max(l.compactedTo.Load(), l.StartOffset()), producerEnds: l.producers.lastOffsets(), inTransaction: map[int64]bool{},
 	}
 }
 
@@ -66,9 +69,6 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 		if c.log.waiting.Load() > 0 || c.log.store.closing() {
 			return errInterrupted
 		}
-		if scanner.batch.Transactional() {
-			return ErrTransactional
-		}
 		if err := visit(scanner.batch, scanner.position+int64(len(scanner.batch)) == s.size); err != nil {
 			return err
 		}
@@ -82,7 +82,11 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 func (c *cleaner) learnKeys(sources []source) error {
 	errFull := errors.New("full")
 	maxKeys := max(1, int(c.log.store.config.CleanerBufferBytes/bytesPerKey))
+	var aborted abortSet
 	learn := func(batch record.Batch, _ bool) error {
+		if aborted.hides(batch) {
+			return nil
+		}
 		for r, err := range batch.Records(c.log.store.config.MaxDecompressedBytes) {
 			switch {
 			case err != nil:
@@ -100,6 +104,10 @@ func (c *cleaner) learnKeys(sources []source) error {
 		if sources[i].limit <= c.upTo {
 			continue
 		}
+		var err error
+		if aborted, err = c.log.abortsOf(sources[i : i+1]); err != nil {
+			return err
+		}
 		if err := c.eachBatch(&sources[i], learn); errors.Is(err, errFull) {
 			return nil
 		} else if err != nil {
@@ -116,7 +124,7 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 	for i := range group {
 		err := c.eachBatch(&group[i], func(batch record.Batch, last bool) error {
 			// The group's last batch stays, so that the new segment ends where the group did.
-			kept, err := c.sift(batch, last && i == len(group)-1)
+			kept, err := c.sift(batch, w.aborted, last && i == len(group)-1)
 			if err != nil {
 				return err
 			}
@@ -145,7 +153,12 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 
 // sift returns what is left of a batch. A tombstone is first given a delete horizon, and goes
 // in a later pass once that is over, so that a reader who saw the value has time to see it too.
-func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
+// A marker counts as a tombstone once an earlier pass has taken all batches of its transaction.
+func (c *cleaner) sift(batch record.Batch, aborts abortSet, needed bool) (record.Batch, error) {
+	if c.endsTransaction(batch) {
+		return batch, nil
+	}
+	_, aborted := aborts.of(batch)
 	horizon, hasHorizon := batch.DeleteHorizon()
 	// Without an empty batch, only its last message can show a follower where the log ends.
 	endsLog := batch.Legacy() && batch.LastOffset()+1 == c.log.EndOffset()
@@ -156,8 +169,13 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 	held := overdue && batch.LastOffset() >= c.log.ReplicatedTo()
 	overdue = overdue && !held
 	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(r *record.Record) bool {
-		if r.Offset >= c.upTo || r.Key == nil {
+		switch {
+		case r.Offset >= c.upTo:
 			return true
+		case batch.Control():
+			return !overdue
+		case aborted || r.Key == nil:
+			return !aborted
 		}
 		return c.latest[c.hash(r.Key)] <= r.Offset && (r.Value != nil || !overdue)
 	}}
@@ -169,7 +187,7 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 			return nil, err
 		case sieve.Keep(r):
 			kept++
-			tombstones = tombstones || r.Value == nil && r.Key != nil
+			tombstones = tombstones || r.Value == nil && r.Key != nil || batch.Control()
 		default:
 			dropped++
 		}
@@ -194,4 +212,17 @@ func (c *cleaner) sift(batch record.Batch, needed bool) (record.Batch, error) {
 		return batch, nil
 	}
 	return c.builder.Sift(batch, sieve)
+}
+
+// endsTransaction must be shown every batch, in order. It picks the markers whose transactions still have batches.
+func (c *cleaner) endsTransaction(batch record.Batch) bool {
+	id := batch.ProducerID()
+	if batch.Transactional() && !batch.Control() {
+		c.inTransaction[id] = true
+	}
+	if !batch.IsMarker() || !c.inTransaction[id] {
+		return false
+	}
+	delete(c.inTransaction, id)
+	return true
 }

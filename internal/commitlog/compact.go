@@ -12,7 +12,7 @@ import (
 // errInterrupted ends a compaction that something more urgent is waiting for.
 var errInterrupted = errors.New("interrupted")
 
-// compact leaves only the last record of each key in the sealed, committed segments, if enough
+// compact leaves only the last record of each key in the sealed, stable segments, if enough
 // has changed to be worth it. When the keys do not all fit in memory, it does the older part.
 func (l *Log) compact(config *topicconfig.Config) error {
 	if !l.reshaping.TryLock() {
@@ -79,8 +79,9 @@ type source struct {
 
 // dueForCompaction returns the segments that may be compacted, or none if it is too soon.
 func (l *Log) dueForCompaction(config *topicconfig.Config, now time.Time) (sources []source, err error) {
+	stable := l.LastStableOffset()
 	l.mu.Lock()
-	sealedTo, dirtyFrom := min(l.active().base, l.HighWatermark()), max(l.compactedTo.Load(), l.StartOffset())
+	sealedTo, dirtyFrom := min(l.active().base, stable), max(l.compactedTo.Load(), l.StartOffset())
 	l.mu.Unlock()
 	due := l.nextHorizon != 0 && l.nextHorizon <= now.UnixMilli() || l.heldUntil != 0 && l.heldUntil <= l.ReplicatedTo()
 	if dirtyFrom >= sealedTo && !due {

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -107,9 +108,18 @@ func (l *Log) relearnEpochs() error {
 	end := l.EndOffset()
 	begun := l.epochs[len(l.epochs.below(end)):]
 	l.epochs, l.legacy.lastEpoch = nil, unknownEpochStart
-	if err := l.replayFrom(end, 0); err != nil {
-		return err
+	assign := func(s *scanner) error {
+		l.epochs.assign(s.batch.LeaderEpoch(), s.batch.BaseOffset())
+		return nil
 	}
+	for i := 0; i < len(l.segments); {
+		if err := l.walk(i, 0, assign); err == nil {
+			i++
+		} else if !errors.Is(err, errStartOver) {
+			return err
+		}
+	}
+	l.epochs.trimStart(l.StartOffset())
 	l.storedEpochs = slices.Clone(l.epochs)
 	for _, start := range begun {
 		l.epochs.assign(start.Epoch, start.Offset)

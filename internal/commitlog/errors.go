@@ -15,8 +15,6 @@ var (
 	ErrClosed = fmt.Errorf("the log is closed: %w", kerr.NotLeaderForPartition)
 	// ErrLostData refuses the use of a log for as long as its LostData is true.
 	ErrLostData = fmt.Errorf("the log has lost records: %w", kerr.KafkaStorageError)
-	// ErrTransactional refuses a log whose aborted records Gregor would serve.
-	ErrTransactional = errors.New("it holds transactional batches, which Gregor cannot serve; move the directory out of log.dirs")
 
 	// errBadIndex means that an index disagrees with its segment, and should be rebuilt.
 	errBadIndex = errors.New("the index does not match the log")

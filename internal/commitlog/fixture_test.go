@@ -155,7 +155,7 @@ func appendBatch(l *Log, batch record.Batch, epoch int32) (Appended, error) {
 		return Appended{}, err
 	}
 	defer admitted.Release()
-	appended, err := l.Append(admitted, epoch)
+	appended, err := l.Append(admitted, epoch, Origin{})
 	if err == nil && l.SyncDue() { // as a leader does before it answers
 		err = l.Sync()
 	}

@@ -110,7 +110,7 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 		if !s.exists || scope == recordsOnly {
 			continue
 		}
-		if s.offsets.needsFile() || s.times.needsFile() {
+		if s.offsets.needsFile() || s.times.needsFile() || s.aborts.needsFile() {
 			l.newFiles++
 		}
 		if err := s.spill(); err != nil {
@@ -140,7 +140,7 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 
 // takeUnsynced appends the files that need a sync, which is now the caller's duty.
 func (s *segment) takeUnsynced(files []*disk.Handle) []*disk.Handle {
-	for i, unsynced := range [...]*bool{&s.offsets.unsynced, &s.times.unsynced, &s.unsynced} {
+	for i, unsynced := range [...]*bool{&s.offsets.unsynced, &s.times.unsynced, &s.aborts.unsynced, &s.unsynced} {
 		if *unsynced {
 			files, *unsynced = append(files, s.handles()[i]), false
 		}
@@ -190,8 +190,11 @@ func (l *Log) carryOut(plan flushPlan, scope flushScope) error {
 func (l *Log) spillIndexes() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.active().offsets.pending) == 0 || l.writable() != nil {
+	if len(l.active().offsets.pending)+l.active().aborts.unwritten() == 0 || l.writable() != nil {
 		return nil
+	}
+	if l.active().aborts.needsFile() {
+		l.newFiles++
 	}
 	return l.dir.writeFailed(l.active().spill())
 }
@@ -202,7 +205,10 @@ func (l *Log) close() error {
 	if err := l.prepareToClose(); err != nil {
 		return err
 	}
-	return l.Flush()
+	if err := l.Flush(); err != nil {
+		return err
+	}
+	return l.saveTxnSums()
 }
 
 func (l *Log) prepareToClose() error {
@@ -216,7 +222,7 @@ func (l *Log) prepareToClose() error {
 	if err := l.active().offsets.unpad(); err != nil {
 		return err
 	}
-	if err := l.writeSnapshot(len(l.producers) > 0); err != nil {
+	if err := l.writeSnapshot(len(l.producers) > 0 || l.Transactional()); err != nil {
 		return err
 	}
 	return l.removeSnapshots(l.snapshotIsSpare)

@@ -158,8 +158,8 @@ func (l *Log) loadLegacyEpochs(files listing, clean bool) (loaded bool, err erro
 func (l *Log) isLegacyBefore(offset int64) (legacy bool, err error) {
 	errFound := errors.New("found")
 	legacy = true
-	err = l.segments[l.segmentFor(offset-1)].eachHeader(offset-1, func(batch record.Batch) error {
-		legacy = batch.Legacy()
+	err = l.segments[l.segmentFor(offset-1)].eachHeader(offset-1, func(s *scanner) error {
+		legacy = s.batch.Legacy()
 		return errFound
 	})
 	if errors.Is(err, errFound) || isDamage(err) {

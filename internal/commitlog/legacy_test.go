@@ -257,7 +257,7 @@ func TestRaisingDuringAnAppendChangesNoMessage(t *testing.T) {
 		admitted, err := f.log.Admit(source.allBytes(), 0)
 		must(t, err)
 		f.log.SetConfig(topicConfig(t, "message.timestamp.type=LogAppendTime"))
-		_, err = f.log.Append(admitted, 1)
+		_, err = f.log.Append(admitted, 1, Origin{})
 		must(t, err)
 		f.log.SetHighWatermark(noBound)
 		if entries, err := readAll(f.log); err != nil || entries[0].key != "a" || entries[0].value != value {

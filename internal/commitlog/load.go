@@ -2,7 +2,6 @@ package commitlog
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"path/filepath"
 	"slices"
@@ -112,10 +111,7 @@ func (l *Log) tidy() (listing, error) {
 	for _, entry := range entries {
 		files[entry.Name] = entry
 	}
-	for name, entry := range files {
-		if strings.HasSuffix(name, format.TxnIndex) && entry.Size > 0 {
-			return nil, fmt.Errorf("%s: %w", l.path, ErrTransactional)
-		}
+	for name := range files {
 		if files.isLeftover(name) {
 			if err := l.store.disk.Remove(filepath.Join(l.path, name)); err != nil {
 				return nil, err
@@ -130,9 +126,9 @@ func (files listing) isLeftover(name string) bool {
 	base, suffix, ok := format.ParseFileName(name)
 	if !ok {
 		name, isTemp := strings.CutSuffix(name, disk.TempSuffix)
-		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile, format.LegacyEpochsFile, format.LegacyPartitionFile, format.ResumeFile}, name)
+		return isTemp && slices.Contains([]string{format.EpochsFile, format.PartitionFile, format.ReplacementFile, format.JoinedFile, format.LegacyEpochsFile, format.LegacyPartitionFile, format.ResumeFile, format.TxnSumsFile}, name)
 	}
-	if suffix == format.OffsetIndex || suffix == format.TimeIndex {
+	if slices.Contains(format.Indexes, suffix) {
 		_, hasLog := files[format.FileName(base, format.Log)]
 		return !hasLog
 	}
@@ -231,28 +227,31 @@ func (l *Log) summarizeOrRebuild(s *segment) error {
 // loadHistory restores the leader epochs and the producers.
 func (l *Log) loadHistory(files listing, clean bool) (err error) {
 	end, synced := l.EndOffset(), l.recoveryPoint.Load()
-	if last := len(l.snapshots) - 1; last >= 0 && l.snapshots[last] > end {
-		if err := l.removeFrom(len(l.segments), end); err != nil {
-			return err
-		}
+	if err := l.removeSnapshotsAfter(end); err != nil {
+		return err
+	}
+	trusted, err := l.loadTxnIndexes(files)
+	if err != nil {
+		return err
 	}
 	syncedIsLegacy, err := l.findLegacy(files)
 	if err != nil {
 		return err
 	}
-	epochsFrom, err := l.loadEpochs(files, clean, syncedIsLegacy)
+	plan := replayPlan{trusted: min(trusted, max(synced, l.segments[0].base))}
+	plan.epochsFrom, err = l.loadEpochs(files, clean, syncedIsLegacy)
 	switch {
 	case err != nil:
 		return err
-	case len(l.snapshots) > 0 || end == 0:
+	case len(l.snapshots) > 0 || end == 0 || l.Transactional():
 	case clean:
 		// Its Kafka had no idempotent producers. Saying so spares a later recovery reading it all.
-		return errors.Join(l.replayFrom(end, epochsFrom), l.writeSnapshot(false))
+		plan.noProducersBelow = end
+		return errors.Join(l.replay(plan), l.writeSnapshot(false))
 	case syncedIsLegacy:
-		l.producers = nil
-		return l.replayFrom(synced, epochsFrom)
+		plan.noProducersBelow = synced
 	}
-	return l.replay(epochsFrom)
+	return l.replay(plan)
 }
 
 // findLegacy finds whether the log, and its synced part, end in the old formats. Where the files show

@@ -49,6 +49,7 @@ type Log struct {
 	joinedFrom    atomic.Int64
 	gapsTo        atomic.Int64
 	lostData      atomic.Bool
+	transactional atomic.Bool
 	// doubtedTo, unless 0, is how far the next pass of retention must get before it is trusted to delete.
 	doubtedTo atomic.Int64
 	// replicatedTo is an offset that every replica has reached, in sync or not.
@@ -62,10 +63,10 @@ type Log struct {
 	layout    sync.RWMutex // held shared while a view of a segment is in use
 	mu        sync.Mutex   // guards the segments' fields and those below
 
-	segments   []*segment // never empty
-	ceilings   []int64    // for the first few segments, the latest time in each and all before it
-	epochs     epochs
-	producers  producers
+	segments []*segment // never empty
+	ceilings []int64    // for the first few segments, the latest time in each and all before it
+	epochs   epochs
+	producerState
 	snapshots  []int64 // the offsets of the .snapshot files, rising
 	rolledAt   int64   // the offset of a snapshot that the next flush should sync, or 0
 	topicID    kafka.ID
@@ -75,6 +76,8 @@ type Log struct {
 	flushTimer *time.Timer
 	// producersSwept is when silent producers were last looked for, to make room for a new one.
 	producersSwept time.Time
+	// txnSumsDue is set when the transaction index of a sealed segment may differ from format.TxnSumsFile.
+	txnSumsDue bool
 	// epochsDisordered is set for a log whose batches' epochs fall, so that no table can describe them.
 	epochsDisordered bool
 	// reached is where a log that has lost data once ended.
@@ -82,11 +85,12 @@ type Log struct {
 	// unusable is ErrClosed, or a failure after which memory and disk may disagree until a reload.
 	unusable error
 
-	storedEpochs epochs // guarded by syncing: what leader-epoch-checkpoint holds
-	syncedFiles  int    // guarded by syncing: the value of newFiles at the last sync of the directory
-	newFiles     int    // guarded by mu: counts the files made in the directory
-	nextHorizon  int64  // guarded by reshaping: when the first tombstone is due to go, or 0
-	heldUntil    int64  // guarded by reshaping: the replicatedTo that frees the first overdue tombstone, or 0
+	storedEpochs  epochs // guarded by syncing: what leader-epoch-checkpoint holds
+	storedTxnSums []byte // guarded by syncing
+	syncedFiles   int    // guarded by syncing: the value of newFiles at the last sync of the directory
+	newFiles      int    // guarded by mu: counts the files made in the directory
+	nextHorizon   int64  // guarded by reshaping: when the first tombstone is due to go, or 0
+	heldUntil     int64  // guarded by reshaping: the replicatedTo that frees the first overdue tombstone, or 0
 
 	tombstones tombstoneClock // guarded by reshaping
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -66,6 +68,8 @@ type mender struct {
 	copiedBytes int
 	// epochsWrong is set if the other replicas agree with a batch that this log's epochs contradict.
 	epochsWrong bool
+	// copiedTransactions is set if a replay that stepped over the damage has missed any.
+	copiedTransactions bool
 }
 
 func (m *mender) mend(ctx context.Context, base int64) error {
@@ -89,8 +93,8 @@ func (m *mender) mend(ctx context.Context, base int64) error {
 	l.logger().Infof("Mended %s with %d bytes from other replicas", l.pathOf(base, format.Log), m.copiedBytes)
 	l.store.damageMended.Add(uint64(len(m.view.damage)))
 	wait.Wake(l.store.damageWatcher)
-	if !m.epochsWrong {
-		return nil
+	if err := l.endHold(); err != nil || !m.epochsWrong {
+		return err
 	}
 	defer l.exclude()()
 	return l.abandon(l.relearnEpochs())
@@ -137,7 +141,10 @@ func (m *mender) fill(ctx context.Context, w *segmentWriter) error {
 		}
 		position = d.to
 	}
-	return m.keep(ctx, w, position, m.view.size)
+	if err := m.keep(ctx, w, position, m.view.size); err != nil || !m.copiedTransactions {
+		return err
+	}
+	return m.log.doubtTransactions(&m.view)
 }
 
 // keep carries over the segment's own batches between two positions.
@@ -165,6 +172,7 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 			return fmt.Errorf("another replica's batch runs past offset %d: %w", d.next-1, kerr.CorruptMessage)
 		}
 		next, m.copiedBytes = batch.LastOffset()+1, m.copiedBytes+len(batch)
+		m.copiedTransactions = m.copiedTransactions || batch.Transactional()
 		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
 		return w.add(batch)
 	})
@@ -195,9 +203,33 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 func (m *mender) leaveEmpty(w *segmentWriter, from int64, d damagedRange, epoch int32) error {
 	switch {
 	case m.log.settings().Magic() == 2:
-		return w.add(record.EmptyBatch(from, d.next-1, epoch))
+		return m.fillEmpty(w, from, d.next, epoch)
 	case d.to == m.view.size:
 		return m.log.allowGapBefore(d.next)
 	}
 	return nil
+}
+
+// fillEmpty puts back the abort markers that the index remembers. Without one, readers would take the
+// producer's next transaction for part of the aborted one.
+func (m *mender) fillEmpty(w *segmentWriter, from, next int64, epoch int32) error {
+	aborted := slices.Concat(slices.Collect(maps.Values(w.aborted))...)
+	slices.SortFunc(aborted, func(a, b format.AbortedTxn) int { return cmp.Compare(a.LastOffset, b.LastOffset) })
+	var batches []byte
+	skipTo := func(offset int64) {
+		if from < offset {
+			batches = append(batches, record.EmptyBatch(from, offset-1, epoch)...)
+		}
+		from = offset + 1
+	}
+	for _, txn := range aborted {
+		if from <= txn.LastOffset && txn.LastOffset < next {
+			skipTo(txn.LastOffset)
+			marker := record.Marker{ProducerID: txn.ProducerID}.Batch(record.NoTimestamp)
+			marker.Stamp(txn.LastOffset, epoch)
+			batches = append(batches, marker...)
+		}
+	}
+	skipTo(next)
+	return w.add(batches)
 }

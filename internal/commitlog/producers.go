@@ -38,7 +38,7 @@ func (p producers) check(batch record.Batch) (earlier *format.SnapshotEntry, err
 	}
 	last, expected := known[len(known)-1], int32(0)
 	if epoch < last.Epoch {
-		return nil, fmt.Errorf("producer %d sent epoch %d after %d: %w", id, epoch, last.Epoch, kerr.InvalidProducerEpoch)
+		return nil, errOldEpoch(id, epoch, last.Epoch)
 	}
 	if epoch == last.Epoch {
 		for i, entry := range known {
@@ -49,14 +49,22 @@ func (p producers) check(batch record.Batch) (earlier *format.SnapshotEntry, err
 		expected = (last.LastSequence + 1) & math.MaxInt32
 	}
 	if sequence != expected {
-		return nil, fmt.Errorf("producer %d sent sequence %d, not %d: %w", id, sequence, expected, kerr.OutOfOrderSequenceNumber)
+		return nil, errOutOfSequence(id, sequence, expected)
 	}
 	return nil, nil
 }
 
+func errOldEpoch(id int64, sent, known int16) error {
+	return fmt.Errorf("producer %d sent epoch %d after %d: %w", id, sent, known, kerr.InvalidProducerEpoch)
+}
+
+func errOutOfSequence(id int64, sent, expected int32) error {
+	return fmt.Errorf("producer %d sent sequence %d, not %d: %w", id, sent, expected, kerr.OutOfOrderSequenceNumber)
+}
+
 // observe takes in a batch that is in the log. Its header is enough.
 func (p *producers) observe(batch record.Batch, nowMs int64) {
-	if batch.ProducerID() < 0 {
+	if batch.ProducerID() < 0 || batch.Control() {
 		return
 	}
 	p.add(format.SnapshotEntry{
@@ -91,10 +99,6 @@ func (p producers) forgetOldest(count int) {
 	}
 }
 
-func (p producers) expire(silentSinceMs int64) {
-	maps.DeleteFunc(p, func(id int64, _ []format.SnapshotEntry) bool { return p.last(id).Timestamp < silentSinceMs })
-}
-
 // lastOffsets returns where each producer's latest batch ends.
 func (p producers) lastOffsets() map[int64]int64 {
 	offsets := make(map[int64]int64, len(p))
@@ -112,45 +116,4 @@ func (p producers) wroteFrom(offset int64) bool {
 		}
 	}
 	return false
-}
-
-// entries lists every remembered batch, not only each producer's last as Kafka does: a
-// restarted broker then recognises all that a producer may send again.
-func (p producers) entries() []format.SnapshotEntry {
-	var entries []format.SnapshotEntry
-	for _, id := range slices.Sorted(maps.Keys(p)) {
-		entries = append(entries, p[id]...)
-	}
-	return entries
-}
-
-// admitProducer refuses a new producer sooner than forget one that may still retry. It needs mu.
-func (l *Log) admitProducer(id int64, now time.Time) error {
-	if id < 0 || len(l.producers) < maxProducers || l.producers[id] != nil {
-		return nil
-	}
-	if now.Sub(l.producersSwept) > time.Second {
-		l.producersSwept = now
-		l.producers.expire(now.Add(-retryHorizon).UnixMilli())
-	}
-	if len(l.producers) < maxProducers {
-		return nil
-	}
-	return fmt.Errorf("%d idempotent producers have written to %s within %v, which is the limit; reuse producers: %w",
-		len(l.producers), l.tp, retryHorizon, kerr.ThrottlingQuotaExceeded)
-}
-
-// HighestProducerID is the greatest id below a ceiling that any log remembers, or -1.
-func (s *Store) HighestProducerID(ceiling int64) int64 {
-	highest := int64(-1)
-	for _, l := range s.Logs() {
-		l.mu.Lock()
-		for id := range l.producers {
-			if id < ceiling {
-				highest = max(highest, id)
-			}
-		}
-		l.mu.Unlock()
-	}
-	return highest
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
@@ -23,6 +24,8 @@ type Range struct {
 	More     bool // more follows below the bound that Read was given
 	// Magics has the format of each batch, and perhaps those of their neighbours.
 	Magics record.Magics
+	// Aborted, for a reader of committed records, has the aborted transactions with batches in the range, and perhaps later ones.
+	Aborted []format.AbortedTxn
 
 	file    *disk.Handle
 	version uint32
@@ -79,15 +82,23 @@ func (r Range) ReadAt(p []byte, offset int64) (int, error) {
 // A client can check a batch's CRC, but not its offsets, so Read checks the headers of all that was
 // not just written. It stops before damage, and fails with a DamageError if the offset is in it.
 func (l *Log) Read(offset, upTo int64, maxBytes int, atLeastOne bool) (Range, error) {
-	return l.read(offset, upTo, maxBytes, atLeastOne, smallBatches)
+	return l.read(offset, upTo, reading{maxBytes: maxBytes, atLeastOne: atLeastOne, depth: smallBatches})
 }
 
 // ReadChecked is Read with every CRC checked, for a replica that is copying the log.
 func (l *Log) ReadChecked(offset, upTo int64, maxBytes int, atLeastOne bool) (Range, error) {
-	return l.read(offset, upTo, maxBytes, atLeastOne, wholeBatches)
+	return l.read(offset, upTo, reading{maxBytes: maxBytes, atLeastOne: atLeastOne, depth: wholeBatches})
 }
 
-func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (found Range, err error) {
+// reading is how to read.
+type reading struct {
+	maxBytes   int
+	atLeastOne bool
+	depth      depth
+	isolation  Isolation
+}
+
+func (l *Log) read(offset, upTo int64, how reading) (found Range, err error) {
 	start, end := l.StartOffset(), l.EndOffset()
 	if offset < start || offset > end {
 		return Range{}, fmt.Errorf("%s holds offsets %d to %d, not %d: %w", l.tp, start, end, offset, kerr.OffsetOutOfRange)
@@ -95,53 +106,74 @@ func (l *Log) read(offset, upTo int64, maxBytes int, atLeastOne bool, d depth) (
 	if upTo = min(upTo, end); offset >= upTo {
 		return Range{}, nil
 	}
-	err = l.lookUp(offset, func(s segment, limit int64) (done bool, err error) {
-		first, located, err := s.locate(offset)
-		if err == nil {
-			err = s.damageAt(offset, first, located)
-		}
-		if err == nil && !located && s.size > 0 { // The last batch may have had the offset, and lost it.
-			_, err = s.check(offset, s.size, headersOnly)
-		}
-		if err == nil && !located && s.expect.gapless {
-			err = &DamageError{Path: s.file.Path(), Position: s.size, Cause: errEndsEarly}
-		}
-		if err != nil || !located {
-			return limit >= upTo, err
-		}
-		size := int64(max(maxBytes, 0))
-		if atLeastOne {
-			size = max(size, int64(first.size))
-		}
-		if found, err = s.rangeFrom(first, size, upTo, limit); err != nil || found.Size == 0 {
-			return true, err
-		}
-		if d == smallBatches && found.Position < s.unchecked {
-			d = wholeBatches
-		}
-		found.Magics = s.written
-		if d == wholeBatches || !s.isFresh(found.Position, l.store.now()) {
-			if found.Magics, err = s.check(offset, found.Position+int64(found.Size), d); err != nil {
+	err = l.withSoundTxnIndex(func() error {
+		return l.lookUp(offset, func(s segment, limit int64) (done bool, err error) {
+			first, located, err := s.locateSound(offset)
+			if err != nil || !located {
+				return limit >= upTo, err
+			}
+			size := int64(max(how.maxBytes, 0))
+			if how.atLeastOne {
+				size = max(size, int64(first.size))
+			}
+			if found, err = s.rangeFrom(first, size, upTo, limit); err != nil || found.Size == 0 {
+				return true, err
+			}
+			if err = l.describe(&found, &s, offset, min(upTo, limit), how); err != nil {
 				found.Release()
 				found = Range{}
 			}
-		}
-		return true, err
+			return true, err
+		})
 	})
 	return found, err
 }
 
+// locateSound is locate, but fails if damage may hide the offset.
+func (s *segment) locateSound(offset int64) (first extent, located bool, err error) {
+	first, located, err = s.locate(offset)
+	if err == nil {
+		err = s.damageAt(offset, first, located)
+	}
+	if err == nil && !located && s.size > 0 { // The last batch may have had the offset, and lost it.
+		_, _, err = s.check(offset, s.size, headersOnly)
+	}
+	if err == nil && !located && s.expect.gapless {
+		err = &DamageError{Path: s.file.Path(), Position: s.size, Cause: errEndsEarly}
+	}
+	return first, located, err
+}
+
+// describe checks a range that lies between two offsets, and fills in its formats and its aborted transactions.
+func (l *Log) describe(found *Range, s *segment, from, to int64, how reading) (err error) {
+	if how.depth == smallBatches && found.Position < s.unchecked {
+		how.depth = wholeBatches
+	}
+	found.Magics = s.written
+	if how.depth == wholeBatches || !s.isFresh(found.Position, l.store.now()) {
+		var reached int64
+		if found.Magics, reached, err = s.check(from, found.Position+int64(found.Size), how.depth); err != nil {
+			return err
+		}
+		to = min(to, reached)
+	}
+	if how.isolation == ReadCommitted {
+		found.Aborted, err = l.abortedBetween(from, to)
+	}
+	return err
+}
+
 // check walks from a batch before an offset to the one after a position: only its neighbours
-// show that a batch's offsets are wrong. It returns the formats that it met.
-func (s *segment) check(offset, position int64, d depth) (met record.Magics, err error) {
+// show that a batch's offsets are wrong. It returns the formats that it met, and the offset after the last batch.
+func (s *segment) check(offset, position int64, d depth) (met record.Magics, reached int64, err error) {
 	entry, indexed, err := s.offsets.floor(offset - 1)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	scanner := s.scan(entry.Value, d)
 	defer scanner.close()
 	if err := s.enter(&scanner, entry, indexed); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	for scanner.batch != nil && scanner.position < position {
 		met = met.With(scanner.batch.Magic())
@@ -152,7 +184,7 @@ func (s *segment) check(offset, position int64, d depth) (met record.Magics, err
 		}
 		scanner.next()
 	}
-	return met, scanner.err
+	return met, scanner.nextOffset, scanner.err
 }
 
 func (s *segment) rangeFrom(first extent, maxBytes, upTo, limit int64) (Range, error) {
@@ -236,7 +268,7 @@ func (l *Log) ChecksumBefore(offset int64) (checksum uint32, known bool) {
 	if offset <= max(l.compactedTo.Load(), l.StartOffset()) {
 		return 0, false
 	}
-	for batch, err := range l.scanBy(headerWindow, offset-1, math.MaxInt64) {
+	for batch, err := range l.scanBy(headerWindow, offset-1, math.MaxInt64, ReadUncommitted) {
 		if err != nil {
 			break
 		}

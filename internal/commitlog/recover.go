@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
@@ -115,10 +116,15 @@ func (l *Log) finishSwap(base, size int64, entries []disk.Entry) error {
 	if scanner.err != nil {
 		return scanner.err
 	}
+	if slices.ContainsFunc(entries, func(entry disk.Entry) bool { return strings.Contains(entry.Name, format.TxnIndex) }) {
+		if err := l.distrustTxnIndexes(); err != nil {
+			return err
+		}
+	}
 	for _, entry := range entries {
 		offset, suffix, ok := format.ParseFileName(entry.Name)
-		replaced := suffix == format.Log || suffix == format.OffsetIndex || suffix == format.TimeIndex
-		if ok && replaced && base <= offset && offset < limit {
+		replaced := base <= offset && offset < limit && (suffix == format.Log || slices.Contains(format.Indexes, suffix))
+		if ok && replaced {
 			if err := l.store.disk.Remove(l.pathOf(offset, suffix)); err != nil {
 				return err
 			}

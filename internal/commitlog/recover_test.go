@@ -176,19 +176,6 @@ func TestBadIndexIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestTransactionalLogIsRefusedByName(t *testing.T) {
-	snapshot, err := format.EncodeSnapshot([]format.SnapshotEntry{{ProducerID: 1, CoordinatorEpoch: 0, TxnFirstOffset: -1}})
-	must(t, err)
-	for name, content := range map[string][]byte{format.FileName(0, format.TxnIndex): {1}, format.FileName(28, format.Snapshot): snapshot} {
-		f := closedLog(t)
-		f.edit(logPath+"/"+name, func([]byte) []byte { return content })
-		err := f.open()
-		if wantError(t, err, ErrTransactional); !strings.Contains(err.Error(), logPath) {
-			t.Errorf("%v does not name the log", err)
-		}
-	}
-}
-
 // FuzzOpen puts any bytes in the place of one of a log's files. The log must then be refused,
 // or give errors, or give the right records.
 func FuzzOpen(f *testing.F) {

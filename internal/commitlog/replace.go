@@ -13,8 +13,13 @@ import (
 // replace turns a group of segments into one. That is written as .cleaned, which a start
 // discards, and then renamed to .swap, which a start puts in the group's place.
 func (l *Log) replace(group []source, fill func(*segmentWriter) error) error {
+	aborted, err := l.abortsOf(group)
+	if err != nil {
+		return err
+	}
 	cleaned := l.newSegment(group[0].base, format.Cleaned)
-	if err := l.writeSegment(cleaned, group[len(group)-1].modTime, fill); err != nil {
+	w := &segmentWriter{segment: cleaned, indexInterval: l.settings().IndexIntervalBytes, aborted: aborted}
+	if err := l.writeSegment(w, group[len(group)-1].modTime, fill); err != nil {
 		cleaned.retire()
 		if removeErr := l.removeFiles(cleaned); removeErr != nil {
 			l.mu.Lock()
@@ -40,7 +45,10 @@ func (l *Log) swapIn(cleaned *segment, count int) error {
 	if err := d.SyncDir(l.path); err != nil {
 		return err
 	}
-	handles, timed := cleaned.handles(), cleaned.times.exists
+	handles, exists := cleaned.handles(), [...]bool{true, cleaned.times.exists, cleaned.aborts.exists, true}
+	if !cleaned.aborts.exists { // A replay may yet make it.
+		cleaned.aborts.file = l.store.files.Handle(l.pathOf(cleaned.base, format.TxnIndex))
+	}
 	if err := l.removeFiles(l.substitute(cleaned, count)...); err != nil {
 		return err
 	}
@@ -48,8 +56,8 @@ func (l *Log) swapIn(cleaned *segment, count int) error {
 	if err := d.SyncDir(l.path); err != nil {
 		return err
 	}
-	for i, suffix := range [...]string{format.OffsetIndex, format.TimeIndex, format.Log} {
-		if suffix == format.TimeIndex && !timed {
+	for i, suffix := range [...]string{format.OffsetIndex, format.TimeIndex, format.TxnIndex, format.Log} {
+		if !exists[i] {
 			continue
 		}
 		if err := handles[i].Rename(l.pathOf(cleaned.base, suffix)); err != nil {
@@ -61,6 +69,7 @@ func (l *Log) swapIn(cleaned *segment, count int) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.txnSumsDue = true
 	return l.removeSnapshots(l.snapshotIsSpare)
 }
 
@@ -81,6 +90,8 @@ type segmentWriter struct {
 	segment       *segment
 	indexInterval int32
 	pending       []byte
+	// aborted are the transactions that have offsets in the segments that it replaces.
+	aborted abortSet
 }
 
 func (w *segmentWriter) add(batch record.Batch) error {
@@ -99,17 +110,20 @@ func (w *segmentWriter) flush() error {
 	}
 	for batch := range record.Batches(w.pending) {
 		w.segment.advance(batch, w.indexInterval)
+		if txn, aborted := w.aborted.of(batch); aborted && batch.IsMarker() {
+			w.segment.aborts.add(txn)
+		}
 	}
 	w.pending = w.pending[:0]
 	return nil
 }
 
 // writeSegment fills and syncs a segment. It gets its sources' time, which retention and ListOffsets v0 go by.
-func (l *Log) writeSegment(s *segment, modTime time.Time, fill func(*segmentWriter) error) error {
+func (l *Log) writeSegment(w *segmentWriter, modTime time.Time, fill func(*segmentWriter) error) error {
+	s := w.segment
 	if err := s.create(l.settings().Magic() > 0); err != nil {
 		return err
 	}
-	w := &segmentWriter{segment: s, indexInterval: l.settings().IndexIntervalBytes}
 	if err := fill(w); err != nil {
 		return err
 	}

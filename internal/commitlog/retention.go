@@ -13,7 +13,7 @@ import (
 func (l *Log) expire(config *topicconfig.Config) error {
 	now := l.store.now()
 	l.mu.Lock()
-	l.producers.expire(now.Add(-l.store.config.ProducerExpiration).UnixMilli())
+	l.expireProducers(now.Add(-l.store.config.ProducerExpiration))
 	l.mu.Unlock()
 	// A truncation between the look and the move would make the new start a wrong one.
 	if !config.Delete || !l.reshaping.TryLock() {

@@ -11,15 +11,16 @@ import (
 // Scan yields the batches from the one that holds an offset to the last that ends below upTo,
 // with their CRCs checked. Each is valid until the next step.
 func (l *Log) Scan(from, upTo int64) iter.Seq2[record.Batch, error] {
-	return l.scanBy(batchWindow, from, upTo)
+	return l.scanBy(batchWindow, from, upTo, ReadUncommitted)
 }
 
 // AppendLegacy appends records from conversion.From, and below upTo, as an old client reads
-// them. It passes over what compaction has emptied, which such a client could not get past.
+// them. It passes over what compaction has emptied, which such a client could not get past, and
+// over aborted records, which it could not tell from others. upTo must be stable.
 func (l *Log) AppendLegacy(dst []byte, upTo int64, conversion record.Conversion) (converted []byte, err error) {
 	// A small window is still in the processor's cache when it is converted.
 	const least, most = 4 << 10, 128 << 10
-	batches := l.scanBy(min(max(conversion.MaxBytes, least), most), conversion.From, upTo)
+	batches := l.scanBy(min(max(conversion.MaxBytes, least), most), l.pastHidden(conversion.From), upTo, ReadCommitted)
 	err = l.store.decompressing(func(limit int) (err error) {
 		conversion.MaxDecompressed = limit
 		converted, err = record.AppendLegacy(dst, batches, conversion)
@@ -31,13 +32,16 @@ func (l *Log) AppendLegacy(dst []byte, upTo int64, conversion record.Conversion)
 	return converted, nil
 }
 
-// scanBy is Scan, reading about so many bytes at a time.
-func (l *Log) scanBy(window int, from, upTo int64) iter.Seq2[record.Batch, error] {
+// scanBy is Scan, reading about so many bytes at a time. ReadCommitted leaves out the batches with no committed record.
+func (l *Log) scanBy(window int, from, upTo int64, isolation Isolation) iter.Seq2[record.Batch, error] {
 	return func(yield func(record.Batch, error) bool) {
 		for next, more := from, true; more; {
-			rest, err := l.read(next, upTo, window, true, headersOnly)
+			rest, err := l.read(next, upTo, reading{maxBytes: window, atLeastOne: true, depth: headersOnly, isolation: isolation})
 			if err == nil {
-				next, more, err = rest.scan(next, window, yield)
+				aborted := newAbortSet(rest.Aborted)
+				next, more, err = rest.scan(next, window, func(batch record.Batch) bool {
+					return isolation == ReadCommitted && aborted.hides(batch) || yield(batch, nil)
+				})
 			}
 			if callsForInspection(err) { // This read marks the damage, and then fails or stops short of it.
 				if rest, err = l.ReadChecked(next, upTo, 0, true); err == nil {
@@ -54,7 +58,7 @@ func (l *Log) scanBy(window int, from, upTo int64) iter.Seq2[record.Batch, error
 }
 
 // scan yields, whole, the batches that start in a range, and releases it.
-func (r Range) scan(from int64, window int, yield func(record.Batch, error) bool) (nextOffset int64, more bool, err error) {
+func (r Range) scan(from int64, window int, yield func(record.Batch) bool) (nextOffset int64, more bool, err error) {
 	defer r.Release()
 	s := scanner{
 		file: r.file, depth: wholeBatches, window: window, position: r.Position, end: r.end,
@@ -62,7 +66,7 @@ func (r Range) scan(from int64, window int, yield func(record.Batch, error) bool
 	}
 	defer s.close()
 	for s.next() && r.Valid() {
-		if !yield(s.batch, nil) {
+		if !yield(s.batch) {
 			return 0, false, nil
 		}
 		if s.position+int64(len(s.batch)) >= r.Position+int64(r.Size) {

@@ -148,7 +148,7 @@ func (s *segment) readFirstTime() error {
 }
 
 // eachHeader visits the batches from an offset, or from the segment's start if the index is wrong.
-func (s *segment) eachHeader(from int64, visit func(record.Batch) error) error {
+func (s *segment) eachHeader(from int64, visit func(*scanner) error) error {
 	scanner, err := s.seek(from)
 	defer scanner.close()
 	if errors.Is(err, errBadIndex) && from >= s.base {
@@ -157,9 +157,9 @@ func (s *segment) eachHeader(from int64, visit func(record.Batch) error) error {
 		return err
 	}
 	for ; scanner.batch != nil; scanner.next() {
-		if err := visit(scanner.batch); err != nil {
+		if err := visit(&scanner); err != nil {
 			return err
 		}
 	}
-	return scanner.err
+	return scanner.finish()
 }

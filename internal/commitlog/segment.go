@@ -10,13 +10,14 @@ import (
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
-// segment is one .log file and its two indexes. Appends only add to what a copy of the struct
+// segment is one .log file and its indexes. Appends only add to what a copy of the struct
 // describes, so readers take a copy under the log's lock and do their I/O outside it.
 type segment struct {
 	base     int64
 	file     *disk.Handle
 	offsets  index
 	times    index
+	aborts   txnIndex
 	size     int64
 	modTime  time.Time
 	reserved reservation
@@ -93,6 +94,7 @@ func (l *Log) newSegment(base int64, stage string) *segment {
 		file:    handle(format.Log),
 		offsets: index{IndexLayout: format.IndexLayout{BaseOffset: base}, file: handle(format.OffsetIndex)},
 		times:   index{IndexLayout: format.IndexLayout{BaseOffset: base, ByTime: true}, file: handle(format.TimeIndex)},
+		aborts:  txnIndex{base: base, file: handle(format.TxnIndex)},
 		summary: emptySummary(base), firstTime: record.NoTimestamp, modTime: now, opened: now,
 	}
 }
@@ -102,8 +104,8 @@ func (l *Log) pathOf(offset int64, suffix string) string {
 }
 
 // handles lists the .log file last: while it is there, missing indexes can be rebuilt.
-func (s *segment) handles() [3]*disk.Handle {
-	return [...]*disk.Handle{s.offsets.file, s.times.file, s.file}
+func (s *segment) handles() [4]*disk.Handle {
+	return [...]*disk.Handle{s.offsets.file, s.times.file, s.aborts.file, s.file}
 }
 
 func (s *segment) retire() {
@@ -132,7 +134,7 @@ func (s *segment) create(timed bool) error {
 
 // write puts batches after the end of the file. They count once each has been passed to advance.
 func (s *segment) write(data []byte) error {
-	if len(s.offsets.pending) >= spillEntries {
+	if max(len(s.offsets.pending), s.aborts.unwritten()) >= spillEntries {
 		if err := s.spill(); err != nil {
 			return err
 		}
@@ -143,6 +145,9 @@ func (s *segment) write(data []byte) error {
 
 func (s *segment) spill() error {
 	if err := s.times.spill(); err != nil {
+		return err
+	}
+	if err := s.aborts.spill(); err != nil {
 		return err
 	}
 	return s.offsets.spill()

@@ -1,31 +1,40 @@
 package commitlog
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
-	"github.com/gregor/gregor/internal/kafka/record"
 )
 
 // writeSnapshot stores the producers' state at the log's end. A snapshot has a checksum and
 // can be made again from the log, so it need not be synced at once. Messages need none. It needs mu.
 func (l *Log) writeSnapshot(sync bool) error {
-	end := l.EndOffset()
-	if slices.Contains(l.snapshots, end) && !sync || l.legacy.atEnd && len(l.snapshots)+len(l.producers) == 0 {
+	if l.legacy.atEnd && len(l.snapshots)+len(l.producers) == 0 {
 		return nil
 	}
-	data, err := format.EncodeSnapshot(l.producers.entries())
+	return l.writeSnapshotAt(l.EndOffset(), sync)
+}
+
+func (l *Log) writeSnapshotAt(offset int64, sync bool) error {
+	known := slices.Contains(l.snapshots, offset)
+	if known && !sync || l.isHeld() {
+		return nil
+	}
+	var entries []format.SnapshotEntry
+	for _, id := range l.producerIDs() {
+		// Kafka lists only each producer's last batch. With them all, a restarted broker recognises every retry.
+		entries = append(entries, l.transactions.describe(id, l.producers[id])...)
+	}
+	data, err := format.EncodeSnapshot(entries)
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(l.snapshots, end) {
-		l.snapshots = append(l.snapshots, end) // even if the write fails, truncation must know of the file
+	if !known {
+		l.snapshots = append(l.snapshots, offset) // even if the write fails, truncation must know of the file
 		l.newFiles++
 	}
-	return disk.WriteFile(l.store.disk, l.pathOf(end, format.Snapshot), data, sync)
+	return disk.WriteFile(l.store.disk, l.pathOf(offset, format.Snapshot), data, sync)
 }
 
 // snapshotIsSpare picks the snapshots that are neither the newest nor at the start of a segment.
@@ -47,10 +56,24 @@ func (l *Log) removeSnapshots(unwanted func(offset int64) bool) error {
 	return nil
 }
 
-// loadSnapshot sets the producers from the newest sound snapshot, and returns its offset, or 0.
-func (l *Log) loadSnapshot() (int64, error) {
-	l.producers = nil
+// removeSnapshotsAfter is durable when it returns. It needs mu.
+func (l *Log) removeSnapshotsAfter(offset int64) error {
+	if len(l.snapshots) == 0 || l.snapshots[len(l.snapshots)-1] <= offset {
+		return nil
+	}
+	if err := l.removeSnapshots(func(snapshot int64) bool { return snapshot > offset }); err != nil {
+		return err
+	}
+	return l.store.disk.SyncDir(l.path)
+}
+
+// loadSnapshot sets the producers from the newest sound snapshot at or before an offset, and returns its own, or 0.
+func (l *Log) loadSnapshot(latest int64) (int64, error) {
+	l.forgetProducers()
 	for _, offset := range slices.Backward(l.snapshots) {
+		if offset > latest {
+			continue
+		}
 		path := l.pathOf(offset, format.Snapshot)
 		data, err := disk.ReadFile(l.store.disk, path)
 		if err != nil {
@@ -64,66 +87,25 @@ func (l *Log) loadSnapshot() (int64, error) {
 			}
 			continue
 		}
+		// Retention or compaction may since have taken the marker of a transaction that was open then.
+		if offset < max(l.segments[0].base, l.compactedTo.Load()) && slices.ContainsFunc(entries, format.SnapshotEntry.InTransaction) {
+			continue
+		}
 		for _, entry := range entries {
-			if entry.CoordinatorEpoch >= 0 || entry.TxnFirstOffset >= 0 {
-				return 0, fmt.Errorf("%s: %w", l.path, ErrTransactional)
-			}
-			l.producers.add(entry)
+			l.restoreProducer(entry)
 		}
 		return offset, nil
 	}
 	return 0, nil
 }
 
-// replay rebuilds the producers from the newest snapshot and the batch headers after it, and
-// the leader epochs from those at or after epochsFrom. The log must be excluded.
-func (l *Log) replay(epochsFrom int64) error {
-	producersFrom, err := l.loadSnapshot()
-	if err != nil {
-		return err
+func (l *Log) restoreProducer(entry format.SnapshotEntry) {
+	if entry.CoordinatorEpoch >= 0 || entry.InTransaction() || entry.LastOffset < 0 {
+		l.transactional.Store(true)
+		l.transactions.restore(entry)
 	}
-	return l.replayFrom(producersFrom, epochsFrom)
-}
-
-func (l *Log) replayFrom(producersFrom, epochsFrom int64) error {
-	from, now := min(producersFrom, epochsFrom), l.store.now().UnixMilli()
-	if from >= l.EndOffset() {
-		return nil
+	if entry.LastOffset >= 0 {
+		entry.CoordinatorEpoch, entry.TxnFirstOffset = -1, -1
+		l.producers.add(entry)
 	}
-	visit := func(batch record.Batch) error {
-		if batch.Transactional() {
-			return fmt.Errorf("%s: %w", l.path, ErrTransactional)
-		}
-		if batch.LastOffset() >= producersFrom {
-			l.producers.observe(batch, now)
-		}
-		if batch.LastOffset() >= epochsFrom {
-			l.epochs.assign(batch.LeaderEpoch(), batch.BaseOffset())
-		}
-		return nil
-	}
-	for i := l.segmentFor(from); i < len(l.segments); i++ {
-		s := l.segments[i]
-		err := s.eachHeader(from, visit)
-		if isDamage(err) || errors.Is(err, ErrTransactional) { // One flipped bit makes a batch transactional.
-			view := *s
-			view.expect.limit = l.limitOf(i)
-			found, surveyErr := view.survey()
-			if surveyErr != nil {
-				return surveyErr
-			}
-			l.mark(s, found)
-			err = s.eachHeader(s.base-1, func(batch record.Batch) error {
-				if batch.LastOffset() < from {
-					return nil
-				}
-				return visit(batch)
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	l.epochs.trimStart(l.StartOffset())
-	return nil
 }

@@ -59,7 +59,7 @@ func (l *Log) cutPosition(i int, offset int64) (int64, error) {
 		position = int64(first.position)
 	}
 	if err == nil && view.size > 0 {
-		_, err = view.check(offset, position, headersOnly)
+		_, _, err = view.check(offset, position, headersOnly)
 	}
 	if damage, inside := errors.AsType[*DamageError](view.damageAt(offset, first, found)); inside {
 		position = damage.Position
@@ -116,8 +116,8 @@ func (l *Log) truncate(offset int64, whyKept string) error {
 		return err
 	}
 	l.epochs = l.epochs.below(s.nextOffset)
-	if l.producers.wroteFrom(s.nextOffset) {
-		return l.replay(s.nextOffset)
+	if l.Transactional() || l.producers.wroteFrom(s.nextOffset) {
+		return l.replay(replayPlan{trusted: s.nextOffset, epochsFrom: s.nextOffset})
 	}
 	return nil
 }
@@ -192,7 +192,8 @@ func (l *Log) reset(offset int64) error {
 		}
 	}
 	fresh := l.newSegment(offset, "")
-	l.segments, l.epochs, l.producers = []*segment{fresh}, nil, nil
+	l.segments, l.epochs = []*segment{fresh}, nil
+	l.forgetProducers()
 	l.start.Store(offset)
 	l.end.Store(offset)
 	l.highWatermark.Store(offset)

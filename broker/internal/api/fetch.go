@@ -47,7 +47,7 @@ func (h *Handler) fetch(c *call) error {
 	if c.version >= firstFetchByID {
 		req.TopicNames = h.Metadata
 	}
-	out := fetchEncoder{handler: h, encoding: c.encoding()}
+	out := fetchEncoder{handler: h, encoding: c.encoding(), isolation: req.Isolation}
 	var err error
 	if req.ReplicaID < 0 {
 		out.account, err = h.admitConsumer(c, req)
@@ -99,7 +99,7 @@ func (e *fetchEncoder) refuseFollower(c *call, req *replica.FetchRequest, refusa
 	response := &replica.FetchResponse{Partitions: make([]replica.Fetched, len(req.Partitions))}
 	for i, asked := range req.Partitions {
 		response.Partitions[i] = replica.Fetched{
-			TopicPartition: asked.TopicPartition, TopicID: asked.TopicID, Err: refusal, HighWatermark: -1, LogStart: -1, Diverging: noDivergence,
+			TopicPartition: asked.TopicPartition, TopicID: asked.TopicID, Err: refusal, HighWatermark: -1, LastStable: -1, LogStart: -1, Diverging: noDivergence,
 		}
 	}
 	e.send(c, response, whole)
@@ -117,7 +117,7 @@ func (h *Handler) suitConsumer(version int16, partitions []replica.Fetched) {
 			p.Err = kerr.NotLeaderForPartition
 		}
 		if p.Err != nil {
-			p.HighWatermark, p.LogStart = -1, -1
+			p.HighWatermark, p.LastStable, p.LogStart = -1, -1, -1
 		}
 	}
 }

@@ -110,7 +110,7 @@ func (v *converter) add(reply *network.Reply, index int, p *replica.Fetched) (si
 		return 0, err
 	}
 	start := len(reply.Bytes)
-	converted, err := leading.Log.AppendLegacy(reply.Bytes, min(p.HighWatermark, leading.HighWatermark), plan)
+	converted, err := leading.Log.AppendLegacy(reply.Bytes, leading.Log.StableBelow(min(p.LastStable, leading.HighWatermark)), plan)
 	if errors.Is(err, kerr.KafkaStorageError) {
 		return 0, kerr.NotLeaderForPartition
 	} else if err != nil {

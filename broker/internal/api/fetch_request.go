@@ -6,6 +6,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -29,8 +30,9 @@ func decodeFetch(d decoder, version int16, view *metadata.View, req *replica.Fet
 	if version >= 3 {
 		req.MaxBytes = min(d.Int32(), maxFetchBytes)
 	}
-	if version >= 4 {
-		d.Int8() // Without transactions, both isolation levels read the same.
+	req.PredatesTransactions = version < firstBatchFetch
+	if req.PredatesTransactions || d.Int8() != 0 {
+		req.Isolation = commitlog.ReadCommitted
 	}
 	if version >= 7 {
 		req.SessionID, req.SessionEpoch = d.Int32(), d.Int32()

@@ -9,6 +9,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/network"
 	"github.com/gregor/gregor/broker/internal/quota"
 	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/commitlog/format"
 )
 
@@ -17,7 +18,8 @@ var noDivergence = replica.EpochEnd{Epoch: -1, EndOffset: -1}
 // fetchEncoder writes a Fetch response, which kmsg could do only by copying the records.
 type fetchEncoder struct {
 	encoding
-	handler *Handler
+	handler   *Handler
+	isolation commitlog.Isolation
 	// owner, if set, is released once the response has been sent.
 	owner network.Releaser
 	// converter, if set, supplies the records that cannot be sent from their files.
@@ -101,16 +103,27 @@ func (e *fetchEncoder) partitionHeader(dst []byte, p *replica.Fetched) []byte {
 	dst = kbin.AppendInt16(dst, e.handler.partitionCode(p.TopicPartition, p.Err))
 	dst = kbin.AppendInt64(dst, p.HighWatermark)
 	if e.version >= 4 {
-		dst = kbin.AppendInt64(dst, p.HighWatermark) // the last stable offset
+		dst = kbin.AppendInt64(dst, p.LastStable)
 	}
 	if e.version >= 5 {
 		dst = kbin.AppendInt64(dst, p.LogStart)
 	}
 	if e.version >= 4 {
-		dst = e.count(dst, -1) // aborted transactions
+		dst = e.abortedTransactions(dst, p)
 	}
 	if e.version >= 11 {
 		dst = kbin.AppendInt32(dst, -1) // no replica is preferred for reading
+	}
+	return dst
+}
+
+func (e *fetchEncoder) abortedTransactions(dst []byte, p *replica.Fetched) []byte {
+	if e.isolation == commitlog.ReadUncommitted || p.Err != nil {
+		return e.count(dst, -1)
+	}
+	dst = e.count(dst, len(p.Records.Aborted))
+	for _, txn := range p.Records.Aborted {
+		dst = e.endStruct(kbin.AppendInt64(kbin.AppendInt64(dst, txn.ProducerID), txn.FirstOffset))
 	}
 	return dst
 }

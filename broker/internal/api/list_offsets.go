@@ -33,6 +33,9 @@ func (h *Handler) listOffsets(c *call, req *kmsg.ListOffsetsRequest) *kmsg.ListO
 				err = kerr.InvalidRequest
 			}
 			err = cmp.Or(denial, err)
+			if err == nil && commitlog.Isolation(req.IsolationLevel) != commitlog.ReadUncommitted && req.ReplicaID < 0 {
+				source.HighWatermark = source.Log.StableBelow(source.HighWatermark)
+			}
 			if err == nil && c.version == 0 {
 				answer.OldStyleOffsets, err = source.Log.OffsetsBefore(asked.Timestamp, max(0, int(asked.MaxNumOffsets)), source.HighWatermark)
 			} else if err == nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/cluster/acls"
-	"github.com/gregor/gregor/internal/kafka"
 )
 
 // There are no transactions. Their requests are advertised, since tools tell a release by them, and refused.
@@ -84,22 +83,4 @@ func (h *Handler) describeTransactions(_ *call, req *kmsg.DescribeTransactionsRe
 // listTransactions lists none, which is all that there are.
 func (h *Handler) listTransactions(*call, *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	return kmsg.NewPtrListTransactionsResponse()
-}
-
-// describeProducers is how tools look for a transaction that hangs (KIP-664).
-func (h *Handler) describeProducers(c *call, req *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
-	unserved := kafka.Refuse(kerr.UnsupportedVersion, "this broker has no transactions, and does not list producers")
-	resp := kmsg.NewPtrDescribeProducersResponse()
-	for _, topic := range req.Topics {
-		answer, denial := kmsg.DescribeProducersResponseTopic{Topic: topic.Topic}, c.CheckTopic(topic.Topic)
-		for _, partition := range topic.Partitions {
-			err := cmp.Or(denial, h.checkExists(kafka.TopicPartition{Topic: topic.Topic, Partition: partition}), unserved)
-			answer.Partitions = append(answer.Partitions, kmsg.DescribeProducersResponseTopicPartition{Partition: partition, ErrorCode: h.code(err)})
-		}
-		if len(answer.Partitions) > 0 { // Once for each topic, or a small request could ask for a huge response.
-			answer.Partitions[0].ErrorMessage = message(cmp.Or(denial, unserved))
-		}
-		resp.Topics = append(resp.Topics, answer)
-	}
-	return resp
 }

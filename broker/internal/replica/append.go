@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
@@ -22,7 +23,16 @@ type AppendOptions struct {
 	// Fenced refuses the append outside LeaderEpoch.
 	Fenced      bool
 	LeaderEpoch int32
+	// FromCoordinator and Verified are for transactional batches; see commitlog.Origin.
+	FromCoordinator bool
+	Verified        Verification
 }
+
+// Append fails with *Unverified when a batch would begin a transaction.
+type (
+	Unverified   = commitlog.Unverified
+	Verification = commitlog.Verification
+)
 
 // Appended is records in the leader's log, which the ISR may not have yet.
 type Appended struct {
@@ -32,6 +42,8 @@ type Appended struct {
 	LogStart      int64
 	// Unsynced means that even acks=1 must wait, with NotifySynced.
 	Unsynced bool
+	// Duplicate means that nothing was written, as the log had it already.
+	Duplicate bool
 
 	partition   *partition
 	leaderEpoch int32
@@ -56,11 +68,27 @@ func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options Append
 		return Appended{}, cmp.Or(notLeading, err)
 	}
 	defer admitted.Release()
-	p.update(func() { appended, err = p.append(admitted, options) })
+	origin := commitlog.Origin{FromCoordinator: options.FromCoordinator, Verified: options.Verified}
+	p.update(func() {
+		appended, err = p.append(options, func(epoch int32) (commitlog.Appended, error) { return p.log.Append(admitted, epoch, origin) })
+	})
 	return appended, err
 }
 
-func (p *partition) append(admitted record.Admitted, options AppendOptions) (Appended, error) {
+// AppendMarker is Append for the end of a transaction. Only this leader remembers the serial, so a
+// marker that has one should be Fenced. See commitlog.Log.AppendMarker.
+func (m *Manager) AppendMarker(tp kafka.TopicPartition, marker record.Marker, serial int64, options AppendOptions) (appended Appended, err error) {
+	p, err := m.partition(tp)
+	if err != nil {
+		return Appended{}, err
+	}
+	p.update(func() {
+		appended, err = p.append(options, func(epoch int32) (commitlog.Appended, error) { return p.log.AppendMarker(marker, serial, epoch) })
+	})
+	return appended, err
+}
+
+func (p *partition) append(options AppendOptions, write func(leaderEpoch int32) (commitlog.Appended, error)) (Appended, error) {
 	epoch, minISR := p.role.LeaderEpoch(), int32(0)
 	if options.Fenced && options.LeaderEpoch != epoch {
 		return Appended{}, kerr.NotLeaderForPartition
@@ -72,7 +100,7 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 		return Appended{}, err
 	}
 	previousEnd := p.log.EndOffset()
-	written, err := p.log.Append(admitted, epoch)
+	written, err := write(epoch)
 	if err != nil {
 		return Appended{}, err
 	}
@@ -83,7 +111,7 @@ func (p *partition) append(admitted record.Admitted, options AppendOptions) (App
 	}
 	return Appended{
 		FirstOffset: written.FirstOffset, NextOffset: written.LastOffset + 1,
-		LogAppendTime: written.LogAppendTime, LogStart: p.log.StartOffset(), Unsynced: p.log.DurableEnd() <= written.LastOffset,
+		LogAppendTime: written.LogAppendTime, LogStart: p.log.StartOffset(), Duplicate: written.Duplicate, Unsynced: p.log.DurableEnd() <= written.LastOffset,
 		partition: p, leaderEpoch: epoch,
 	}, nil
 }

@@ -33,11 +33,11 @@ type entry struct {
 
 	partition *partition // nil while this broker does not have it
 	// rank orders reading. A partition that returned records goes last, so that none starves.
-	rank                             int64
-	result                           Fetched
-	behind                           bool // the log has records at Offset, returned or not
-	reportedWatermark, reportedStart int64
-	forgotten                        bool
+	rank                                             int64
+	result                                           Fetched
+	behind                                           bool // the log has records at Offset, returned or not
+	reportedWatermark, reportedStable, reportedStart int64
+	forgotten                                        bool
 
 	queued       bool // guarded by session.mu
 	watcherIndex int  // guarded by partition.mu
@@ -51,14 +51,14 @@ func (e *entry) unresolved() bool {
 func (e *entry) hasNews() bool {
 	result := &e.result
 	return result.Records.Size > 0 || result.Err != nil || result.Diverging != role.NoDivergence ||
-		result.HighWatermark != e.reportedWatermark || result.LogStart != e.reportedStart
+		result.HighWatermark != e.reportedWatermark || result.LastStable != e.reportedStable || result.LogStart != e.reportedStart
 }
 
 // report gives the result, with the duty to release it.
 func (e *entry) report() Fetched {
 	result := e.result
 	e.result.Records = commitlog.Range{}
-	e.reportedWatermark, e.reportedStart = result.HighWatermark, result.LogStart
+	e.reportedWatermark, e.reportedStable, e.reportedStart = result.HighWatermark, result.LastStable, result.LogStart
 	if result.Records.Size > 0 {
 		e.session.lastRank++
 		e.rank = e.session.lastRank

@@ -25,6 +25,9 @@ type FetchRequest struct {
 	// WholeFirstBatch lets the response's first batch exceed the limits, as from Fetch v3.
 	// Without it each partition's first batch is whole, for the caller to convert and cut.
 	WholeFirstBatch bool
+	Isolation       commitlog.Isolation
+	// PredatesTransactions marks a client that cannot leave out aborted records, and so reads committed ones.
+	PredatesTransactions bool
 	// SessionID and SessionEpoch are 0 and -1 for a fetch without a session.
 	SessionID, SessionEpoch int32
 	Partitions              []FetchPartition
@@ -70,8 +73,8 @@ type Fetched struct {
 	// TopicID is the one asked for, if any. The topic has no name if the id is unknown.
 	TopicID kafka.ID
 	Err     error
-	// Offset is the one asked for. The other two are -1 unless this broker leads.
-	Offset, HighWatermark, LogStart int64
+	// Offset is the one asked for. The others are -1 unless this broker leads.
+	Offset, HighWatermark, LastStable, LogStart int64
 	// Diverging is {-1, -1} unless the fetcher holds records that the leader does not.
 	Diverging EpochEnd
 	// ReplicatedTo, unless 0, tells a follower of a compacted topic how far every replica has come.
@@ -151,7 +154,7 @@ func (m *Manager) look(e *entry, r *round) {
 		err := e.attach(m, r.request)
 		e.result = Fetched{
 			TopicPartition: e.TopicPartition, TopicID: e.TopicID, Err: err,
-			Offset: e.Offset, HighWatermark: -1, LogStart: -1, Diverging: role.NoDivergence,
+			Offset: e.Offset, HighWatermark: -1, LastStable: -1, LogStart: -1, Diverging: role.NoDivergence,
 		}
 		e.behind = false
 		if err != nil {
@@ -161,7 +164,10 @@ func (m *Manager) look(e *entry, r *round) {
 		var view logView
 		p.update(func() { view = p.view(e, r.now) })
 		e.behind = e.Offset < view.upTo
-		if !e.behind {
+		if r.request.Isolation == commitlog.ReadCommitted && !e.session.isFollower() {
+			view.upTo = min(view.upTo, view.stable)
+		}
+		if e.Offset >= view.upTo {
 			break
 		}
 		m.read(e, view, r)
@@ -175,8 +181,10 @@ func (m *Manager) look(e *entry, r *round) {
 
 // logView is how much of a log a fetch may read.
 type logView struct {
-	term      uint64
-	upTo      int64
+	term uint64
+	upTo int64
+	// stable takes its place for a reader of committed records.
+	stable    int64
 	throttled bool
 	// copying is set for a replica that is not at the log's end, and must not be sent damage.
 	copying bool
@@ -209,8 +217,9 @@ func (p *partition) view(e *entry, now time.Time) logView {
 	}
 	if result.Err == nil || errors.Is(result.Err, kerr.OffsetOutOfRange) {
 		result.HighWatermark, result.LogStart = p.log.HighWatermark(), p.log.StartOffset()
+		result.LastStable = p.log.StableBelow(result.HighWatermark)
 	}
-	view := logView{term: p.term.Load(), upTo: result.HighWatermark, mendable: len(p.replicas) > 1 && !p.noGoodCopy}
+	view := logView{term: p.term.Load(), upTo: result.HighWatermark, stable: result.LastStable, mendable: len(p.replicas) > 1 && !p.noGoodCopy}
 	switch {
 	case result.Err != nil || result.Diverging != role.NoDivergence:
 		return logView{upTo: e.Offset}
@@ -219,6 +228,7 @@ func (p *partition) view(e *entry, now time.Time) logView {
 		view.throttled = p.leaderThrottled && view.copying
 	case debugging:
 		view.upTo, view.copying, view.mendable = p.log.EndOffset(), true, false
+		view.stable = p.log.StableBelow(view.upTo)
 	}
 	return view
 }
@@ -251,12 +261,12 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 	}
 	result := &e.result
 	switch log := e.partition.log; {
-	case view.copying:
+	case view.copying && (r.request.Isolation == commitlog.ReadUncommitted || !log.Transactional() || e.session.isFollower()):
 		result.Records, result.Err = log.ReadChecked(e.Offset, view.upTo, int(room), whole)
 	case e.session.isFollower():
 		result.Records, result.Err = log.Read(e.Offset, view.upTo, int(room), whole)
 	default:
-		result.Records, result.Err = log.ReadRecords(e.Offset, view.upTo, int(room), whole)
+		result.Records, result.Err = readForConsumer(log, r.request, e.Offset, view.upTo, int(room), whole)
 	}
 	if result.Err != nil && view.mendable && errors.Is(result.Err, kerr.CorruptMessage) {
 		// Clients give up on a corrupt message. On this they look for the leader, and try again.
@@ -271,6 +281,15 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 	if view.throttled {
 		r.throttledBytes += int64(result.Records.Size)
 	}
+}
+
+func readForConsumer(log *commitlog.Log, request *FetchRequest, offset, upTo int64, room int, whole bool) (_ commitlog.Range, err error) {
+	if request.PredatesTransactions {
+		if offset, err = log.SkipHidden(offset, upTo); err != nil {
+			return commitlog.Range{}, err
+		}
+	}
+	return log.ReadRecords(offset, upTo, room, whole, request.Isolation)
 }
 
 func (r *round) count(e *entry) {

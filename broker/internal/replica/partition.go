@@ -115,6 +115,9 @@ func (p *partition) showWatermark() {
 		return
 	}
 	p.watermark = watermark
+	if p.log.Transactional() { // A marker reveals the records of its transaction too.
+		p.hiddenBytes = plenty
+	}
 	p.consumers.notify(p.hiddenBytes)
 	// Followers hear of it with their next answer. Waking them would double the rounds.
 	p.followers.notify(0)

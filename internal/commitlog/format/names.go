@@ -21,6 +21,9 @@ const (
 	TxnIndex    = ".txnindex"
 )
 
+// Indexes are the suffixes of the files that can be made again from a Log.
+var Indexes = []string{OffsetIndex, TimeIndex, TxnIndex}
+
 // Suffixes that follow those while a file is being replaced or removed.
 const (
 	Cleaned = ".cleaned"
@@ -43,6 +46,8 @@ const (
 	LegacyPartitionFile = "gregor-topic-id" + Deleted
 	// ResumeFile holds the least offset of the next message, in a log that has lost its end.
 	ResumeFile = "gregor-resume-at" + Deleted
+	// TxnSumsFile holds the checksum that a TxnIndex lacks, for each of them. Kafka would let it go stale too.
+	TxnSumsFile = "gregor-txnindex-sums" + Deleted
 	// SetAsideFile is a SetAsideNote, in a directory that ends in StrayDir.
 	SetAsideFile = "gregor-set-aside.json"
 )

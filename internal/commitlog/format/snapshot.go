@@ -9,6 +9,7 @@ import (
 
 // SnapshotEntry is a batch of an idempotent producer. The fields are in the file's order.
 // Kafka writes only each producer's last batch, and reads the last of several.
+// An entry whose LastOffset is -1 has no batch: a marker was the last word of that epoch.
 type SnapshotEntry struct {
 	ProducerID       int64
 	Epoch            int16
@@ -19,6 +20,9 @@ type SnapshotEntry struct {
 	CoordinatorEpoch int32 // -1 unless the producer has ended a transaction
 	TxnFirstOffset   int64 // -1 unless it has one open
 }
+
+// InTransaction reports whether the producer has one open.
+func (e SnapshotEntry) InTransaction() bool { return e.TxnFirstOffset >= 0 }
 
 // snapshotHeader is followed by the entries. The CRC-32C covers all from Count on.
 type snapshotHeader struct {

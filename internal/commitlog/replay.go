@@ -125,7 +125,7 @@ func (l *Log) changesTransaction(batch record.Batch) bool {
 	id := batch.ProducerID()
 	p := l.transactions.producers[id]
 	if batch.Transactional() {
-		return batch.Control() || !p.isOpen()
+		return batch.Control() || batch.BaseSequence() < 0 || !p.isOpen()
 	}
 	return p != nil || id >= 0 && l.producers[id] == nil
 }

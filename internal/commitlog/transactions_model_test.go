@@ -189,6 +189,12 @@ func (m *txnModel) clean() error {
 		return err
 	}
 	m.replicated = max(m.replicated, m.log.HighWatermark())
+	// A coordinator never takes back a marker, so the cleaner may act on one that a restart has made stable early.
+	for _, step := range m.steps[m.log.StartOffset():m.log.LastStableOffset()] {
+		if marker, ended := m.markerOf(step); ended {
+			m.replicated = max(m.replicated, marker.offset+1)
+		}
+	}
 	m.pass(600 * time.Millisecond)
 	if m.topic.Compact {
 		return m.log.compact(&m.topic)

@@ -18,6 +18,12 @@ import (
 // OffsetsTopic is where coordinators keep committed offsets and group state.
 const OffsetsTopic = "__consumer_offsets"
 
+// TransactionsTopic is where coordinators keep the state of each transactional id.
+const TransactionsTopic = "__transaction_state"
+
+// IsInternal reports whether a topic is one of those two, which only coordinators write to.
+func IsInternal(topic string) bool { return topic == OffsetsTopic || topic == TransactionsTopic }
+
 // BrokerClientID starts the client id with which a broker calls the others, and its id follows. In era 0.8
 // that tells brokers, who still speak today's protocol, from clients on the same listener.
 const BrokerClientID = "gregor-broker-"

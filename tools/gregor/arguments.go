@@ -29,7 +29,7 @@ func tidyArguments(parent string, commands []*cli.Command, args []string) ([]str
 	}
 	command, name := commands[i], parent+" "+commands[i].Name
 	if len(command.Subcommands) > 0 {
-		rest, err := tidyArguments(name, command.Subcommands, args[1:])
+		rest, err := tidyArguments(name, command.Subcommands, subcommandFirst(command, args[1:]))
 		return append([]string{args[0]}, rest...), err
 	}
 	words := args[1:]
@@ -42,6 +42,21 @@ func tidyArguments(parent string, commands []*cli.Command, args []string) ([]str
 		return nil, usageError{problem: err.Error(), command: name}
 	}
 	return append([]string{args[0]}, rest...), nil
+}
+
+// subcommandFirst takes the order of kafka-transactions.sh, where flags with their values precede the subcommand.
+func subcommandFirst(command *cli.Command, words []string) []string {
+	at := 0
+	for at < len(words) && strings.HasPrefix(words[at], "--") {
+		if !strings.Contains(words[at], "=") {
+			at++
+		}
+		at++
+	}
+	if at >= len(words) || command.Command(words[at]) == nil {
+		return words
+	}
+	return slices.Concat(words[at:at+1], words[:at], words[at+1:])
 }
 
 // flagsFirst spells each flag out, and moves it ahead of the arguments.

@@ -67,6 +67,9 @@ func runConsoleProducer(c *cli.Context) error {
 	if err := job.Config.Apply(values); err != nil {
 		return usagef(c, "%v", err)
 	}
+	if job.Config.TransactionalID != "" {
+		return usagef(c, "transactional.id: this command sends no transactions")
+	}
 	if values["delivery.timeout.ms"] == "" && values["max.block.ms"] == "" {
 		job.FirstWithin = wire.DefaultTimeout + time.Second/2 // Long enough for a dial to say why it failed.
 	}

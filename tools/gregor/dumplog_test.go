@@ -27,7 +27,7 @@ func writePartition(t *testing.T) string {
 		batch, err := builder.Finish(record.None)
 		testenv.Must(t, err)
 		batch.SetProducer(8, 0, i)
-		_, err = log.Append(record.Admitted{Batches: batch}, 4)
+		_, err = log.Append(record.Admitted{Batches: batch}, 4, commitlog.Origin{})
 		testenv.Must(t, err)
 	}
 	testenv.Must(t, store.Close())

@@ -31,6 +31,7 @@ func commands() []*cli.Command {
 		topicsCommand(),
 		configsCommand(),
 		aclsCommand(),
+		transactionsCommand(),
 		reassignCommand(),
 		electionCommand(),
 		leaderElectionCommand(),

@@ -34,7 +34,7 @@ func getOffsetsCommand() *cli.Command {
 			&cli.StringFlag{Name: "topic-partitions", Usage: "in place of those two, a `LIST` like a:0,b:1-4,c; a range leaves out its end"},
 			&cli.StringFlag{Name: "time", Value: "latest", Usage: "`WHEN`: latest (-1), earliest (-2), max-timestamp (-3) or Unix milliseconds"},
 			&cli.IntFlag{Name: "offsets", Value: 1, Usage: "print up to `COUNT` offsets: the rest are the starts of earlier segments"},
-			&cli.BoolFlag{Name: "exclude-internal-topics", Usage: "leave out " + kafka.OffsetsTopic},
+			&cli.BoolFlag{Name: "exclude-internal-topics", Usage: "leave out " + kafka.OffsetsTopic + " and " + kafka.TransactionsTopic},
 			&cli.IntFlag{Name: "max-wait-ms", Hidden: true}, // Kafka takes it and ignores it.
 			outputFlag(),
 		),
@@ -60,7 +60,7 @@ func runGetOffsets(c *cli.Context) error {
 			return err
 		}
 		if c.Bool("exclude-internal-topics") {
-			partitions = slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return tp.Topic == kafka.OffsetsTopic })
+			partitions = slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool { return kafka.IsInternal(tp.Topic) })
 		}
 		ctx, cancel := context.WithTimeout(c.Context, lookupPatience)
 		defer cancel()

@@ -16,7 +16,6 @@ const (
 	oneThread      = "leave it out, and run the command several times at once for more load"
 	readsOnce      = "leave it out, as it compares all that is committed, once"
 	onlyForSending = "leave it out, as it changes nothing for a reader"
-	noTransaction  = "leave it out, as this command sends no transactions"
 )
 
 // oldFlags says what to do in place of each flag that Kafka's script has, or had, and the command lacks.
@@ -49,7 +48,6 @@ var oldFlags = map[string]map[string]string{
 		"threads":             oneThread,
 		"date-format":         leaveOut, "hide-header": leaveOut, "warmup-records": leaveOut,
 		"csv-reporter-enabled": inPrometheus, "metrics-dir": inPrometheus,
-		"transactional-id": noTransaction, "transaction-duration-ms": noTransaction,
 	},
 	"consumer-perf-test": {
 		"print-metrics":      "use --show-detailed-stats, or " + inPrometheus,

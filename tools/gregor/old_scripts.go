@@ -36,6 +36,7 @@ var classCommands = map[string]string{
 	"ConsumerPerformance": "consumer-perf-test", "ProducerPerformance": "producer-perf-test",
 	"DumpLogSegments": "dump-log", "GetOffsetShell": "get-offsets", "ReplicaVerificationTool": "replica-verification",
 	"SimpleConsumerShell": "simple-consumer-shell", "TopicCommand": "topics", "ConfigCommand": "configs",
+	"TransactionsCommand": "transactions",
 }
 
 const kafkasOwn = "Kafka's own script, with Gregor as its cluster"

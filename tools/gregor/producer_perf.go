@@ -15,6 +15,9 @@ import (
 	"github.com/gregor/gregor/tools/internal/perf"
 )
 
+// perfTransactionalID is the default of Kafka's script.
+const perfTransactionalID = "performance-producer-default-transactional-id"
+
 func producerPerfCommand() *cli.Command {
 	return &cli.Command{
 		Name: "producer-perf-test", Category: categoryClients,
@@ -32,6 +35,8 @@ func producerPerfCommand() *cli.Command {
 			&cli.BoolFlag{Name: "payload-monotonic", Usage: "send the numbers from 0"},
 			&cli.StringSliceFlag{Name: "producer-props", Aliases: []string{"command-property"}, Usage: "a producer setting, as `KEY=VALUE`"},
 			&cli.StringFlag{Name: "producer.config", Usage: "properties `FILE` with producer settings"},
+			&cli.StringFlag{Name: "transactional-id", DefaultText: perfTransactionalID, Usage: "send in transactions, under this `ID`"},
+			&cli.Int64Flag{Name: "transaction-duration-ms", Value: 3000, Usage: "send in transactions, and commit each after so many `MS`"},
 			reportingIntervalFlag(),
 			// These are from Kafka 0.8.
 			&cli.StringFlag{Name: "request-num-acks", Hidden: true},
@@ -57,12 +62,13 @@ func runProducerPerf(c *cli.Context) error {
 	if err := requireFlags(c, "num-records"); err != nil {
 		return err
 	}
-	if err := requirePositive(c, "num-records", "reporting-interval"); err != nil {
+	if err := requirePositive(c, "num-records", "reporting-interval", "transaction-duration-ms"); err != nil {
 		return err
 	}
 	job := perf.Produce{
 		Topic: topic, Records: c.Int64("num-records"), PerSecond: c.Float64("throughput"),
-		Interval: time.Duration(c.Int64("reporting-interval")) * time.Millisecond,
+		Interval:            time.Duration(c.Int64("reporting-interval")) * time.Millisecond,
+		TransactionDuration: time.Duration(c.Int64("transaction-duration-ms")) * time.Millisecond,
 	}
 	if valid := job.PerSecond > 0 || job.PerSecond == -1; !valid {
 		return usagef(c, "--throughput %v: want more than 0, or -1 for no limit", job.PerSecond)
@@ -82,6 +88,9 @@ func producerPerfConfig(c *cli.Context) (producer.Config, error) {
 	if c.Float64("throughput") > 0 {
 		config.Keyless = producer.RoundRobin // A trickle would take minutes to fill a batch and move on.
 	}
+	if c.IsSet("transaction-duration-ms") {
+		config.TransactionalID = perfTransactionalID
+	}
 	pairs, err := settings.ParsePairs(append(c.StringSlice("producer-props"), c.Args().Slice()...))
 	if err != nil {
 		return config, usagef(c, "--producer-props: %v", err)
@@ -91,7 +100,7 @@ func producerPerfConfig(c *cli.Context) (producer.Config, error) {
 	}
 	sources := settingSources{fileFlag: "producer.config", pairs: pairs, shorthands: map[string]string{
 		"request-num-acks": "acks", "request-timeout-ms": "request.timeout.ms",
-		"producer-num-retries": "retries", "producer-retry-backoff-ms": "retry.backoff.ms",
+		"producer-num-retries": "retries", "producer-retry-backoff-ms": "retry.backoff.ms", "transactional-id": "transactional.id",
 	}}
 	err = sources.applyTo(c, config.Apply)
 	return config, err

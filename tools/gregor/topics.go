@@ -36,7 +36,7 @@ func topicsCommand() *cli.Command {
 			&cli.BoolFlag{Name: "disable-rack-aware", Usage: "ignore racks when placing replicas through ZooKeeper"},
 			&cli.BoolFlag{Name: "if-not-exists", Usage: "with --create, accept a topic that exists"},
 			&cli.BoolFlag{Name: "if-exists", Usage: "accept that no topic matches"},
-			&cli.BoolFlag{Name: "exclude-internal", Usage: "leave out " + kafka.OffsetsTopic},
+			&cli.BoolFlag{Name: "exclude-internal", Usage: "leave out " + kafka.OffsetsTopic + " and " + kafka.TransactionsTopic},
 			&cli.BoolFlag{Name: "under-replicated-partitions", Usage: "describe only partitions with a replica out of sync"},
 			&cli.BoolFlag{Name: "unavailable-partitions", Usage: "describe only partitions without a leader"},
 			&cli.BoolFlag{Name: "under-min-isr-partitions", Usage: "with --bootstrap-server, describe only partitions that refuse writes at acks=all"},
@@ -78,7 +78,7 @@ func runTopics(c *cli.Context) error {
 			return err
 		}
 		if c.Bool("exclude-internal") {
-			names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == kafka.OffsetsTopic })
+			names = slices.DeleteFunc(slices.Clone(names), kafka.IsInternal)
 		}
 		switch action {
 		case "list":

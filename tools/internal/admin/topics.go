@@ -81,10 +81,10 @@ func checkGrowth(ctx context.Context, client Client, name string, change Alterat
 	return change.Replicas[count:], err
 }
 
-// Deletable leaves __consumer_offsets out of what a pattern has matched: no expression is meant to
-// delete every group's offsets along with the rest.
+// Deletable leaves the internal topics out of what a pattern has matched: no expression is meant to
+// delete every group's offsets, or every transaction's state, along with the rest.
 func Deletable(pattern string, matched []string) []string {
-	return slices.DeleteFunc(slices.Clone(matched), func(name string) bool { return name == kafka.OffsetsTopic && pattern != name })
+	return slices.DeleteFunc(slices.Clone(matched), func(name string) bool { return kafka.IsInternal(name) && pattern != name })
 }
 
 // Delete deletes a topic, and reports whether it was gone within a short while.

@@ -137,7 +137,7 @@ func (m *Migration) Inventory(ctx context.Context) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v, v.sumUp(slices.DeleteFunc(slices.Clone(existing), func(topic string) bool { return topic == kafka.OffsetsTopic || !m.options.SelectsTopic(topic) }))
+	return v, v.sumUp(slices.DeleteFunc(slices.Clone(existing), func(topic string) bool { return kafka.IsInternal(topic) || !m.options.SelectsTopic(topic) }))
 }
 
 // census makes the entries of one inventory.

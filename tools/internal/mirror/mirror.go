@@ -178,7 +178,7 @@ func (m *Mirror) topics(ctx context.Context) ([]string, error) {
 }
 
 func isInternal(topic string) bool {
-	return topic == kafka.OffsetsTopic || topic == mapTopic || topic == "__transaction_state"
+	return kafka.IsInternal(topic) || topic == mapTopic
 }
 
 // someTopics is topics for a command that is to do something now, so that a mistyped name does not pass for a job well done.

@@ -25,6 +25,8 @@ type Produce struct {
 	PerSecond float64
 	// Interval is the time between lines of progress.
 	Interval time.Duration
+	// TransactionDuration is the age at which a transaction is committed, if Config has a transactional id.
+	TransactionDuration time.Duration
 }
 
 // Run sends until all records are acknowledged, one fails, or ctx ends, which is no error.
@@ -37,13 +39,16 @@ func (job Produce) Run(ctx context.Context, out io.Writer) error {
 	defer stop()
 	start := time.Now()
 	acks := &acknowledgements{out: out, interval: job.Interval, stop: stop, window: tally{since: start}, total: tally{since: start}}
-	err = job.send(running, p, acks)
+	closing, cancel := wait.Grace(running, stopGrace)
+	defer cancel()
+	txn := &transactions{producer: p, duration: job.TransactionDuration, wanted: job.Config.TransactionalID != ""}
+	err = job.send(running, closing, txn, acks)
 	if running.Err() != nil && errors.Is(err, running.Err()) {
 		err = nil
 	}
-
-	closing, cancel := wait.Grace(running, stopGrace)
-	defer cancel()
+	if err == nil {
+		err = txn.commit(closing)
+	}
 	if closeErr := p.Close(closing); closing.Err() == nil {
 		err = errors.Join(err, closeErr)
 	}
@@ -57,8 +62,13 @@ func (job Produce) Run(ctx context.Context, out io.Writer) error {
 	return err
 }
 
-func (job Produce) send(ctx context.Context, p *producer.Producer, acks *acknowledgements) error {
+// send stops with ctx, but lets a commit go on until closing ends.
+func (job Produce) send(ctx, closing context.Context, txn *transactions, acks *acknowledgements) error {
 	pace := pacer{perSecond: job.PerSecond, start: time.Now()}
+	sending := ctx
+	if txn.wanted {
+		sending = closing // A Send that is cut short would abort the transaction.
+	}
 	for n := range job.Records {
 		if pause := pace.next(time.Now()); pause > 0 {
 			wait.Sleep(ctx, pause)
@@ -66,13 +76,51 @@ func (job Produce) send(ctx context.Context, p *producer.Producer, acks *acknowl
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if err := txn.begin(closing); err != nil {
+			return err
+		}
 		record := producer.Record{Topic: job.Topic, Value: job.Payloads(n), Timestamp: time.Now()}
 		size, sent := len(record.Value), record.Timestamp
-		if err := p.Send(ctx, record, func(_ producer.Result, err error) { acks.count(size, sent, time.Now(), err) }); err != nil {
+		if err := txn.producer.Send(sending, record, func(_ producer.Result, err error) { acks.count(size, sent, time.Now(), err) }); err != nil {
+			return err
+		}
+		if err := txn.commitIfDue(closing); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// transactions divides a run's records among transactions, if they are wanted.
+type transactions struct {
+	producer *producer.Producer
+	wanted   bool
+	duration time.Duration
+	// began is zero while none is open.
+	began time.Time
+}
+
+func (t *transactions) begin(ctx context.Context) error {
+	if !t.wanted || !t.began.IsZero() {
+		return nil
+	}
+	t.began = time.Now()
+	return t.producer.BeginTransaction(ctx)
+}
+
+func (t *transactions) commitIfDue(ctx context.Context) error {
+	if !t.wanted || time.Since(t.began) < t.duration {
+		return nil
+	}
+	return t.commit(ctx)
+}
+
+func (t *transactions) commit(ctx context.Context) error {
+	if t.began.IsZero() {
+		return nil
+	}
+	t.began = time.Time{}
+	return t.producer.CommitTransaction(ctx)
 }
 
 // pacer spaces records evenly. Each has its own due time, so that late wake-ups do not add up.

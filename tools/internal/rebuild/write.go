@@ -52,7 +52,7 @@ func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
 func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic, retentionMs string) error {
 	// The topic's own settings are lost, and the brokers' defaults might delete its records.
 	config := map[string]string{"cleanup.policy": "delete", "retention.ms": retentionMs, "retention.bytes": "-1"}
-	if topic.Name == kafka.OffsetsTopic {
+	if kafka.IsInternal(topic.Name) {
 		config = map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
 	}
 	if err := conn.CreateTopic(ctx, topic, config); err != nil {

@@ -94,7 +94,7 @@ func describe(ctx context.Context, config route.Config, pattern string) ([]admin
 }
 
 func isCompacted(topic admin.Topic) bool {
-	return topic.Name == kafka.OffsetsTopic || strings.Contains(topic.Config["cleanup.policy"], "compact")
+	return kafka.IsInternal(topic.Name) || strings.Contains(topic.Config["cleanup.policy"], "compact")
 }
 
 // comparison reads the replicas of one partition side by side.

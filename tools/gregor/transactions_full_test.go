@@ -1,0 +1,51 @@
+//go:build interop && full
+
+package main
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testenv"
+)
+
+func TestFullTransactionsCommandOnKafka39(t *testing.T) {
+	settings := lettingTransactionsHang()
+	settings["zookeeper.connect"] = peers.StartZooKeeper(t).Addr
+	l := newLedger(t, peers.StartKafka(t, peers.Kafka39, settings).Addr)
+	l.wantKafkasTables()
+	l.findAndAbort()
+	l.sendInTransactions()
+}
+
+func (l ledger) kafkasTool(line string) string {
+	printed, err := peers.Kafka39.Java(l.t, "org.apache.kafka.tools.TransactionsCommand", slices.Concat(l.address, strings.Fields(line))...).Output()
+	testenv.Must(l.t, err)
+	return string(printed)
+}
+
+// wantKafkasTables gives both tools the same words, and compares all but the order of rows and the times since a start.
+func (l ledger) wantKafkasTables() {
+	sinceStart := regexp.MustCompile(`( \d{13}) \d+( t-0| -)?\n`)
+	rowsOf := func(line, table string) string {
+		table = strings.ReplaceAll(squeezed(table), " -\n", "\n")
+		if !strings.HasPrefix(line, "describe-producers") {
+			table = sinceStart.ReplaceAllString(table, "$1$2\n")
+		}
+		rows := slices.Sorted(strings.Lines(table))
+		if len(rows) < 2 {
+			l.t.Errorf("%s has no rows: %s", line, table)
+		}
+		return strings.Join(rows, "")
+	}
+	for _, line := range []string{
+		"list", "describe --transactional-id live", "describe --transactional-id ended", "describe --transactional-id careless",
+		"describe-producers --topic t --partition 0", "find-hanging --broker-id 1 --max-transaction-timeout 0",
+	} {
+		ours := mustGregor(l.t, slices.Concat([]string{"transactions"}, l.address, strings.Fields(line))...)
+		testenv.WantEqual(l.t, line, rowsOf(line, ours), rowsOf(line, l.kafkasTool(line)))
+	}
+}

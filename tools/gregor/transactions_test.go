@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/tools/internal/admin"
+)
+
+// lettingTransactionsHang are settings for a lone broker, Gregor's or Kafka's.
+func lettingTransactionsHang() map[string]string {
+	return map[string]string{
+		"transaction.partition.verification.enable": "false", "offsets.topic.num.partitions": "1",
+		"transaction.state.log.num.partitions": "2", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
+	}
+}
+
+// ledger is a topic "t" with transactions of every kind, on one broker:
+//
+//	t-0: committed, its marker, aborted, its marker, live (offset 4), plain
+//	t-1: hanging (offset 0), plain
+type ledger struct {
+	operator
+	bootstrap string
+	live      *kgo.Client
+	hangingID int64
+}
+
+func newLedger(t *testing.T, bootstrap string) ledger {
+	l, ctx := ledger{operator: operator{t, []string{"--bootstrap-server", bootstrap}}, bootstrap: bootstrap}, testenv.Context(t)
+	l.do("topics --create --topic t --partitions 2")
+	testenv.WantEqual(t, "before any transaction", len(strings.Fields(l.do("transactions list"))), 4)
+	l.try("transactions describe --transactional-id live").wantFailure(t, exitFailed, "no coordinator knows")
+	if topics := l.do("topics --list"); strings.Contains(topics, "__") {
+		t.Errorf("looking created a topic: %s", topics)
+	}
+	ended := l.begin("ended", "committed")
+	testenv.Must(t, ended.EndTransaction(ctx, kgo.TryCommit))
+	testenv.Must(t, ended.BeginTransaction())
+	l.send(ended, 0, "aborted")
+	testenv.Must(t, ended.EndTransaction(ctx, kgo.TryAbort))
+	l.await("transactions describe --transactional-id ended", "CompleteAbort")
+	l.live = l.begin("live", "live")
+	l.hangingID = l.writeBehindTheCoordinatorsBack(ctx)
+	plain := l.client(kgo.DisableIdempotentWrite())
+	l.send(plain, 0, "behind-live")
+	l.send(plain, 1, "behind-hanging")
+	return l
+}
+
+func (l ledger) client(options ...kgo.Opt) *kgo.Client {
+	return testenv.NewClient(l.t, []string{l.bootstrap}, append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+}
+
+func (l ledger) send(client *kgo.Client, partition int32, value string) {
+	l.t.Helper()
+	testenv.Must(l.t, client.ProduceSync(testenv.Context(l.t), &kgo.Record{Topic: "t", Partition: partition, Value: []byte(value)}).FirstErr())
+}
+
+func (l ledger) begin(id, value string) *kgo.Client {
+	client := l.client(kgo.TransactionalID(id), kgo.TransactionTimeout(10*time.Minute))
+	testenv.Must(l.t, client.BeginTransaction())
+	l.send(client, 0, value)
+	return client
+}
+
+// writeBehindTheCoordinatorsBack begins a transaction in t-1 an hour ago, without AddPartitionsToTxn.
+func (l ledger) writeBehindTheCoordinatorsBack(ctx context.Context) (producerID int64) {
+	client := l.client(kgo.TransactionalID("careless"))
+	producerID, epoch, err := client.ProducerID(ctx)
+	testenv.Must(l.t, err)
+	var builder record.Builder
+	builder.Add(time.Now().Add(-time.Hour).UnixMilli(), nil, []byte("hanging"), nil)
+	batch, err := builder.Finish(record.None)
+	testenv.Must(l.t, err)
+	batch.SetTransactionalProducer(producerID, epoch, 0)
+	response, err := (&kmsg.ProduceRequest{TransactionID: new("careless"), Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: batch}},
+	}}}).RequestWith(ctx, l.client(kgo.MaxVersions(kversion.V3_5_0())).SeedBrokers()[0])
+	testenv.Must(l.t, err)
+	testenv.Must(l.t, kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode))
+	return producerID
+}
+
+func (l ledger) hanging(flags string) (found []admin.Producer) {
+	l.t.Helper()
+	testenv.Must(l.t, json.Unmarshal([]byte(l.do("transactions find-hanging --output json "+flags)), &found))
+	return found
+}
+
+// wantRead reads a partition with the console consumer, up to the plain record at its end.
+func (l ledger) wantRead(partition int, flags string, values ...string) {
+	l.t.Helper()
+	read := l.do(fmt.Sprintf("consume --topic t --partition %d --offset earliest --max-messages %d %s", partition, len(values), flags))
+	testenv.WantEqual(l.t, "what is read", strings.Join(strings.Fields(read), " "), strings.Join(values, " "))
+}
+
+func (l ledger) findAndAbort() {
+	t := l.t
+	testenv.WantPhrases(t, squeezed(l.do("transactions list")), "careless 1 ", " Empty\n", " CompleteAbort\n", " Ongoing\n")
+	testenv.WantEqual(t, "older than a day", strings.Contains(l.do("transactions list --duration-filter 86400000"), "live"), false)
+	testenv.WantPhrases(t, squeezed(l.do("transactions describe --transactional-id live")), " 0 Ongoing 600000 ", " t-0\n")
+	testenv.WantPhrases(t, squeezed(l.do("transactions describe-producers --topic t --partition 0 --broker-id 1")), " None\n", " 4\n")
+	l.try("transactions describe-producers --topic t --partition 7").wantFailure(t, exitFailed, "7")
+	l.try("transactions find-hanging --broker-id 9").wantFailure(t, exitFailed, "broker 9")
+	l.wantRead(0, "--isolation-level read_uncommitted", "committed", "aborted", "live", "behind-live")
+	testenv.WantEqual(t, "read behind a hanging transaction", l.do("consume --topic t --partition 1 --offset earliest --timeout-ms 300"), "")
+
+	for _, flags := range []string{"--topic t", "--broker-id 1 --max-transaction-timeout 0", "--topic t --partition 1"} {
+		if found := l.hanging(flags); len(found) != 1 || found[0].ID != l.hangingID || found[0].Partition != 1 || found[0].StartOffset != 0 {
+			t.Errorf("%s finds %+v", flags, found)
+		}
+	}
+	testenv.WantEqual(t, "hanging for two hours", len(l.hanging("--topic t --max-transaction-timeout 120")), 0)
+
+	l.try("transactions abort --topic t --partition 0 --start-offset 4").wantFailure(t, exitFailed, `"live" has it as Ongoing`, "--even-if-live")
+	l.try("transactions abort --topic t --partition 0 --start-offset 2").wantFailure(t, exitFailed, "no open transaction starts at offset 2")
+	byID := fmt.Sprintf("transactions abort --topic t --partition 1 --producer-id %d --producer-epoch 0 --coordinator-epoch -1", l.hangingID)
+	l.do(byID, "Aborted")
+	l.try(byID).wantFailure(t, exitFailed, "has no open transaction")
+	l.wantRead(1, "", "behind-hanging")
+	testenv.WantEqual(t, "hanging after the abort", len(l.hanging("--topic t")), 0)
+
+	testenv.Must(t, l.live.EndTransaction(testenv.Context(t), kgo.TryCommit))
+	l.wantRead(0, "", "committed", "live", "behind-live")
+	l.await("transactions describe --transactional-id live", "CompleteCommit")
+	l.begin("torn", "torn")
+	l.send(l.client(), 0, "behind-torn")
+	l.do("transactions abort --topic t --partition 0 --start-offset 7 --even-if-live")
+	l.wantRead(0, "", "committed", "live", "behind-live", "behind-torn")
+}
+
+// sendInTransactions gives each record a transaction of its own, or nearly.
+func (l ledger) sendInTransactions() {
+	l.do("topics --create --topic perf")
+	l.do("producer-perf-test --topic perf --num-records 20 --throughput 200 --payload-monotonic --transaction-duration-ms 1", "20 records sent")
+	l.await("transactions describe --transactional-id "+perfTransactionalID, "CompleteCommit")
+	read := strings.Fields(l.do("consume --topic perf --from-beginning --max-messages 20 --property print.offset=true"))
+	if last := strings.Join(read[len(read)-2:], " "); !strings.HasSuffix(last, " 19") || last == "Offset:19 19" {
+		l.t.Errorf("the last record is %q: want 19, behind some markers", last)
+	}
+}
+
+// squeezed puts one space between the cells of a table.
+func squeezed(table string) string {
+	var lines []string
+	for line := range strings.Lines(table) {
+		lines = append(lines, strings.Join(strings.Fields(line), " ")+"\n")
+	}
+	return strings.Join(lines, "")
+}
+
+func TestWrongUsageOfTransactions(t *testing.T) {
+	o := operator{t, []string{"--bootstrap-server", testenv.FreeAddr(t)}}
+	for line, phrase := range map[string]string{
+		"describe":                         "--transactional-id is required",
+		"describe-producers --topic t":     "--partition is required",
+		"find-hanging":                     "give --topic or --broker-id",
+		"find-hanging --partition 0":       "--topic is required",
+		"--topic t abort --partition 0":    "exactly one of --producer-id, --start-offset",
+		"--topic=t abort --start-offset 0": "--partition is required",
+
+		"abort --topic t --partition 0 --start-offset -1":                                            "cannot be negative",
+		"abort --topic t --partition 0 --start-offset 0 --producer-epoch 0":                          "does not go with",
+		"abort --topic t --partition 0 --producer-id 1 --producer-epoch 0":                           "--coordinator-epoch is required",
+		"abort --topic t --partition 0 --producer-id 1 --producer-epoch 65536 --coordinator-epoch 0": "want 0 to 32767",
+	} {
+		o.try("transactions "+line).wantFailure(t, exitUsage, phrase)
+	}
+	o.try("produce --topic t --producer-property transactional.id=x").wantFailure(t, exitUsage, "sends no transactions")
+}

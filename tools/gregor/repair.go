@@ -98,6 +98,7 @@ func setAsideCommand() *cli.Command {
 		Flags: withClusterFlags(
 			&cli.StringFlag{Name: "salvage", Usage: "send the records in this set-aside `DIRECTORY` to the cluster"},
 			&cli.StringFlag{Name: "topic", Usage: "with --salvage, send them to the topic of this `NAME`", DefaultText: "their own"},
+			&cli.BoolFlag{Name: "undecided", Usage: "with --salvage, also send the records of transactions whose end the directory does not show"},
 			&cli.StringFlag{Name: "discard", Usage: "delete this set-aside `DIRECTORY`"},
 			outputFlag(),
 		),
@@ -137,13 +138,17 @@ func runSetAside(c *cli.Context) error {
 	if err := sending.Apply(values); err != nil {
 		return err
 	}
-	done, err := s.Salvage(c.Context, config, sending, c.String("topic"))
+	done, err := s.Salvage(c.Context, config, sending, repair.SalvageOptions{Topic: c.String("topic"), Undecided: c.Bool("undecided")})
 	if err != nil {
 		return err
 	}
 	return printResult(c, done, func(w io.Writer) {
 		fmt.Fprintf(w, "Sent %s; the partition still held %d. Stretches that cannot be read: %d. The directory stays until you --discard it.\n",
 			narrate.Count(int(done.Sent), "record"), done.StillThere, s.Damaged)
+		if done.Aborted+done.Undecided > 0 {
+			fmt.Fprintf(w, "Left out %s of aborted transactions, and %d of transactions whose end is not in the directory; --undecided sends those.\n",
+				narrate.Count(int(done.Aborted), "record"), done.Undecided)
+		}
 	})
 }
 

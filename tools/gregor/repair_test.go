@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"time"
 
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/test/testcluster"
@@ -86,6 +88,31 @@ func TestSalvageSkipsWhatThePartitionStillHolds(t *testing.T) {
 	o.do("set-aside --salvage "+stray("anew"), "Sent 0 records") // Another replica's copy.
 	o.try("set-aside --salvage "+stray("table")).wantFailure(t, exitFailed, "compacted", "--topic")
 	o.try("set-aside --salvage "+stray("gone")).wantFailure(t, exitFailed, "does not exist")
+}
+
+func TestSalvageLeavesOutWhatWasNotCommitted(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, nil)
+	cluster.CreateTopic("haha", 1, 1, nil)
+	o := operator{t, []string{"--bootstrap-server", cluster.Addr(1)}}
+	var segment []byte
+	for offset, value := range []string{"aborted", "", "committed", "", "undecided"} {
+		batch := record.Marker{ProducerID: 7, Commit: offset == 3}.Batch(0)
+		if value != "" {
+			var builder record.Builder
+			builder.Add(time.Now().UnixMilli(), nil, []byte(value), nil)
+			batch, _ = builder.Finish(record.None)
+			batch.SetTransactionalProducer(7, 0, int32(offset))
+		}
+		batch.Stamp(int64(offset), 0)
+		segment = append(segment, batch...)
+	}
+	stray := filepath.Join(t.TempDir(), "haha-0."+strings.Repeat("0", 32)+"-stray")
+	testenv.Must(t, os.CopyFS(stray, fstest.MapFS{filepath.Base(firstLog): {Data: segment}}))
+	testenv.WantPhrases(t, mustGregor(t, "dump-log", stray, "--print-data-log"), "endTxnMarker: ABORT coordinatorEpoch: 0", "endTxnMarker: COMMIT")
+	o.do("set-aside --salvage "+stray, "Sent 1 record;", "Left out 1 record of aborted transactions, and 1 of")
+	o.do("set-aside --undecided --salvage "+stray, "Sent 1 record; the partition still held 1")
+	testenv.WantEqual(t, "the records", o.do("console-consumer --topic haha --from-beginning --max-messages 2"), "committed\nundecided\n")
 }
 
 func TestReplicaVerificationNamesEachDifference(t *testing.T) {

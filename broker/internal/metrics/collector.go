@@ -67,6 +67,7 @@ func (c collector) collectReplication(out sink) {
 	out.one("replicas", "Replicas on this broker.", float64(stats.Partitions))
 	out.one("leaders", "Partitions that this broker leads.", float64(stats.Leaders))
 	out.one("under_replicated_partitions", "Led partitions with a replica outside the ISR.", float64(stats.UnderReplicated))
+	out.one("last_stable_offset_lag", "The most offsets that an open transaction holds back in one led partition.", float64(stats.LastStableOffsetLag))
 	out.one("under_min_isr_partitions", "Led partitions that refuse acks=all.", float64(stats.UnderMinISR))
 	out.one("failed_replicas", "Replicas whose disk has failed, or that cannot follow their leader.", float64(stats.Failed))
 	out.one("damaged_replicas", "Replicas with damage that is not mended yet.", float64(stats.Damaged))

@@ -9,6 +9,8 @@ type Stats struct {
 	// Damaged counts the replicas with damage that is not mended yet.
 	Damaged       int
 	FetchSessions int
+	// LastStableOffsetLag is the most offsets that a transaction holds back in one led partition.
+	LastStableOffsetLag int64
 
 	ISRShrinks, ISRExpands, Truncations, ReplicationBytesIn uint64
 }
@@ -40,6 +42,8 @@ func (p *partition) addTo(stats *Stats) {
 		return
 	}
 	stats.Leaders++
+	watermark := p.log.HighWatermark()
+	stats.LastStableOffsetLag = max(stats.LastStableOffsetLag, watermark-p.log.StableBelow(watermark))
 	if p.role.UnderReplicated() {
 		stats.UnderReplicated++
 	}

@@ -63,7 +63,7 @@ func (d dumper) path(path string) error {
 func (d dumper) file(path string) error {
 	base, dump := d.printer(filepath.Base(path))
 	if dump == nil {
-		return fmt.Errorf("%s: want a name of 20 digits and .log, .index, .timeindex or .snapshot", path)
+		return fmt.Errorf("%s: want a name of 20 digits and .log, .index, .timeindex, .txnindex or .snapshot", path)
 	}
 	fmt.Fprintln(d.out, "Dumping", path)
 	if err := dump(path, base); err != nil {
@@ -82,10 +82,25 @@ func (d dumper) printer(name string) (base int64, dump func(path string, base in
 		return base, d.segment
 	case format.OffsetIndex, format.TimeIndex:
 		return base, d.index
+	case format.TxnIndex:
+		return base, d.txnIndex
 	case format.Snapshot:
 		return base, d.snapshot
 	}
 	return 0, nil
+}
+
+func (d dumper) txnIndex(path string, _ int64) error {
+	data, err := os.ReadFile(path)
+	for position := 0; position < len(data); position += format.AbortedTxnSize {
+		txn, ok := format.DecodeAbortedTxn(data[position:])
+		if !ok {
+			return fmt.Errorf("position %d holds no aborted transaction", position)
+		}
+		fmt.Fprintf(d.out, "version: 0 producerId: %d firstOffset: %d lastOffset: %d lastStableOffset: %d\n",
+			txn.ProducerID, txn.FirstOffset, txn.LastOffset, txn.LastStableOffset)
+	}
+	return err
 }
 
 func (d dumper) snapshot(path string, _ int64) error {
@@ -96,7 +111,7 @@ func (d dumper) snapshot(path string, _ int64) error {
 	entries, err := format.DecodeSnapshot(data)
 	for _, e := range entries {
 		transaction := "None"
-		if e.TxnFirstOffset >= 0 {
+		if e.InTransaction() {
 			transaction = fmt.Sprintf("Some(%d)", e.TxnFirstOffset)
 		}
 		fmt.Fprintf(d.out, "producerId: %d producerEpoch: %d coordinatorEpoch: %d currentTxnFirstOffset: %s "+

@@ -103,7 +103,11 @@ func (d dumper) batch(b record.Batch, position int64) error {
 		}
 		fmt.Fprintf(d.out, "| offset: %d %s: %d keysize: %d valuesize: %d sequence: %d headerKeys: [%s]",
 			r.Offset, timeLabel(b), r.Timestamp, size(r.Key), size(r.Value), b.SequenceAt(r.Offset), bytes.Join(keys, []byte(",")))
-		found.add(d.endLine(r.Key, r.Value))
+		if b.Control() {
+			found.add(d.endMarkerLine(b))
+		} else {
+			found.add(d.endLine(r.Key, r.Value))
+		}
 	}
 	return found.err()
 }
@@ -144,6 +148,20 @@ func (d dumper) message(m record.Batch, offset, position int64) error {
 		return damage
 	}
 	return d.endLine(key, value)
+}
+
+func (d dumper) endMarkerLine(b record.Batch) error {
+	defer fmt.Fprintln(d.out)
+	marker, err := b.Marker()
+	if err != nil {
+		return err
+	}
+	kind := "ABORT"
+	if marker.Commit {
+		kind = "COMMIT"
+	}
+	fmt.Fprintf(d.out, " endTxnMarker: %s coordinatorEpoch: %d", kind, marker.CoordinatorEpoch)
+	return nil
 }
 
 // endLine ends a record's line, with its key and value if those are wanted.

@@ -23,16 +23,27 @@ type Salvaged struct {
 	Sent int64 `json:"sent"`
 	// StillThere are those that the partition holds at their old offsets, or from an earlier salvage.
 	StillThere int64 `json:"stillThere"`
+	// Aborted and Undecided were left out. The directory does not show how the latter's transactions ended.
+	Aborted   int64 `json:"aborted"`
+	Undecided int64 `json:"undecided"`
+}
+
+// SalvageOptions widen a salvage.
+type SalvageOptions struct {
+	// Topic, if set, takes the records in place of their own.
+	Topic string
+	// Undecided sends the records of transactions whose markers the directory lacks.
+	Undecided bool
 }
 
 // Salvage appends the sound records to their partition, or to the same partition of another topic.
 // They get new offsets, and keep their keys, values, headers and times. A last header gives the old offset.
-func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending producer.Config, otherTopic string) (done Salvaged, err error) {
-	target := kafka.TopicPartition{Topic: cmp.Or(otherTopic, s.Topic), Partition: s.Partition}
+func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending producer.Config, options SalvageOptions) (done Salvaged, err error) {
+	target := kafka.TopicPartition{Topic: cmp.Or(options.Topic, s.Topic), Partition: s.Partition}
 	if s.Salvaged {
 		return done, fmt.Errorf("%s has been salvaged already; to send it again, remove its file %q", s.Path, salvagedFile)
 	}
-	if err := checkTarget(ctx, config, target, otherTopic != ""); err != nil {
+	if err := checkTarget(ctx, config, target, options.Topic != ""); err != nil {
 		return done, err
 	}
 	cluster, err := route.Open(ctx, config)
@@ -47,7 +58,7 @@ func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending pro
 	defer stopHeld()
 	salvaged.next, stopSalvaged = iter.Pull2(marksFrom(ctx, cluster, target, 0, asItWas))
 	defer stopSalvaged()
-	done, err = s.send(ctx, sending, target, func(r *record.Record) (bool, error) {
+	done, err = s.send(ctx, sending, target, options.Undecided, func(r *record.Record) (bool, error) {
 		if there, err := held.has(r); there || err != nil {
 			return there, err
 		}
@@ -55,6 +66,9 @@ func (s *SetAside) Salvage(ctx context.Context, config route.Config, sending pro
 	})
 	if err != nil {
 		return done, fmt.Errorf("%w; up to %d records were sent", err, done.Sent)
+	}
+	if done.Undecided > 0 { // They may be asked for yet.
+		return done, nil
 	}
 	return done, os.WriteFile(filepath.Join(s.Path, salvagedFile), nil, 0o600)
 }
@@ -75,7 +89,11 @@ func checkTarget(ctx context.Context, config route.Config, target kafka.TopicPar
 	return nil
 }
 
-func (s *SetAside) send(ctx context.Context, config producer.Config, target kafka.TopicPartition, held func(*record.Record) (bool, error)) (done Salvaged, err error) {
+func (s *SetAside) send(ctx context.Context, config producer.Config, target kafka.TopicPartition, sendUndecided bool, held func(*record.Record) (bool, error)) (done Salvaged, err error) {
+	fates, err := s.readFates()
+	if err != nil {
+		return done, err
+	}
 	config.MaxRequestSize = int(config.BufferMemory / 2) // The topic's own limit decides.
 	p, err := producer.New(ctx, config)
 	if err != nil {
@@ -84,6 +102,16 @@ func (s *SetAside) send(ctx context.Context, config producer.Config, target kafk
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	err = s.eachBatch(func() {}, func(batch record.Batch) error {
+		switch fate := fates.of(batch); {
+		case batch.Control():
+			return nil
+		case fate == aborted:
+			done.Aborted += int64(batch.Count())
+			return nil
+		case fate == undecided && !sendUndecided:
+			done.Undecided += int64(batch.Count())
+			return nil
+		}
 		for r, err := range batch.Records(record.DefaultMaxDecompressed) {
 			if err != nil {
 				return err

@@ -99,7 +99,10 @@ func OpenSetAside(path string) (SetAside, error) {
 		if s.FirstOffset < 0 {
 			s.FirstOffset = batch.BaseOffset()
 		}
-		s.LastOffset, s.Records = batch.LastOffset(), s.Records+int64(batch.Count())
+		s.LastOffset = batch.LastOffset()
+		if !batch.Control() {
+			s.Records += int64(batch.Count())
+		}
 		return nil
 	})
 	return s, err

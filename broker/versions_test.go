@@ -18,6 +18,24 @@ func TestToolsTakeTheBrokerForKafka39(t *testing.T) {
 	testenv.WantEqual(t, "franz-go's guess", guess, "v3.9")
 }
 
+func TestLibrdkafkaIsOfferedNoFlexibleFetch(t *testing.T) {
+	r := dialRaw(t, startLone(t, nil).Addr())
+	for _, client := range []struct {
+		software, version string
+		want              int16
+	}{
+		{"librdkafka", "2.15.0", 11},
+		{"confluent-kafka-python", "2.6.0-rdkafka-2.6.0", 11},
+		{"confluent-kafka-go", "2.6.0", 11},
+		{"a-wrapper", "1.0-librdkafka-2.12.0", 11},
+		{"apache-kafka-java", "3.9.1", 17},
+	} {
+		request := &kmsg.ApiVersionsRequest{ClientSoftwareName: client.software, ClientSoftwareVersion: client.version}
+		offered, _ := kversion.FromApiVersionsResponse(ask[*kmsg.ApiVersionsResponse](r, request, 3)).LookupMaxKeyVersion(int16(kmsg.Fetch))
+		testenv.WantEqual(t, "the newest Fetch for "+client.software, offered, client.want)
+	}
+}
+
 func TestWhatTheNewestVersionsAdd(t *testing.T) {
 	r := dialRaw(t, startLone(t, nil).Addr())
 	r.furnish([]string{"t"}, []string{"g"})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/cluster/roles"
@@ -210,4 +211,23 @@ func TestSettingsChangeWhileTheBrokerRuns(t *testing.T) {
 	cluster.Restart(1)
 	r = dialRaw(t, cluster.Addr(1)).create("t")
 	testenv.Must(t, hasLimit(3000))
+}
+
+func TestTuningOfWhatGregorLacksIsAcceptedWhileItRuns(t *testing.T) {
+	r := dialRaw(t, startLone(t, nil).Addr())
+	for _, setting := range []struct {
+		name, value string
+		want        error
+	}{
+		{"num.replica.fetchers", "4", nil},
+		{"sasl.kerberos.min.time.before.relogin", "58000", nil},
+		{"num.io.threads", "many", kerr.InvalidConfig},
+		{"max.connections", "10", kerr.InvalidConfig},
+	} {
+		request := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeBroker, ResourceName: "1",
+			Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: setting.name, Value: &setting.value}},
+		}}}
+		expectCode(t, setting.name, ask[*kmsg.AlterConfigsResponse](r, request, 1).Resources[0].ErrorCode, setting.want)
+	}
 }

@@ -22,6 +22,14 @@ const (
 	FollowerThrottle = "follower.replication.throttled.rate"
 )
 
+const noEffect = "Accepted for Kafka's tools; has no effect."
+
+// foreignTuning is what scripts set on a running Kafka, and only tunes parts that Gregor does not have.
+var foreignTuning = []string{
+	"num.network.threads", "num.io.threads", "num.replica.fetchers", "background.threads",
+	"log.cleaner.threads", "log.cleaner.io.buffer.size", "sasl.kerberos.min.time.before.relogin",
+}
+
 // DynamicBrokerSettings lists the settings of a broker that can change while it runs: the
 // throttles, and the defaults for topics. It is bound to values of its own, for checking.
 func DynamicBrokerSettings() settings.Table {
@@ -29,10 +37,14 @@ func DynamicBrokerSettings() settings.Table {
 	rate := func(name, doc string) settings.Setting {
 		return settings.Int(name, new(unlimited), 0, math.MaxInt64, doc)
 	}
-	return append(defaults.BrokerSettings(),
+	table := append(defaults.BrokerSettings(),
 		rate(LeaderThrottle, "Bytes per second that this broker serves to throttled replicas."),
 		rate(FollowerThrottle, "Bytes per second that this broker fetches for throttled replicas."),
-		rate("replica.alter.log.dirs.io.max.bytes.per.second", "Accepted for Kafka's tools; has no effect."))
+		rate("replica.alter.log.dirs.io.max.bytes.per.second", noEffect))
+	for _, name := range foreignTuning {
+		table = append(table, settings.Int(name, new(int32(1)), 1, math.MaxInt32, noEffect))
+	}
+	return table
 }
 
 // AlterConfig sets some settings of a topic or a broker, and removes others.

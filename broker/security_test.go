@@ -324,12 +324,28 @@ func TestZooKeeperACLs(t *testing.T) {
 	}
 }
 
+func TestOnlyTheEnabledVersionsOfTLS(t *testing.T) {
+	authority := testcert.NewAuthority(t)
+	b := startSecured(t, authority, values{"ssl.enabled.protocols": "TLSv1.3", "listener.name.ssl.ssl.enabled.protocols": "TLSv1.2,TLSv1.1"})
+	for protocol, enabled := range map[string]uint16{"SSL": tls.VersionTLS12, "SASL_SSL": tls.VersionTLS13} {
+		for _, version := range []uint16{tls.VersionTLS11, tls.VersionTLS12, tls.VersionTLS13} {
+			config := b.clientTLS(new(authority.Issue(t, "alice")))
+			config.MinVersion, config.MaxVersion = version, version
+			err := tls.Client(dialRaw(t, b.addrs[protocol]).Conn, config).HandshakeContext(t.Context())
+			if (err == nil) != (version == enabled) {
+				t.Errorf("%s with %s: %v", protocol, tls.VersionName(version), err)
+			}
+		}
+	}
+}
+
 func TestIncompleteSecurityStopsTheStart(t *testing.T) {
 	keystore := keystoreOf(t, testcert.NewAuthority(t).Issue(t, "broker"))
 	const ssl, withSASL = "SSL://127.0.0.1:0", "SASL_PLAINTEXT://127.0.0.1:0"
 	for want, settings := range map[string]values{
 		"set ssl.keystore.location":   {"listeners": ssl},
 		"set ssl.truststore.location": {"listeners": ssl, "ssl.keystore.location": keystore, "ssl.client.auth": "required"},
+		"needs TLSv1.2 or TLSv1.3":    {"listeners": ssl, "ssl.keystore.location": keystore, "ssl.enabled.protocols": "TLSv1"},
 		"PLAIN has no users":          {"listeners": withSASL},
 		"no support for Kerberos":     {"listeners": withSASL, "sasl.enabled.mechanisms": "GSSAPI"},
 		"username and password":       {"listeners": withSASL, "sasl.jaas.config": `M required user_a="a-secret";`},

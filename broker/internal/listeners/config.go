@@ -31,7 +31,7 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		Port:  9092,
-		Guard: Guard{ClientAuth: noCertificate, Mechanisms: []string{string(security.Plain)}},
+		Guard: Guard{ClientAuth: noCertificate, TLSVersions: []string{tls12, tls13}, Mechanisms: []string{string(security.Plain)}},
 	}
 }
 
@@ -66,13 +66,17 @@ const (
 	requiredCertificate clientAuth = "required"
 )
 
+// Java's names for the versions of TLS that are served.
+const tls12, tls13 = "TLSv1.2", "TLSv1.3"
+
 // Guard holds the settings that a listener can have its own value of, under listener.name.<name>.
 type Guard struct {
-	Stores     security.Stores
-	ClientAuth clientAuth
-	Mechanisms []string
-	JAAS       string
-	JAASFile   string
+	Stores      security.Stores
+	ClientAuth  clientAuth
+	TLSVersions []string
+	Mechanisms  []string
+	JAAS        string
+	JAASFile    string
 
 	plainJAAS, scram256JAAS, scram512JAAS string
 }
@@ -82,6 +86,7 @@ func (g *Guard) Settings() settings.Table {
 	return append(g.Stores.Settings(),
 		settings.Choice("ssl.client.auth", &g.ClientAuth, []clientAuth{noCertificate, optionalCertificate, requiredCertificate},
 			"Whether SSL listeners ask clients for a certificate."),
+		settings.List("ssl.enabled.protocols", &g.TLSVersions, "The versions of TLS that listeners take: TLSv1.2, TLSv1.3 or both. Older ones are never taken."),
 		settings.List("sasl.enabled.mechanisms", &g.Mechanisms, "Any of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512."),
 		settings.String("sasl.jaas.config", &g.JAAS,
 			"A login module: user_<name> options are the users, and username and password are this broker's own.").AsSecret(),

@@ -26,6 +26,9 @@ func (l listener) serverTLS() (*tls.Config, error) {
 		return nil, fmt.Errorf("%s needs a key: set ssl.keystore.location", l.protocol)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12}
+	if err := limitVersions(config, l.guard.TLSVersions); err != nil {
+		return nil, err
+	}
 	switch l.guard.ClientAuth {
 	case noCertificate:
 		return config, nil
@@ -41,6 +44,20 @@ func (l listener) serverTLS() (*tls.Config, error) {
 		return nil, fmt.Errorf("ssl.client.auth=%s needs certificates to trust: set ssl.truststore.location", l.guard.ClientAuth)
 	}
 	return config, nil
+}
+
+// limitVersions takes an empty list for no limit, as Kafka does.
+func limitVersions(config *tls.Config, enabled []string) error {
+	switch has12, has13 := slices.Contains(enabled, tls12), slices.Contains(enabled, tls13); {
+	case has12 && has13 || len(enabled) == 0:
+	case has12:
+		config.MaxVersion = tls.VersionTLS12
+	case has13:
+		config.MinVersion = tls.VersionTLS13
+	default:
+		return fmt.Errorf("ssl.enabled.protocols=%s needs %s or %s", strings.Join(enabled, ","), tls12, tls13)
+	}
+	return nil
 }
 
 func (l listener) policy(stored auth.Stored) (*auth.Policy, error) {

@@ -14,7 +14,7 @@ import (
 func TestBackgroundCheck(t *testing.T) {
 	debug.SetGCPercent(400)
 	var results Results
-	c := startCluster(t, Gregor, peers.StartFastZooKeeper(t).Addr, 1)
+	c := startCluster(t, Gregor, peers.StartFastZooKeeper(t).Addr, 1, stock)
 	trial := &trial{T: t, cluster: c, results: &results}
 	standing := trial.createTopics(1, partitions)
 	trial.produce(standing[0], large) // More than the check can read during a run.

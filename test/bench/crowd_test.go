@@ -75,7 +75,7 @@ type visitor struct {
 
 func newVisitor(conn *wire.Conn, topic string, number int) *visitor {
 	partition := int32(number % crowdPartitions)
-	v := &visitor{conn: conn, value: valueAt(partition, int64(number), 100)}
+	v := &visitor{conn: conn, value: noise.at(partition, int64(number), 100)}
 	batch := encodeBatch(v.value)
 	v.produce = kmsg.ProduceRequest{Version: 9, Acks: 1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},

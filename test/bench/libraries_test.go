@@ -24,7 +24,7 @@ func libraries(t *trial) {
 	metrics.UseNilMetrics = true // Spares sarama their cost.
 	sending := Figure{"Our producer against sarama's AsyncProducer, 100 B", "MB/s", Goal{AtLeast: 1}}
 	reading := Figure{"Our consumer against sarama's Consumer, 100 B", "MB/s", Goal{AtLeast: 1}}
-	t.measure(func() {
+	t.measureAtMost(5, func() {
 		for side, library := range []struct {
 			send, read func(topic string) time.Duration
 		}{
@@ -46,7 +46,7 @@ func (t *trial) sendWithOurs(topic string) time.Duration {
 	t.must(err)
 	for n := 0; n < libraryStream.records() && err == nil; n++ {
 		partition := int32(n % partitions)
-		value := valueAt(partition, int64(n/partitions), libraryStream.size)
+		value := noise.at(partition, int64(n/partitions), libraryStream.size)
 		err = p.Send(t.Context(), producer.Record{Topic: topic, Partition: &partition, Value: value}, nil)
 	}
 	t.must(errors.Join(err, p.Close(t.Context())))
@@ -64,7 +64,7 @@ func (t *trial) readWithOurs(topic string) time.Duration {
 		records, err := c.Poll(t.Context())
 		t.must(err)
 		for _, record := range records {
-			if err := checkValue(record.Partition, record.Offset, libraryStream.size, record.Value); err != nil {
+			if err := noise.check(record.Partition, record.Offset, libraryStream.size, record.Value); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -85,7 +85,7 @@ func (t *trial) sendWithSarama(topic string) time.Duration {
 	t.must(err)
 	for n := range libraryStream.records() {
 		partition := int32(n % partitions)
-		value := sarama.ByteEncoder(valueAt(partition, int64(n/partitions), libraryStream.size))
+		value := sarama.ByteEncoder(noise.at(partition, int64(n/partitions), libraryStream.size))
 		select {
 		case p.Input() <- &sarama.ProducerMessage{Topic: topic, Partition: partition, Value: value}:
 		case err := <-p.Errors():
@@ -109,7 +109,7 @@ func (t *trial) readWithSarama(topic string) time.Duration {
 		readers.Go(func() error {
 			for range libraryStream.records() / partitions {
 				message := <-reader.Messages()
-				if err := checkValue(partition, message.Offset, libraryStream.size, message.Value); err != nil {
+				if err := noise.check(partition, message.Offset, libraryStream.size, message.Value); err != nil {
 					return err
 				}
 			}

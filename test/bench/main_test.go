@@ -5,6 +5,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -18,8 +19,9 @@ import (
 )
 
 var (
-	runs       = flag.Int("runs", 5, "measured runs of each workload; three times as many on a lone broker")
-	warmUp     = flag.Duration("warm-up", 12*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
+	runs       = flag.Int("runs", 5, "measured runs of each workload; some scenes have more or fewer, in proportion")
+	scale      = flag.Float64("scale", 1, "the `share` of its sizes and warm-ups that a workload gets; less than 1 only shows that it works")
+	warmUp     = flag.Duration("warm-up", 6*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
 	chartPath  = flag.String("chart", "", "write the chart of failover and memory to this SVG `file`")
 	against    = flag.String("against", "", "measure this other build of Gregor, a `binary`, in Kafka's place")
 	profileDir = flag.String("profiles", "", "save a CPU profile of Gregor's first broker for each workload in this `directory`")
@@ -34,25 +36,30 @@ type workload struct {
 
 // scene is a cluster, with the workloads that it runs in order.
 type scene struct {
-	name      string
-	brokers   int
+	name    string
+	brokers int
+	tuning  tuning
+	// repeats multiplies -runs: close ratios of short runs get more.
+	repeats   float64
 	workloads []workload
 }
 
 var scenes = []scene{
-	{"lone", 1, []workload{
+	{"tuned-replicated", 3, tuned, 0.6, tunedReplicated},
+	{"tuned-lone", 1, tuned, 1, tunedLone},
+	{"lone", 1, stock, 1.8, []workload{
 		{"produce-100B", produceSmall}, {"produce-1kB", produceLarge}, {"fetch", fetchLarge},
 		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad},
 		{"crowd", crowd}, {"libraries", libraries}, {"start", restart},
 	}},
-	{"replicated", 3, []workload{
+	{"replicated", 3, stock, 1, []workload{
 		{"produce", produceReplicated}, {"commits", commits}, {"latency", latency}, {"idle", latencyBesideIdle},
 	}},
-	{"scale", 3, []workload{{"failover", failoverBySize}}},
+	{"scale", 3, stock, 1, []workload{{"failover", failoverBySize}}},
 }
 
 // TestSideBySide fails only if a cluster misbehaves, never for being slow.
-// Choose parts with -run SideBySide/scene/system/workload.
+// Choose parts with -run SideBySide/scene/system/workload/client.
 func TestSideBySide(t *testing.T) {
 	debug.SetGCPercent(400) // The load shares the cores with what it measures.
 	testenv.Binary(t)
@@ -80,13 +87,16 @@ type turns struct {
 // so lone brokers take turns run by run. Clusters do not, since their replicas work even when idle.
 func (s scene) play(t *testing.T, zooKeeper string, results *Results) {
 	machine := make(chan struct{}, 1)
-	turns := turns{count: *runs, giveWay: func() {}}
+	turns := turns{count: int(math.Ceil(s.repeats * float64(*runs))), giveWay: func() {}}
 	if s.brokers == 1 {
-		turns.count *= 3 // These ratios are the closest, and their runs the shortest.
 		turns.giveWay = func() {
 			<-machine
 			machine <- struct{}{}
 		}
+	}
+	var java *javaLoad
+	if s.tuning == tuned {
+		java = startJavaLoad(t)
 	}
 	var systems sync.WaitGroup
 	for side, system := range []string{Gregor: "gregor", Peer: "kafka"} {
@@ -94,10 +104,10 @@ func (s scene) play(t *testing.T, zooKeeper string, results *Results) {
 		systems.Go(func() {
 			defer func() { <-machine }()
 			t.Run(system, func(t *testing.T) {
-				c := startCluster(t, Side(side), zooKeeper+"/"+s.name+"-"+system, s.brokers)
-				c.turns = turns
+				c := startCluster(t, Side(side), zooKeeper+"/"+s.name+"-"+system, s.brokers, s.tuning)
+				c.turns, c.java = turns, java
 				for _, w := range s.workloads {
-					t.Run(w.name, func(t *testing.T) { w.run(&trial{T: t, cluster: c, results: results}) })
+					t.Run(w.name, func(t *testing.T) { (&trial{T: t, cluster: c, results: results}).play(w.run) })
 				}
 			})
 		})
@@ -111,6 +121,21 @@ type trial struct {
 	*cluster
 	results *Results
 	warming bool
+	// library is franz-go unless it is set, and then the figures name it.
+	library library
+}
+
+// play prints the figures as they stand after the workload, so that a test that is cut off leaves some.
+func (t *trial) play(run func(*trial)) {
+	defer t.results.PrintChanged(os.Stdout)
+	run(t)
+}
+
+func (t *trial) label(workload string) string {
+	if t.library == "" {
+		return workload
+	}
+	return workload + "; " + string(t.library)
 }
 
 func (t *trial) must(err error) {
@@ -126,15 +151,27 @@ func (t *trial) record(figure Figure, sample float64) {
 	}
 }
 
+// warmth is how much of the code that a workload needs a JVM has compiled.
+type warmth int
+
+const (
+	fresh warmth = iota
+	cold         // It has run other workloads, which shared little with this one.
+	warm
+)
+
 // repeat warms the cluster up with a run, and then measures it. Only a JVM needs more than one.
 func (t *trial) repeat(run func()) {
-	length := *warmUp
-	if !t.warmed {
-		length *= time.Duration(2 + len(t.brokers)) // The first workload has the compilers do most of their work.
+	var length time.Duration
+	switch {
+	case t.side == Peer && *against == "":
+		length = *warmUp * time.Duration([]int{fresh: 4 + 2*len(t.brokers), cold: 5, warm: 1}[t.warmth])
+	case t.library == javaClient && len(t.brokers) > 1: // A lone broker waits for its turn while Kafka warms the client.
+		length = *warmUp / 2
 	}
-	until := time.Now().Add(length)
-	t.warming, t.warmed = true, true
-	for run(); t.side == Peer && *against == "" && time.Now().Before(until); {
+	until := time.Now().Add(scaled(length))
+	t.warming, t.warmth = true, warm
+	for run(); time.Now().Before(until); {
 		run()
 	}
 	t.warming = false
@@ -142,11 +179,14 @@ func (t *trial) repeat(run func()) {
 }
 
 // measure is repeat for a cluster that is warm already.
-func (t *trial) measure(run func()) {
+func (t *trial) measure(run func()) { t.measureAtMost(t.turns.count, run) }
+
+// measureAtMost is for runs that are long, or that hardly differ.
+func (t *trial) measureAtMost(count int, run func()) {
 	if *profileDir != "" && t.side == Gregor {
 		defer t.profile(*profileDir, strings.Join(slices.Delete(strings.Split(t.Name(), "/"), 0, 1), "-"))()
 	}
-	for range t.turns.count {
+	for range min(count, t.turns.count) {
 		t.turns.giveWay()
 		run()
 	}

@@ -20,11 +20,26 @@ import (
 func (t *trial) cpu() (total time.Duration) {
 	for _, b := range t.brokers {
 		const schedulerClock = 2 // As clock_getcpuclockid(3) has it. The ticks in /proc are too coarse.
-		var used unix.Timespec
-		t.must(unix.ClockGettime(int32(^b.pid()<<3|schedulerClock), &used))
-		total += time.Duration(used.Nano())
+		total += t.clock(int32(^b.pid()<<3 | schedulerClock))
 	}
 	return total
+}
+
+func (t *trial) clock(id int32) time.Duration {
+	var now unix.Timespec
+	t.must(unix.ClockGettime(id, &now))
+	return time.Duration(now.Nano())
+}
+
+var readBytes = regexp.MustCompile(`(?m)^read_bytes: (\d+)`)
+
+// diskReads is the bytes that the first broker has had to fetch from the disk.
+func (t *trial) diskReads() float64 {
+	counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", t.brokers[0].pid()))
+	t.must(err)
+	bytes, err := numberIn(counts, readBytes)
+	t.must(err)
+	return bytes
 }
 
 // stolenTicks finds the time in which a virtual machine's cores had work and were not run.

@@ -32,8 +32,6 @@ type mirrored struct {
 	records                   int64
 }
 
-const orderSize = 1000
-
 // fill writes records of orderSize in batches that take about 16 KiB on the wire, as Java's do by default.
 func (m mirrored) fill(partitions int32, codec kgo.CompressionCodec) {
 	batchBytes := int32(16 << 10)
@@ -47,11 +45,7 @@ func (m mirrored) fill(partitions int32, codec kgo.CompressionCodec) {
 	testenv.Must(m.T, err)
 	random, sent := rand.New(rand.NewPCG(1, 2)), kgo.AbortingFirstErrPromise(client)
 	for i := range m.records {
-		value := make([]byte, 0, orderSize+80)
-		for len(value) < orderSize {
-			value = fmt.Appendf(value, `{"order":%d,"item":"tea","status":"paid","customer":%d,"currency":"EUR"},`, i, random.IntN(1e6))
-		}
-		client.Produce(m.Context(), &kgo.Record{Topic: m.topic, Partition: int32(i % int64(partitions)), Value: value[:orderSize]}, sent.Promise())
+		client.Produce(m.Context(), &kgo.Record{Topic: m.topic, Partition: int32(i % int64(partitions)), Value: order(random, i)}, sent.Promise())
 	}
 	testenv.Must(m.T, sent.Err())
 }
@@ -146,9 +140,8 @@ func TestMirrorBesideMirrorMaker(t *testing.T) {
 	source, target := kadm.NewClient(testenv.NewClient(t, []string{m.source})), kadm.NewClient(testenv.NewClient(t, []string{m.target}))
 	var results Results
 	for _, name := range []string{"none", "lz4"} {
-		codec := map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression()}[name]
 		m.topic = "orders-" + name
-		m.fill(partitions, codec)
+		m.fill(partitions, codecs[name])
 		committed := kadm.Offsets{}
 		for partition := range int32(partitions) { // The group has a hundredth of the records left.
 			committed.AddOffset(m.topic, partition, m.records/partitions*99/100, -1)
@@ -186,7 +179,7 @@ func TestMirrorBesideMirrorMaker(t *testing.T) {
 // TestMirrorMemory copies between two Gregor brokers.
 func TestMirrorMemory(t *testing.T) {
 	zooKeeper := peers.StartFastZooKeeper(t).Addr
-	source, target := startCluster(t, Gregor, zooKeeper+"/source", 1), startCluster(t, Gregor, zooKeeper+"/target", 1)
+	source, target := startCluster(t, Gregor, zooKeeper+"/source", 1, stock), startCluster(t, Gregor, zooKeeper+"/target", 1, stock)
 	for _, size := range []struct {
 		records    int64
 		partitions int32

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testenv"
@@ -39,7 +37,7 @@ func TestOldFormat(t *testing.T) {
 
 	var results Results
 	trials := []*trial{{T: t, cluster: gregor, results: &results}, {T: t, cluster: kafka, results: &results}}
-	for _, s := range []stream{smallOld, {size: 1000, megabytes: 300, acks: kgo.LeaderAck(), old: true}} {
+	for _, s := range []stream{smallOld, {size: 1000, megabytes: 300, old: true}} {
 		topic, as := fmt.Sprint("t", s.size), transfer{name: fmt.Sprintf("Fetch %d B from a log of magic 0", s.size), cpu: Goal{AtMost: 1}}
 		for _, trial := range trials {
 			conn := zktest.Dial(t, zkmeta.Config{Connect: trial.zooKeeper})

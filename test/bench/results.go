@@ -44,6 +44,7 @@ type Figure struct {
 type Results struct {
 	order   []Figure
 	samples map[Figure]*[2][]float64
+	changed []Figure
 }
 
 // Add records the outcome of one run.
@@ -55,6 +56,9 @@ func (r *Results) Add(figure Figure, side Side, sample float64) {
 		r.order, r.samples[figure] = append(r.order, figure), new([2][]float64)
 	}
 	r.samples[figure][side] = append(r.samples[figure][side], sample)
+	if !slices.Contains(r.changed, figure) {
+		r.changed = append(r.changed, figure)
+	}
 }
 
 // Median is NaN for a figure that was not measured.
@@ -77,7 +81,17 @@ func Quantile(samples []float64, share float64) float64 {
 // PrintTable prints Markdown: each side's median and range, and how the ratio compares with the goal.
 func (r *Results) PrintTable(out io.Writer) {
 	fmt.Fprintln(out, "| Workload | Unit | Gregor | Kafka | Ratio | Goal |\n|---|---|---|---|---|---|")
-	for _, figure := range r.order {
+	r.printRows(out, r.order)
+}
+
+// PrintChanged prints the rows that have gained a sample since it was last called.
+func (r *Results) PrintChanged(out io.Writer) {
+	r.printRows(out, r.changed)
+	r.changed = nil
+}
+
+func (r *Results) printRows(out io.Writer, figures []Figure) {
+	for _, figure := range figures {
 		ratio, verdict := "", ""
 		if value := r.Median(figure, Gregor) / r.Median(figure, Peer); !math.IsNaN(value) {
 			ratio, verdict = rounded(value), figure.Goal.judge(value)

@@ -104,25 +104,29 @@ func (t *trial) awaitExpiry(zooKeeper *zkmeta.Conn, id int32) {
 	}
 }
 
-// restart times a lone broker, after a clean stop, from its exec until it leads its partitions again.
 func restart(t *trial) {
-	topics, lone := t.createTopics(1, partitions), t.brokers[0]
+	topic := t.createTopics(1, partitions)[0]
 	for range *runs {
-		lone.stop()
-		began := time.Now()
-		lone.start()
-		client := t.client()
-		t.await("the broker to list itself", func(ctx context.Context) error {
-			metadata, err := describe(ctx, client, nil)
-			if err == nil && len(metadata.Brokers) == 0 {
-				return errors.New("it lists no brokers")
-			}
-			return err
-		})
-		t.awaitServed(client, 1, topics, anyLeader)
-		t.record(Figure{"Start until serving", "ms", Goal{AtMost: 0.1}}, millis(time.Since(began)))
-		client.Close()
+		t.brokers[0].stop()
+		t.record(Figure{"Start until serving", "ms", Goal{AtMost: 0.1}}, millis(t.timeStart(topic)))
 	}
+}
+
+// timeStart times a lone broker from its exec until it leads a topic's partitions again.
+func (t *trial) timeStart(topic string) time.Duration {
+	began := time.Now()
+	t.brokers[0].start()
+	client := t.client()
+	defer client.Close()
+	t.await("the broker to list itself", func(ctx context.Context) error {
+		metadata, err := describe(ctx, client, nil)
+		if err == nil && len(metadata.Brokers) == 0 {
+			return errors.New("it lists no brokers")
+		}
+		return err
+	})
+	t.awaitServed(client, 1, []string{topic}, anyLeader)
+	return time.Since(began)
 }
 
 func scaleChart(t *testing.T, results *Results) string {

@@ -2,18 +2,14 @@
 
 package bench
 
-import (
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-)
+import "time"
 
 // A run's bytes stay well below what makes Linux write them back, so the disk is not what is measured.
 var (
-	small      = stream{size: 100, megabytes: 150, acks: kgo.LeaderAck()}
-	large      = stream{size: 1000, megabytes: 600, acks: kgo.LeaderAck()}
-	smallOld   = stream{size: 100, megabytes: 100, acks: kgo.LeaderAck(), old: true}
-	replicated = stream{size: 1000, megabytes: 50, acks: kgo.AllISRAcks()}
+	small      = stream{size: 100, megabytes: 150}
+	large      = stream{size: 1000, megabytes: 600}
+	smallOld   = stream{size: 100, megabytes: 100, old: true}
+	replicated = stream{size: 1000, megabytes: 50, delivery: allAcks}
 )
 
 // transfer is a workload that is judged by its throughput and its cost.
@@ -55,7 +51,7 @@ func fetchLarge(t *trial) {
 }
 
 func memoryUnderLoad(t *trial) {
-	t.measure(func() {
+	t.measureAtMost(3, func() {
 		t.withTopic(partitions, func(topic string) {
 			t.record(Figure{"Memory of a broker under load", "MiB", Goal{AtMost: 0.1}}, t.peakMemory(func() {
 				t.produce(topic, large)
@@ -65,15 +61,18 @@ func memoryUnderLoad(t *trial) {
 	})
 }
 
-func (t *trial) repeatProduce(s stream, as transfer) {
-	t.repeat(func() {
-		t.withTopic(partitions, func(topic string) {
-			t.timeTransfer(s, as, func() { t.produce(topic, s) })
-			if !t.warming {
-				t.fetch(topic, s)
-			}
-		})
-	})
+func (t *trial) repeatProduce(s stream, as transfer, configs ...string) {
+	t.repeat(func() { t.produceOnce(s, as, configs...) })
+}
+
+func (t *trial) produceOnce(s stream, as transfer, configs ...string) (cpuPerGB float64) {
+	t.withTopic(partitions, func(topic string) {
+		cpuPerGB = t.timeTransfer(s, as, func() { t.produce(topic, s) })
+		if !t.warming {
+			t.readBack(topic, s)
+		}
+	}, configs...)
+	return cpuPerGB
 }
 
 func (t *trial) repeatFetch(s stream, as transfer) {
@@ -83,10 +82,11 @@ func (t *trial) repeatFetch(s stream, as transfer) {
 	})
 }
 
-func (t *trial) timeTransfer(s stream, as transfer, move func()) {
+func (t *trial) timeTransfer(s stream, as transfer, move func()) (cpuPerGB float64) {
 	usedBefore, began := t.cpu(), time.Now()
 	move()
-	took, used, bytes := time.Since(began), t.cpu()-usedBefore, float64(s.records()*s.size)
-	t.record(Figure{as.name, "MB/s", as.speed}, bytes/1e6/took.Seconds())
-	t.record(Figure{as.name, "CPU s/GB", as.cpu}, used.Seconds()/(bytes/1e9))
+	took, used, bytes := time.Since(began), t.cpu()-usedBefore, s.records()*s.size
+	t.record(Figure{t.label(as.name), "MB/s", as.speed}, float64(bytes)/1e6/took.Seconds())
+	t.record(Figure{t.label(as.name), "CPU s/GB", as.cpu}, perGB(used, bytes))
+	return perGB(used, bytes)
 }

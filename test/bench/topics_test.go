@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -62,7 +64,7 @@ func describe(ctx context.Context, from kmsg.Requestor, topics []string) (*kmsg.
 }
 
 // createTopics places replicas on every broker, alike in both systems, and returns once all are served.
-func (t *trial) createTopics(count, size int) (names []string) {
+func (t *trial) createTopics(count, size int, configs ...string) (names []string) {
 	request := kmsg.CreateTopicsRequest{TimeoutMillis: int32(patience.Milliseconds())}
 	for range count {
 		t.topicsMade++
@@ -70,6 +72,10 @@ func (t *trial) createTopics(count, size int) (names []string) {
 		for p := range size {
 			topic.ReplicaAssignment = append(topic.ReplicaAssignment,
 				kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(p), Replicas: replicasOf(t.topicsMade*size+p, len(t.brokers))})
+		}
+		for _, config := range configs {
+			name, value, _ := strings.Cut(config, "=")
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 		}
 		names, request.Topics = append(names, topic.Topic), append(request.Topics, topic)
 	}
@@ -99,21 +105,47 @@ func replicasOf(nth, brokers int) (replicas []int32) {
 }
 
 // withTopic lends use a new topic, and waits until its files are gone again.
-func (t *trial) withTopic(size int, use func(topic string)) {
-	topic := t.createTopics(1, size)[0]
+func (t *trial) withTopic(size int, use func(topic string), configs ...string) {
+	topic := t.createTopics(1, size, configs...)[0]
 	use(topic)
-	client := t.client()
-	defer client.Close()
-	_, err := kadm.NewClient(client).DeleteTopic(t.Context(), topic)
-	t.must(err)
+	t.delete(topic)
 	for _, b := range t.brokers {
-		t.await("the deletion of "+topic, func(context.Context) error {
-			left, err := filepath.Glob(filepath.Join(b.logDir, topic+"-*"))
-			if len(left) > 0 {
-				return fmt.Errorf("%s is left", left[0])
+		t.awaitRemoved(b, topic)
+	}
+}
+
+func (t *trial) delete(topics ...string) {
+	admin := kadm.NewClient(t.client(kgo.RequestTimeoutOverhead(patience)))
+	defer admin.Close()
+	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
+	deleted, err := admin.DeleteTopics(t.Context(), topics...)
+	t.must(err)
+	t.must(deleted.Error())
+}
+
+// awaitRemoved waits until a broker has no directory of the topics, under whatever name it deletes them by.
+func (t *trial) awaitRemoved(b broker, topics ...string) {
+	topics = slices.Sorted(slices.Values(topics))
+	t.await("the removal of logs", func(context.Context) error {
+		entries, err := os.ReadDir(b.logDir)
+		for _, entry := range entries {
+			topic, _, _ := strings.Cut(entry.Name(), "-")
+			if _, found := slices.BinarySearch(topics, topic); found {
+				return fmt.Errorf("%s is left", entry.Name())
 			}
-			return err
-		})
+		}
+		return err
+	})
+}
+
+// eachSegment visits a topic's .log files on the first broker.
+func (t *trial) eachSegment(topic string, visit func(*os.File) error) {
+	paths, err := filepath.Glob(filepath.Join(t.brokers[0].logDir, topic+"-*", "*.log"))
+	t.must(err)
+	for _, path := range paths {
+		file, err := os.Open(path)
+		t.must(err)
+		t.must(errors.Join(visit(file), file.Close()))
 	}
 }
 

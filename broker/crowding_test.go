@@ -32,7 +32,7 @@ func TestLoweringRetentionActsAtOnce(t *testing.T) {
 }
 
 func TestFailoverDoesNotWaitForTopicsToBeDeleted(t *testing.T) {
-	const doomed = 1500
+	const doomed = 3000
 	s, tp, ctx := startSite(t, 1, 2), part("t", 0), testenv.Context(t)
 	s.create("t", []int32{2, 1})
 	requests := make([]zkmeta.Op, doomed)

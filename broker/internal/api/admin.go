@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -32,25 +33,32 @@ func (h *Handler) administer(c *call, change func(context.Context, *zkmeta.Conn)
 
 // administerEach makes one change for each item that has no error yet, and records how it went.
 func (h *Handler) administerEach(c *call, errs []error, change func(ctx context.Context, conn *zkmeta.Conn, i int) error) {
+	h.administerAtOnce(c, errs, 1, change)
+}
+
+// administerAtOnce is administerEach with so many changes in flight, for those whose order does not matter.
+func (h *Handler) administerAtOnce(c *call, errs []error, depth int, change func(ctx context.Context, conn *zkmeta.Conn, i int) error) {
 	if !slices.Contains(errs, nil) {
 		return
 	}
-	next := 0
+	settled := make([]bool, len(errs))
 	err := h.administer(c, func(ctx context.Context, conn *zkmeta.Conn) error {
-		for ; next < len(errs); next++ {
-			if errs[next] != nil {
-				continue
+		return wait.Pipeline(ctx, len(errs), depth, func(_ context.Context, i int) error {
+			if errs[i] != nil {
+				return nil
 			}
-			err := change(ctx, conn, next)
+			err := change(ctx, conn, i)
 			if errors.Is(err, zkmeta.ErrSessionLost) {
 				return err
 			}
-			errs[next] = err
-		}
-		return nil
+			errs[i], settled[i] = err, true
+			return nil
+		})
 	})
-	for ; next < len(errs); next++ {
-		errs[next] = cmp.Or(errs[next], err)
+	for i := range errs {
+		if !settled[i] {
+			errs[i] = cmp.Or(errs[i], err)
+		}
 	}
 }
 

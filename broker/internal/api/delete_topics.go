@@ -9,6 +9,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -26,7 +27,7 @@ func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Del
 	for i := range resp.Topics {
 		errs[i] = h.identifyDoomed(c, &resp.Topics[i])
 	}
-	h.administerEach(c, errs, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
+	h.administerAtOnce(c, errs, znode.PipelineDepth, func(ctx context.Context, conn *zkmeta.Conn, i int) error {
 		name, id := *resp.Topics[i].Topic, kafka.ID(resp.Topics[i].TopicID)
 		if topic, err := conn.Topic(ctx, name); err == nil && !topic.ID.IsZero() {
 			if !id.IsZero() && id != topic.ID { // The metadata was behind.
@@ -37,11 +38,7 @@ func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Del
 		return topics.Delete(ctx, conn, name)
 	})
 	if req.TimeoutMillis > 0 {
-		waiting, cancel := c.within(millis(req.TimeoutMillis))
-		defer cancel()
-		h.administerEach(c, errs, func(_ context.Context, conn *zkmeta.Conn, i int) error {
-			return topics.AwaitDeleted(waiting, conn, *resp.Topics[i].Topic)
-		})
+		h.awaitDeletions(c, req.TimeoutMillis, resp.Topics, errs)
 	}
 	h.awaitEffects(c, req.TimeoutMillis, errs, func(view *metadata.View, i int) bool {
 		_, known := view.TopicByID(resp.Topics[i].TopicID)
@@ -51,6 +48,25 @@ func (h *Handler) deleteTopics(c *call, req *kmsg.DeleteTopicsRequest) *kmsg.Del
 		resp.Topics[i].ErrorCode, resp.Topics[i].ErrorMessage = h.code(err), message(err)
 	}
 	return resp
+}
+
+// awaitDeletions waits for the controller to deal with each topic that has no error yet.
+func (h *Handler) awaitDeletions(c *call, timeoutMillis int32, doomed []kmsg.DeleteTopicsResponseTopic, errs []error) {
+	waiting, cancel := c.within(millis(timeoutMillis))
+	defer cancel()
+	ids := map[string]kafka.ID{}
+	for i, topic := range doomed {
+		if errs[i] == nil {
+			ids[*topic.Topic] = topic.TopicID
+		}
+	}
+	var outcomes map[string]error
+	h.administerEach(c, errs, func(_ context.Context, conn *zkmeta.Conn, i int) error {
+		if outcomes == nil {
+			outcomes = topics.AwaitAllDeleted(waiting, conn, ids)
+		}
+		return outcomes[*doomed[i].Topic]
+	})
 }
 
 // identifyDoomed fills in the name of a topic that is given by id, and refuses one that may not be deleted.

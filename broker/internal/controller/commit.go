@@ -100,14 +100,18 @@ func (t *term) writeTopic(ctx context.Context, write TopicWrite) error {
 }
 
 func (t *term) writeDeletions(ctx context.Context, writes Writes) error {
+	err := wait.Pipeline(ctx, len(writes.DeletedTopics), topicsInFlight, func(ctx context.Context, i int) error {
+		return t.zk.SaveDeletedTopic(ctx, writes.DeletedTopics[i])
+	})
+	if err != nil {
+		return err
+	}
 	for _, record := range writes.DeletedTopics {
-		if err := t.zk.SaveDeletedTopic(ctx, record); err != nil {
-			return err
-		}
 		t.machine.SetDeletedTopic(record)
 	}
-	err := wait.Pipeline(ctx, len(writes.DeleteTopics), topicsInFlight, func(ctx context.Context, i int) error {
-		return t.tolerate(t.zk.DeleteTopic(ctx, writes.DeleteTopics[i]))
+	err = wait.Pipeline(ctx, len(writes.DeleteTopics), topicsInFlight, func(ctx context.Context, i int) error {
+		name := writes.DeleteTopics[i]
+		return t.tolerate(t.zk.DeleteTopic(ctx, name, t.machine.partitionCount(name)))
 	})
 	if err != nil {
 		return err

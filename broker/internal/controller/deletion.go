@@ -2,7 +2,6 @@ package controller
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/internal/cluster/roles"
@@ -57,8 +56,22 @@ func (m *Machine) SetDeletedTopic(record roles.DeletedTopic) {
 	r.recorded = record.Brokers
 }
 
-func (m *Machine) sortedDeletedTopics() []*deletedTopic {
-	return slices.SortedFunc(maps.Values(m.deletedTopics), func(a, b *deletedTopic) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+// deletedTopicsWhere picks before it sorts, since there may be thousands and every pass asks.
+func (m *Machine) deletedTopicsWhere(wanted func(*deletedTopic) bool) (picked []*deletedTopic) {
+	for _, r := range m.deletedTopics {
+		if wanted(r) {
+			picked = append(picked, r)
+		}
+	}
+	slices.SortFunc(picked, func(a, b *deletedTopic) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+	return picked
+}
+
+func (m *Machine) partitionCount(name string) int {
+	if t := m.topics[name]; t != nil {
+		return len(t.partitions)
+	}
+	return 0
 }
 
 // SetHeld says whether an old Kafka may take the cluster back. It would take the logs that are left of
@@ -73,18 +86,23 @@ func (m *Machine) awaited(r *deletedTopic) bool {
 	})
 }
 
-// planDeletions plans a few at a time, so that a leader that dies meanwhile need not wait for the rest.
+// partitionsPerPass bounds the deletions of one pass, so that a leader that dies meanwhile need not wait for the rest.
+// It is no smaller because each pass lists all topics and all requests again.
+const partitionsPerPass = 250
+
 func (m *Machine) planDeletions(writes *Writes) {
-	for _, r := range m.sortedDeletedTopics() {
+	planned := 0
+	for _, r := range m.deletedTopicsWhere(func(r *deletedTopic) bool { return !m.awaited(r) }) {
 		t := m.topics[r.Name]
 		switch {
-		case len(writes.DeletedTopics)+len(writes.DeleteTopics) >= topicsInFlight:
+		case planned >= partitionsPerPass:
 			return
-		case m.awaited(r):
 		case !r.recorded.sameAs(r.Brokers):
 			writes.DeletedTopics = append(writes.DeletedTopics, r.DeletedTopic)
+			planned++
 		case t != nil && t.id == r.ID && t.deleting:
 			writes.DeleteTopics = append(writes.DeleteTopics, r.Name)
+			planned += len(t.partitions)
 		case len(r.Brokers) == 0:
 			delete(m.deletedTopics, r.ID)
 		}

@@ -96,8 +96,9 @@ func (m *Machine) nextGone(b *broker, header control.Header) control.Message {
 // nextDeletion deletes every topic that it can in one message, but no two of the same name.
 func (m *Machine) nextDeletion(b *broker, header control.Header) control.Message {
 	message, names := control.StopReplica{Header: header}, set[string]{}
-	for _, r := range m.sortedDeletedTopics() {
-		if !slices.Contains(r.Brokers, b.ID) || b.cannotDelete.has(r.ID) || names.has(r.Name) {
+	owed := func(r *deletedTopic) bool { return slices.Contains(r.Brokers, b.ID) && !b.cannotDelete.has(r.ID) }
+	for _, r := range m.deletedTopicsWhere(owed) {
+		if names.has(r.Name) {
 			continue
 		}
 		names.add(r.Name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
@@ -13,20 +14,27 @@ import (
 
 // DeleteTopic removes a topic's znodes, its settings and the request to delete it. The last
 // step is atomic, so that a request can never outlive its topic and strike a new one.
-func (t *Term) DeleteTopic(ctx context.Context, topic string) error {
+// Knowing how many partitions it has, if that is so, saves listing its znodes.
+func (t *Term) DeleteTopic(ctx context.Context, topic string, partitions int) error {
 	if err := znode.CheckStep("topic", topic); err != nil {
 		return err
 	}
 	roots := []string{znode.TopicPath(topic), znode.EntityPath(zkmeta.EntityTopics, topic), znode.Child(znode.DeleteTopicsPath, topic)}
-	var created int64
-	for first := true; ; first = false {
+	before, err := t.conn.Stat(ctx, roots[0])
+	if errs.Unless(err, zkmeta.ErrNoNode) != nil {
+		return err
+	}
+	if ops := usualDeletion(topic, partitions, roots); len(ops) <= znode.BatchSize {
+		if err := t.commit(ctx, ops...); !mayTryAgain(err) {
+			return err
+		}
+	}
+	for {
 		nodes, err := t.conn.GetAll(ctx, roots)
 		if err != nil {
 			return err
 		}
-		if first {
-			created = nodes[0].Stat.Czxid
-		} else if nodes[0].Exists && nodes[0].Stat.Czxid != created {
+		if nodes[0].Exists && nodes[0].Stat.Czxid != before.Czxid {
 			return nil // An attempt whose answer was lost has done it, and this is a new topic.
 		}
 		var ops []zkmeta.Op
@@ -38,10 +46,27 @@ func (t *Term) DeleteTopic(ctx context.Context, topic string) error {
 				ops = append(ops, zkmeta.DeleteOp(node.Path, zkmeta.AnyVersion))
 			}
 		}
-		if err := t.commit(ctx, ops...); !errs.IsAny(err, zkmeta.ErrNoNode, zkmeta.ErrNotEmpty, zkmeta.ErrUnknownOutcome) {
+		if err := t.commit(ctx, ops...); !mayTryAgain(err) {
 			return err
 		}
 	}
+}
+
+func mayTryAgain(err error) bool {
+	return errs.IsAny(err, zkmeta.ErrNoNode, zkmeta.ErrNotEmpty, zkmeta.ErrUnknownOutcome)
+}
+
+// usualDeletion removes a topic that has a state for each partition, and no other znodes.
+func usualDeletion(topic string, partitions int, roots []string) (ops []zkmeta.Op) {
+	var paths []string
+	for partition := range int32(partitions) {
+		state := znode.StatePath(kafka.TopicPartition{Topic: topic, Partition: partition})
+		paths = append(paths, state, znode.Parent(state))
+	}
+	for _, path := range slices.Concat(paths, []string{znode.PartitionsPath(topic)}, roots) {
+		ops = append(ops, zkmeta.DeleteOp(path, zkmeta.AnyVersion))
+	}
+	return ops
 }
 
 func (t *Term) deleteChildren(ctx context.Context, path string) error {

@@ -68,7 +68,11 @@ func TestWritesWhoseAnswersAreLost(t *testing.T) {
 	topic.Replicas = [][]int32{{1}, {1}}
 	must(func() error { return conn.UpdateTopic(ctx, topic) })
 	must(func() error { return conn.RequestDelete(ctx, "once") })
-	must(func() error { return term.DeleteTopic(ctx, "once") })
+	must(func() error { return term.DeleteTopic(ctx, "once", 2) })
+
+	ledTopic(t, conn, term, "usual", 2)
+	must(func() error { return conn.RequestDelete(ctx, "usual") })
+	must(func() error { return term.DeleteTopic(ctx, "usual", 2) })
 
 	led := ledTopic(t, conn, term, "t", 2)
 	eater.During(t, func() {

@@ -28,7 +28,7 @@ func TestADeposedControllerWritesNothing(t *testing.T) {
 
 	_, err = old.WriteStates(ctx, led)
 	for _, err := range []error{
-		err, old.Check(ctx, conn.Reader), old.DeleteTopic(ctx, "t"), old.DropDeleteRequest(ctx, "t"),
+		err, old.Check(ctx, conn.Reader), old.DeleteTopic(ctx, "t", 1), old.DropDeleteRequest(ctx, "t"),
 		old.SaveTopicID(ctx, "t", kafka.NewID()), old.UpdateTopic(ctx, zkmeta.Topic{Name: "t", Replicas: [][]int32{{3}}}),
 		old.SaveDeletedTopic(ctx, roles.DeletedTopic{Name: "t", ID: kafka.NewID(), Partitions: 1, Brokers: []int32{1}}),
 	} {
@@ -56,13 +56,15 @@ func TestDeleteTopicLeavesNothing(t *testing.T) {
 	conn, _ := zktest.NewCluster(t)
 	term := elect(t, conn, 1)
 	testenv.WantErrorIs(t, conn.RequestDelete(ctx, "t"), zkmeta.ErrNoNode)
-	ledTopic(t, conn, term, "t", 3)
-	testenv.Must(t, conn.RequestDelete(ctx, "t"))
-	testenv.Must(t, term.DeleteTopic(ctx, "t"))
-	for _, dir := range []string{"/brokers/topics", "/config/topics", "/admin/delete_topics"} {
-		names, err := conn.Children(ctx, dir)
-		testenv.Must(t, err)
-		testenv.WantEqual(t, dir, len(names), 0)
+	for _, presumed := range []int{3, 0, 2, 4, 1000} {
+		ledTopic(t, conn, term, "t", 3)
+		testenv.Must(t, conn.RequestDelete(ctx, "t"))
+		testenv.Must(t, term.DeleteTopic(ctx, "t", presumed))
+		for _, dir := range []string{"/brokers/topics", "/config/topics", "/admin/delete_topics"} {
+			names, err := conn.Children(ctx, dir)
+			testenv.Must(t, err)
+			testenv.WantEqual(t, dir, len(names), 0)
+		}
 	}
 }
 

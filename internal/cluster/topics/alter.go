@@ -71,24 +71,6 @@ func grow(topic zkmeta.Topic, brokers []placement.Broker, total int, added [][]i
 	return topic, checkAssignment(topic.Name, have, added, factor)
 }
 
-// Delete marks a topic for deletion, unless it already is. See AwaitDeleted.
-func Delete(ctx context.Context, conn *zkmeta.Conn, name string) error {
-	if err := checkName(name); err != nil {
-		return err
-	}
-	if name == kafka.OffsetsTopic {
-		return kafka.Refuse(kerr.InvalidTopicException, "%s cannot be deleted: it holds every group's offsets", name)
-	}
-	switch err := conn.RequestDelete(ctx, name); {
-	case errors.Is(err, zkmeta.ErrNoNode):
-		return unknownTopic(name)
-	case errors.Is(err, zkmeta.ErrNodeExists):
-		return nil
-	default:
-		return err
-	}
-}
-
 // AwaitLeaders waits until every partition of a topic has a leader.
 func AwaitLeaders(ctx context.Context, conn *zkmeta.Conn, name string) error {
 	topic, err := readTopic(ctx, conn, name)
@@ -115,30 +97,4 @@ func AwaitLeaders(ctx context.Context, conn *zkmeta.Conn, name string) error {
 		}
 		return true, nil
 	})
-}
-
-// AwaitDeleted waits until the controller has dealt with a request to delete a topic.
-func AwaitDeleted(ctx context.Context, conn *zkmeta.Conn, name string) error {
-	before, err := conn.Topic(ctx, name)
-	if errors.Is(err, zkmeta.ErrNoNode) {
-		return nil
-	} else if err != nil && !errors.Is(err, zkmeta.ErrMalformed) {
-		return err
-	}
-	err = await(ctx, conn, func(w *zkmeta.Watcher) (bool, error) {
-		doomed, err := w.DeleteRequests(ctx)
-		return !slices.Contains(doomed, name), err
-	})
-	if err != nil {
-		return err
-	}
-	switch after, err := conn.Topic(ctx, name); {
-	case errors.Is(err, zkmeta.ErrNoNode):
-		return nil
-	case err != nil:
-		return err
-	case !after.ID.IsZero() && after.ID == before.ID: // With another id, a client has had it created again.
-		return kafka.Refuse(kerr.TopicDeletionDisabled, "the controller kept topic %q; set delete.topic.enable=true on the brokers", name)
-	}
-	return nil
 }

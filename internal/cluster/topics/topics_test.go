@@ -119,3 +119,21 @@ func TestTheDefaultLimitCountsThePartitionsInZooKeeper(t *testing.T) {
 	expectError(t, "create", err, kerr.PolicyViolation)
 	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.PolicyViolation)
 }
+
+func TestEachOfManyDeletionsHasItsOwnOutcome(t *testing.T) {
+	ctx, conn := testenv.Context(t), withoutController(t)
+	ids := map[string]kafka.ID{}
+	for _, name := range []string{"gone", "kept", "made-again", "waiting"} {
+		topic, err := topics.Create(ctx, conn, topics.Spec{Name: name, Replicas: [][]int32{{1}}})
+		testenv.Must(t, err)
+		ids[name] = topic.ID
+	}
+	ids["made-again"], ids["zero"] = kafka.NewID(), kafka.ID{}
+	testenv.Must(t, errors.Join(conn.DeleteTree(ctx, "/brokers/topics/gone"), topics.Delete(ctx, conn, "waiting")))
+	awaited := make(chan map[string]error)
+	go func() { awaited <- topics.AwaitAllDeleted(ctx, conn, ids) }()
+	testenv.Must(t, errors.Join(conn.DeleteTree(ctx, "/brokers/topics/waiting"), conn.DeleteTree(ctx, "/admin/delete_topics/waiting")))
+	outcomes := <-awaited
+	expectError(t, "kept", outcomes["kept"], kerr.TopicDeletionDisabled)
+	testenv.Must(t, errors.Join(outcomes["gone"], outcomes["made-again"], outcomes["waiting"], outcomes["zero"]))
+}

@@ -15,6 +15,7 @@ import (
 
 func startKafka(t *testing.T, release peers.Release) site {
 	s, settings := site{membership: consumer.CoordinatorMembership}, maps.Clone(quickGroups)
+	settings["transaction.state.log.replication.factor"], settings["transaction.state.log.min.isr"] = "1", "1"
 	if release != peers.Kafka4 {
 		s.zooKeeper, s.membership = peers.StartZooKeeper(t).Addr, consumer.ZooKeeperMembership
 		s.zk, settings["zookeeper.connect"] = s.stranger(t), s.zooKeeper
@@ -39,6 +40,7 @@ func TestFullOnKafka39(t *testing.T) {
 	keepsPromises(t, s.through(consumer.CoordinatorMembership))
 	keepsGroupPromises(t, s)
 	timesAndHeaders(t, s)
+	transacts(t, s)
 }
 
 func TestFullOnKafka4(t *testing.T) {
@@ -46,5 +48,6 @@ func TestFullOnKafka4(t *testing.T) {
 	keepsPromises(t, s)
 	keepsGroupPromises(t, s)
 	timesAndHeaders(t, s)
+	transacts(t, s)
 	t.Run("java 3.9", func(t *testing.T) { withJava(t, s, peers.Kafka39) })
 }

@@ -34,7 +34,7 @@ type site struct {
 }
 
 // quickGroups lets a test time a member out in a moment.
-var quickGroups = map[string]string{"group.min.session.timeout.ms": "10", "offsets.topic.num.partitions": "3"}
+var quickGroups = map[string]string{"group.min.session.timeout.ms": "10", "offsets.topic.num.partitions": "3", "transaction.state.log.num.partitions": "1"}
 
 func startGregor(t testing.TB, brokers int) (site, *testcluster.Cluster) {
 	cluster := testcluster.Start(t, brokers, quickGroups)

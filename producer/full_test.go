@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testenv"
@@ -115,9 +116,11 @@ func TestFullKafka11WithoutIdempotence(t *testing.T) {
 
 func TestFullTransactionsOnKafka39(t *testing.T) {
 	connect := zktest.Connect(t)
+	var broker *peers.Kafka
 	testTransactions(t, connect, func(settings map[string]string) {
-		broker := peers.NewKafka(t, peers.Kafka39, settings)
+		broker = peers.NewKafka(t, peers.Kafka39, settings)
 		broker.Addr = strings.TrimPrefix(settings["listeners"], "PLAINTEXT://")
 		broker.Start()
 	})
+	t.Run("kills", func(t *testing.T) { wantEachWordShoutedOnce(t, broker.Addr, consumer.CooperativeSticky) })
 }

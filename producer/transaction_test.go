@@ -27,7 +27,7 @@ func transactionSettings(zooKeeper, listener, tap string) map[string]string {
 	return map[string]string{
 		"zookeeper.connect": zooKeeper, "listeners": "PLAINTEXT://" + listener, "advertised.listeners": "PLAINTEXT://" + tap,
 		"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1", "transaction.state.log.num.partitions": "1",
-		"offsets.topic.num.partitions": "1", "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+		"offsets.topic.num.partitions": "1", "group.min.session.timeout.ms": "10", "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 	}
 }
 

@@ -9,6 +9,17 @@ import (
 	"github.com/gregor/gregor/test/testenv"
 )
 
+func TestTheManualHasTheLoopThatIsTested(t *testing.T) {
+	manual, err := os.ReadFile("../docs/transactions.md")
+	testenv.Must(t, err)
+	source, err := os.ReadFile("example_transactions_test.go")
+	testenv.Must(t, err)
+	_, loop, found := strings.Cut(string(source), "// shout copies")
+	if !found || !strings.Contains(string(manual), loop+"```") {
+		t.Errorf("docs/transactions.md should have:\n%s", loop)
+	}
+}
+
 func TestTheManualListsEverySetting(t *testing.T) {
 	manual, err := os.ReadFile("../docs/producer.md")
 	testenv.Must(t, err)

@@ -20,6 +20,11 @@ const MostFetchBytes = 64 << 20
 // Scan shows visit a partition's records, from an offset or Earliest up to the end that the log
 // has now, until visit returns false. It is for tools: aborted records are shown too.
 func (c *Cluster) Scan(ctx context.Context, tp kafka.TopicPartition, from int64, visit func(*record.Record) (more bool, err error)) error {
+	return c.ScanIsolated(ctx, tp, from, ReadUncommitted, visit)
+}
+
+// ScanIsolated is Scan for a reader of either isolation.
+func (c *Cluster) ScanIsolated(ctx context.Context, tp kafka.TopicPartition, from int64, isolation Isolation, visit func(*record.Record) (more bool, err error)) error {
 	only := []kafka.TopicPartition{tp}
 	if from == Earliest {
 		starts, err := c.ListOffsets(ctx, only, Earliest)
@@ -28,11 +33,11 @@ func (c *Cluster) Scan(ctx context.Context, tp kafka.TopicPartition, from int64,
 		}
 		from = starts[tp]
 	}
-	ends, err := c.ListOffsets(ctx, only, Latest)
+	ends, err := c.ListOffsetsIsolated(ctx, only, Latest, isolation)
 	if err != nil {
 		return err
 	}
-	for r, err := range c.Records(ctx, tp, from, ends[tp], ReadUncommitted) {
+	for r, err := range c.Records(ctx, tp, from, ends[tp], isolation) {
 		if err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func TestAPageReachesAcrossTheGapsOfCompaction(t *testing.T) {
 func TestAwkwardRecordsAreShownSafely(t *testing.T) {
 	got := showRecord(kafka.OffsetsTopic, record.Record{
 		Timestamp: 1 << 62, Key: []byte{0xff, 0}, Headers: slices.Repeat([]record.Header{{Key: []byte("h")}}, 99),
-	})
+	}, "")
 	if diff := cmp.Diff(shownRecord{Key: new(`"\xff\x00"`), Headers: slices.Repeat([]string{"h="}, maxHeaders)}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -34,12 +34,12 @@ func readBackwards(ctx context.Context, conn *route.Conn, tp kafka.TopicPartitio
 // readStretch gives the last pageRecords of the records from one offset up to another.
 func readStretch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, from, end int64) (shown []shownRecord, err error) {
 	for next := from; next < end; {
-		data, err := fetch(ctx, conn, tp, next)
-		if err != nil || len(data) == 0 {
+		fetched, isolation, err := fetchAny(ctx, conn, tp, next)
+		if err != nil || len(fetched.Records) == 0 {
 			return shown, err
 		}
-		asked := next
-		for batch, err := range record.Batches(data) {
+		asked, aborts := next, route.NewAbortFilter(fetched.Aborted)
+		for batch, err := range record.Batches(fetched.Records) {
 			if errors.Is(err, record.ErrPartial) || next >= end {
 				break
 			}
@@ -51,8 +51,9 @@ func readStretch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition,
 				return nil, err
 			}
 			records = slices.DeleteFunc(records, func(r record.Record) bool { return r.Offset < next || r.Offset >= end })
+			withheld := whyWithheld(aborts.Hides(batch), isolation)
 			for _, r := range last(records, pageRecords) {
-				shown = last(append(shown, showRecord(tp.Topic, r)), pageRecords)
+				shown = last(append(shown, showRecord(tp.Topic, r, withheld)), pageRecords)
 			}
 			next = max(next, batch.LastOffset()+1)
 		}
@@ -63,12 +64,33 @@ func readStretch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition,
 	return shown, nil
 }
 
-// fetch waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
-func fetch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64) ([]byte, error) {
-	asked := route.FetchPartition{TopicPartition: tp, Offset: offset, MaxBytes: fetchBytes}
-	answers, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{asked}, MaxBytes: fetchBytes})
-	if err != nil {
-		return nil, err
+// whyWithheld says why a read_committed consumer is not given a record, if it is not.
+func whyWithheld(aborted bool, readWith route.Isolation) string {
+	switch {
+	case aborted:
+		return "aborted"
+	case readWith == route.ReadUncommitted:
+		return "unstable"
 	}
-	return answers[0].Records, answers[0].Err
+	return ""
+}
+
+// fetchAny reads committed as far as it can, since only then does a broker say what was aborted.
+func fetchAny(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64) (route.Fetched, route.Isolation, error) {
+	fetched, err := fetch(ctx, conn, tp, offset, route.ReadCommitted)
+	if err != nil || len(fetched.Records) > 0 {
+		return fetched, route.ReadCommitted, err
+	}
+	fetched, err = fetch(ctx, conn, tp, offset, route.ReadUncommitted)
+	return fetched, route.ReadUncommitted, err
+}
+
+// fetch waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
+func fetch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64, isolation route.Isolation) (route.Fetched, error) {
+	asked := route.FetchPartition{TopicPartition: tp, Offset: offset, MaxBytes: fetchBytes}
+	answers, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{asked}, MaxBytes: fetchBytes, Isolation: isolation})
+	if err != nil {
+		return route.Fetched{}, err
+	}
+	return answers[0], answers[0].Err
 }

@@ -50,6 +50,8 @@ type shownRecord struct {
 	Key     *string   `json:"key"`
 	Value   *string   `json:"value"`
 	Headers []string  `json:"headers,omitempty"`
+	// Withheld is "aborted", "unstable" from the start of the oldest open transaction on, or else empty.
+	Withheld string `json:"withheld,omitempty"`
 }
 
 type segment struct {
@@ -148,8 +150,8 @@ func (p *recordPage) locate(ctx context.Context, cluster *route.Cluster, query r
 	return newest, err
 }
 
-func showRecord(topic string, r record.Record) shownRecord {
-	shown := shownRecord{Offset: r.Offset, Key: show(r.Key), Value: show(r.Value)}
+func showRecord(topic string, r record.Record, withheld string) shownRecord {
+	shown := shownRecord{Offset: r.Offset, Key: show(r.Key), Value: show(r.Value), Withheld: withheld}
 	// A producer may send any number, but JSON's years have four digits.
 	if at := time.UnixMilli(r.Timestamp).UTC(); r.Timestamp >= 0 && at.Year() <= 9999 {
 		shown.Time = at

@@ -88,7 +88,10 @@ func (m *Mirror) explain(ctx context.Context, w *walk, tp kafka.TopicPartition, 
 		w.met(r)
 		return len(w.unexplained) > 0, nil
 	}
-	if err := errors.Join(m.source.Scan(ctx, tp, sourceFrom, supersede), m.target.Scan(ctx, tp, targetFrom, supersede)); err != nil || len(w.unexplained) == 0 {
+	err := errors.Join(
+		m.source.ScanIsolated(ctx, tp, sourceFrom, route.ReadCommitted, supersede), // An aborted record supersedes nothing.
+		m.target.ScanIsolated(ctx, tp, targetFrom, route.ReadCommitted, supersede))
+	if err != nil || len(w.unexplained) == 0 {
 		return err
 	}
 	return migrate.CodeRecordsDiffer.Errorf("only one cluster has a value for %s, as when a deletion had left the source before it was copied; the first is from its offset %d",

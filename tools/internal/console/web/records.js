@@ -95,7 +95,7 @@ function recordsCard({records, start, highWatermark, remark}, where, asked, answ
       remark && el('p.remark', {role: 'status'}, remark),
       records.length === 0 ? hint('There are no records here.') : table(['Offset#', 'Time', 'Key', 'Value'], records.map(record =>
         el('tr.record', {'data-key': record.offset},
-          el('td.number', {}, number(record.offset)),
+          el('td.number', {}, record.withheld && [badge(record.withheld === 'aborted' ? 'bad' : 'warn', record.withheld), ' '], number(record.offset)),
           el('td.stamp', {}, record.time ? stamp(record.time) : '–'),
           el('td.code.key', {}, nullable(record.key)),
           el('td.code.value', {}, nullable(record.value), record.headers?.map(header => el('div.quiet', {}, header)))))),

@@ -30,7 +30,7 @@
  * @typedef {{path: string, data: ?string, owner: string, version: number, modified: string,
  *   childCount: number, stamp: string, children?: Znode[]}} Znode
  *
- * @typedef {{offset: number, time?: string, key: ?string, value: ?string, headers?: string[]}} ShownRecord
+ * @typedef {{offset: number, time?: string, key: ?string, value: ?string, headers?: string[], withheld?: 'aborted' | 'unstable'}} ShownRecord
  * @typedef {{base: number, file: string, bytes?: number}} Segment
  * @typedef {{leader: number, start: number, highWatermark: number, remark: string, records: ShownRecord[], segments: Segment[]}} RecordPage
  *

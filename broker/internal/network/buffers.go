@@ -11,7 +11,7 @@ const (
 	// readSize holds a producer's usual pipeline, so that one read takes it all.
 	readSize = 128 << 10
 
-	smallestClass, largestClass = 9, 22 // 512 B to 4 MiB
+	smallestClass, largestClass = 9, 24 // 512 B to 16 MiB
 )
 
 // buffer is a pointer so that pooling it allocates nothing.

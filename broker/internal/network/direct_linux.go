@@ -57,7 +57,7 @@ func (d *directSocket) tryRead(fd uintptr) bool {
 		d.conn.openInbox()
 	}
 	for {
-		n, err := syscall.Read(int(fd), in.buffer.bytes[in.end:])
+		n, err := syscall.Read(int(fd), in.room())
 		switch {
 		case err == syscall.EINTR:
 			continue

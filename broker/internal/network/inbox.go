@@ -7,6 +7,7 @@ const growth = 16
 type inbox struct {
 	buffer     *buffer // nil when there is nothing to hold
 	start, end int
+	want       int // how many unread bytes are being waited for
 	charge     charge
 	// first takes a stream's first bytes, so that waiting for them needs no buffer.
 	first [lengthSize]byte
@@ -26,6 +27,11 @@ func (in *inbox) capacity() int {
 	return len(in.buffer.bytes)
 }
 
+// room is where the next read goes. It ends with a large frame, whose buffer is then given back.
+func (in *inbox) room() []byte {
+	return in.buffer.bytes[in.end:min(in.capacity(), in.start+max(in.want, readSize))]
+}
+
 func (in *inbox) moveTo(size int) {
 	moved := getBuffer(size)
 	in.start, in.end = 0, copy(moved.bytes, in.unread())
@@ -41,6 +47,7 @@ func (in *inbox) discard() {
 
 // receive reads until the inbox holds so many bytes.
 func (c *Conn) receive(want int) error {
+	c.in.want = want
 	for len(c.in.unread()) < want {
 		c.flush()
 		held := len(c.in.unread())
@@ -72,11 +79,12 @@ func (c *Conn) makeRoom(want int) error {
 	in := &c.in
 	switch held := in.end - in.start; {
 	case held == in.capacity():
-		size := roundUp(min(want, held*growth))
-		if held < readSize {
-			size = min(size, readSize)
+		size := grownSize(held, want)
+		cost := size
+		if size > readSize { // All at once, or large frames that are half read would wait for each other.
+			cost = roundUp(want)
 		}
-		if err := in.charge.await(c.ctx, c.budget().forRequests(size), size); err != nil {
+		if err := in.charge.await(c.ctx, c.budget().forRequests(size), cost); err != nil {
 			return err
 		}
 		in.charge.since.set(c.server.now())
@@ -85,6 +93,17 @@ func (c *Conn) makeRoom(want int) error {
 		in.start, in.end = 0, copy(in.buffer.bytes, in.unread())
 	}
 	return nil
+}
+
+// grownSize is the next size of a full buffer. Each step is a copy, so one short of the last is as small as it can be.
+func grownSize(held, want int) int {
+	switch {
+	case held < readSize:
+		return min(roundUp(min(want, held*growth)), readSize)
+	case want <= held*growth:
+		return roundUp(want)
+	}
+	return roundUp(min(want/growth+1, held*growth))
 }
 
 // openInbox takes a buffer for bytes that have just arrived: a roomy one, if that needs no wait.
@@ -123,7 +142,7 @@ func (c *Conn) read() error {
 		in.end = copy(in.buffer.bytes, in.first[:n])
 		return nil
 	}
-	n, err := c.stream.Read(in.buffer.bytes[in.end:])
+	n, err := c.stream.Read(in.room())
 	if in.end += n; n == 0 {
 		return err
 	}

@@ -228,3 +228,26 @@ func TestABusyBrokerDoesNotBlameItsClients(t *testing.T) {
 		t.Error("it is not taken for one once the queue is stuck")
 	}
 }
+
+func TestManyLargeRequestsAtOnceDoNotWaitForEachOthersMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const clients = 40
+		limits := DefaultLimits()
+		limits.QueuedRequestBytes = 8 << 20
+		r, frame := newRig(t, limits).onPipes(false), framed(filled(custom, 3<<20))
+		begun, served := make(chan struct{}), make(chan struct{}, clients)
+		r.custom = func(*Conn) error { served <- struct{}{}; return nil }
+		for range clients {
+			c := r.connect()
+			go func() {
+				_, _ = c.Write(frame[:readSize+100])
+				<-begun
+				_, _ = c.Write(frame[readSize+100:])
+			}()
+		}
+		synctest.Wait()
+		close(begun)
+		synctest.Wait()
+		testenv.WantEqual(t, "requests served", len(served), clients)
+	})
+}

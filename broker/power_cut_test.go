@@ -26,7 +26,7 @@ import (
 )
 
 var (
-	powerCuts = flag.Int("power-cuts", 4, "how often the power is cut")
+	powerCuts = flag.Int("power-cuts", 8, "how often the power is cut")
 	powerSeed = flag.Uint64("power-seed", 1, "fixes when the power is cut, though not the timing of the brokers")
 )
 

@@ -265,6 +265,7 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 		result.Records, result.Err = log.ReadChecked(e.Offset, view.upTo, int(room), whole)
 	case e.session.isFollower():
 		result.Records, result.Err = log.Read(e.Offset, view.upTo, int(room), whole)
+		result.Records = log.WithoutCutBatch(result.Records)
 	default:
 		result.Records, result.Err = readForConsumer(log, r.request, e.Offset, view.upTo, int(room), whole)
 	}

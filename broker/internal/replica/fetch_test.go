@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -30,6 +31,22 @@ func (h *harness) wantFetch(request *FetchRequest, wantHeld time.Duration, wantR
 		h.t.Fatalf("after %v came records of %v; want %v, %v: %+v", held, withRecords, wantHeld, wantRecords, response)
 	}
 	return response
+}
+
+func TestFollowerIsSentNoPartOfABatch(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		h.assign(assignment(0, 1, 0, 1, 2))
+		size := len(batchOf(t, 1000))
+		for range 3 {
+			h.append(0, 1000)
+		}
+		for maxBytes, batches := range map[int]int{size / 2: 1, size + 1: 1, 2 * size: 2, 3*size - 1: 2, 3 * size: 3} {
+			position := at(0, 0)
+			position.MaxBytes = int32(maxBytes)
+			response, _ := h.fetch(fetchOf(2, position))
+			testenv.WantEqual(t, fmt.Sprint("bytes within ", maxBytes), response.Partitions[0].Records.Size, batches*size)
+		}
+	})
 }
 
 func TestFollowersWakeAtTheAppendAndConsumersAtTheWatermark(t *testing.T) {

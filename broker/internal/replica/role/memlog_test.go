@@ -17,6 +17,8 @@ type entry struct {
 type memLog struct {
 	entries   []entry
 	watermark int64
+	// unsynced counts the last entries, which wait for a sync that the topic asks for.
+	unsynced int64
 	// begun is a leader epoch that has no record yet, or role.NoEpoch.
 	begun int32
 
@@ -36,7 +38,7 @@ func logOf(epochs ...int32) *memLog {
 
 func (l *memLog) StartOffset() int64            { return 0 }
 func (l *memLog) EndOffset() int64              { return int64(len(l.entries)) }
-func (l *memLog) DurableEnd() int64             { return l.EndOffset() }
+func (l *memLog) DurableEnd() int64             { return l.EndOffset() - l.unsynced }
 func (l *memLog) HighWatermark() int64          { return l.watermark }
 func (l *memLog) SetHighWatermark(offset int64) { l.watermark = min(offset, l.EndOffset()) }
 func (l *memLog) BeginEpoch(epoch int32)        { l.begun = epoch }
@@ -80,9 +82,15 @@ func (l *memLog) append(entries ...entry) {
 }
 
 func (l *memLog) truncate(offset int64) {
+	l.unsynced = max(0, min(offset, l.EndOffset())-l.DurableEnd())
 	l.entries, l.begun = slices.Clip(l.entries[:min(offset, l.EndOffset())]), role.NoEpoch
 	l.SetHighWatermark(l.watermark)
 	if l.damagedAt > offset {
 		l.damagedAt = 0
 	}
 }
+
+// boastfulLog calls all its records durable.
+type boastfulLog struct{ *memLog }
+
+func (l boastfulLog) DurableEnd() int64 { return l.EndOffset() }

@@ -33,6 +33,15 @@ var simFaults = []simFault{
 	}},
 }
 
+const powerCut = "power cut of all"
+
+func (n *node) cutPower() bool {
+	for _, each := range n.nodes {
+		each.crash()
+	}
+	return true
+}
+
 func did(action func()) bool {
 	action()
 	return true

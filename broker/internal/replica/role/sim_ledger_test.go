@@ -68,7 +68,7 @@ func (l *ledger) destroyed(n *node, entries []entry) {
 func (l *ledger) soundIn(log *memLog) bool { return l.heldBy(log) && log.damagedAt == 0 }
 
 func (l *ledger) heldBy(log *memLog) bool {
-	return log != nil && log.topicID == l.topicID && sharedPrefix(log.entries, l.committed) == len(l.committed)
+	return log != nil && log.topicID == l.topicID && sharedPrefix(log.entries[:log.DurableEnd()], l.committed) == len(l.committed)
 }
 
 func sharedPrefix(a, b []entry) int {

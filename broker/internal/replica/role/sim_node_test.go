@@ -85,6 +85,9 @@ func (n *node) act() {
 
 func (n *node) crash() {
 	n.running, n.memory = false, memory{}
+	if n.log != nil && n.log.unsynced > 0 {
+		n.log.truncate(n.log.DurableEnd() + n.random.Int64N(n.log.unsynced+1))
+	}
 	if n.log != nil {
 		// Only the checkpoint's high watermark is left, and only epochs with records are stored.
 		n.log.watermark, n.log.begun = n.random.Int64N(n.log.watermark+1), role.NoEpoch
@@ -197,7 +200,11 @@ func (n *node) assign(assigned control.Partition) control.Result {
 	n.log.topicID, n.log.replacedIn, result.Damaged = assigned.TopicID, max(n.log.replacedIn, replacedIn), n.log.damagedAt > 0
 	if n.replica == nil {
 		options := role.Options{BrokerID: n.id, MaxLag: simMaxLag * time.Second, TruncateToHighWatermark: n.sabotage == truncateToWatermark}
-		n.replica, n.fetch, n.isrWrite = role.New(options, n.log), new(call), new(call)
+		var log role.Log = n.log
+		if n.sabotage == commitUnsynced {
+			log = boastfulLog{n.log}
+		}
+		n.replica, n.fetch, n.isrWrite = role.New(options, log), new(call), new(call)
 	}
 	var newTerm bool
 	if newTerm, result.Err = n.replica.Assign(assigned.State, assigned.Replicas, n.now()); newTerm {
@@ -255,7 +262,11 @@ func (n *node) replicate() {
 	if n.log.damagedAt > 0 && n.replica.AgreesWithLeader() && !n.chance(90) {
 		n.mend()
 	}
-	if n.replica.Follows() && !n.diskFailed && !n.fetch.waiting(n.world) {
+	if n.log.unsynced > 0 && !n.diskFailed && !n.chance(50) {
+		n.log.unsynced = 0
+		n.replica.Synced()
+	}
+	if n.replica.Follows() && !n.diskFailed && (n.log.unsynced == 0 || n.sabotage == fetchUnsynced) && !n.fetch.waiting(n.world) {
 		n.sendFetch()
 	}
 	if !n.replica.Leads() {
@@ -281,10 +292,16 @@ func (n *node) produce() {
 		return
 	}
 	ack := pendingAck{offset: n.log.EndOffset(), entry: entry{epoch: n.replica.LeaderEpoch(), value: n.step}}
-	n.log.append(ack.entry)
+	n.write(ack.entry)
 	n.replica.Appended(ack.offset, n.now())
 	if acksAll {
 		n.waiting = append(n.waiting, ack)
+	}
+}
+
+func (n *node) write(entries ...entry) {
+	if n.log.append(entries...); n.syncs {
+		n.log.unsynced += int64(len(entries))
 	}
 }
 
@@ -381,7 +398,7 @@ func (n *node) serveFetch(follower int32, topicID kafka.ID, at role.Position) (a
 
 func (n *node) absorb(answer fetched) {
 	if answer.diverging == role.NoDivergence {
-		n.log.append(answer.entries...)
+		n.write(answer.entries...)
 		n.replica.Replicated(answer.watermark)
 	} else if cut, err := n.replica.Diverged(answer.diverging); err == nil {
 		n.note("broker %d truncates from %d: %+v", n.id, n.log.EndOffset(), cut)

@@ -54,6 +54,26 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+func TestSimulationWithPowerCuts(t *testing.T) {
+	first, count, cuts := *firstSeed, max(1, *seedCount/8), 0
+	if *onlySeed != 0 {
+		first, count = *onlySeed, 1
+	}
+	for seed := first; seed < first+count; seed++ {
+		w := newWorld(seed, "").syncing()
+		if *onlySeed != 0 {
+			w.trace = t.Logf
+		}
+		if err := w.run(); err != nil {
+			t.Fatalf("%.300v\nreplay it with -run WithPowerCuts -seed %d", err, seed)
+		}
+		cuts += w.ledger.happened[powerCut]
+	}
+	if cuts == 0 && count > 10 {
+		t.Error("no run met a power cut")
+	}
+}
+
 // After a restore, a blank disk beside one that had been wiped let a short log lead.
 func TestSeedsThatOnceFailed(t *testing.T) {
 	for _, seed := range []uint64{311691, 976835, 993392} {
@@ -75,11 +95,15 @@ func TestSimulationRepeatsItself(t *testing.T) {
 func TestSimulationCatchesBrokenRules(t *testing.T) {
 	for _, broken := range []sabotage{
 		ackAtAppend, truncateToWatermark, electUnclean, trustEmptyDisk, unversionedWrite, shrinkBeforeWrite, ignoreFetchEpoch,
-		forgetOtherDisks, trustOlderDisk, trustRestoredState, neverSetAside,
+		forgetOtherDisks, trustOlderDisk, trustRestoredState, neverSetAside, commitUnsynced, fetchUnsynced,
 	} {
 		t.Run(string(broken), func(t *testing.T) {
 			for seed := uint64(1); seed <= *seedCount; seed++ {
-				if err := newWorld(seed, broken).run(); err != nil && !errors.Is(err, errNoRecovery) {
+				w := newWorld(seed, broken)
+				if broken == commitUnsynced || broken == fetchUnsynced {
+					w.syncing()
+				}
+				if err := w.run(); err != nil && !errors.Is(err, errNoRecovery) {
 					t.Logf("seed %d: %.100s", seed, err)
 					return
 				}

@@ -30,6 +30,8 @@ const (
 	trustOlderDisk      sabotage = "take a role with a disk that was replaced"
 	trustRestoredState  sabotage = "trust a restored ZooKeeper"
 	neverSetAside       sabotage = "cut records that may be committed"
+	commitUnsynced      sabotage = "commit what the leader has not synced"
+	fetchUnsynced       sabotage = "fetch from an offset that is not synced"
 )
 
 // world is brokers, a network and ZooKeeper. The brokers run the real controller machine and the
@@ -41,6 +43,8 @@ type world struct {
 	step     int
 	// stormy is false once faults have stopped, and the cluster must heal.
 	stormy bool
+	// syncs is flush.messages=1. Only then does a crash take records: those that wait for their sync.
+	syncs bool
 	// lossPercent, latePercent and faults differ by seed, so that each run has a character.
 	lossPercent, latePercent int
 	faults                   []simFault
@@ -79,6 +83,12 @@ func newWorld(seed uint64, broken sabotage) *world {
 	w.heedless = w.random.IntN(2) == 0
 	w.zooKeeper.createTopic(1)
 	w.ledger.beginTopic(w.zooKeeper.topic.ID)
+	return w
+}
+
+// syncing gives the topic flush.messages=1, and adds power cuts.
+func (w *world) syncing() *world {
+	w.syncs, w.faults = true, append(w.faults, simFault{powerCut, (*node).cutPower})
 	return w
 }
 

@@ -1,7 +1,7 @@
 package network
 
 import (
-	"math/bits"
+	"slices"
 	"sync"
 )
 
@@ -10,29 +10,34 @@ const (
 	freeSize = 4 << 10
 	// readSize holds a producer's usual pipeline, so that one read takes it all.
 	readSize = 128 << 10
-
-	smallestClass, largestClass = 9, 24 // 512 B to 16 MiB
 )
+
+// bufferSizes are those that are pooled. The large ones are close together, as what they leave unused is charged too.
+var bufferSizes = [...]int{
+	512, 1 << 10, 2 << 10, 4 << 10, 8 << 10, 16 << 10, 32 << 10, 64 << 10, 128 << 10, 256 << 10, 512 << 10,
+	1 << 20, 2 << 20, 3 << 20, 4 << 20, 5 << 20, 6 << 20, 7 << 20, 8 << 20, 10 << 20, 12 << 20, 14 << 20, 16 << 20,
+}
 
 // buffer is a pointer so that pooling it allocates nothing.
 type buffer struct{ bytes []byte }
 
-var bufferPools [largestClass + 1]sync.Pool
+var bufferPools [len(bufferSizes)]sync.Pool
 
 // roundUp gives the size of the buffer that getBuffer returns.
 func roundUp(size int) int {
-	if class := sizeClass(size); class <= largestClass {
-		return 1 << class
+	if class := sizeClass(size); class < len(bufferSizes) {
+		return bufferSizes[class]
 	}
 	return size
 }
 
 func sizeClass(size int) int {
-	return max(smallestClass, bits.Len(uint(max(size, 1)-1)))
+	class, _ := slices.BinarySearch(bufferSizes[:], size)
+	return class
 }
 
 func getBuffer(size int) *buffer {
-	if class := sizeClass(size); class <= largestClass {
+	if class := sizeClass(size); class < len(bufferSizes) {
 		if pooled, ok := bufferPools[class].Get().(*buffer); ok {
 			return pooled
 		}
@@ -44,7 +49,7 @@ func (b *buffer) recycle() {
 	if b == nil {
 		return
 	}
-	if class := sizeClass(len(b.bytes)); class <= largestClass {
+	if class := sizeClass(len(b.bytes)); class < len(bufferSizes) {
 		bufferPools[class].Put(b)
 	}
 }

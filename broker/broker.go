@@ -41,18 +41,19 @@ type Broker struct {
 	id        int32
 	clusterID string
 
-	monitor    *metrics.Server // nil unless it was asked for
-	voter      *keeper.Keeper  // nil unless process.roles has controller
-	listeners  *listeners.Set
-	logs       *commitlog.Store
-	witness    *witness.Witness
-	zooKeeper  registration
-	configs    *liveconfig.Cache
-	authorizer *authorizer.Authorizer // nil unless ACLs are enforced
-	metadata   *metadata.Cache
-	replicas   *replica.Manager
-	groups     *coordinator.Coordinator
-	controller *controller.Controller
+	monitor      *metrics.Server // nil unless it was asked for
+	voter        *keeper.Keeper  // nil unless process.roles has controller
+	listeners    *listeners.Set
+	logs         *commitlog.Store
+	witness      *witness.Witness
+	zooKeeper    registration
+	configs      *liveconfig.Cache
+	authorizer   *authorizer.Authorizer // nil unless ACLs are enforced
+	metadata     *metadata.Cache
+	replicas     *replica.Manager
+	groups       *coordinator.Coordinator
+	transactions *coordinator.Transactions
+	controller   *controller.Controller
 	// partsBuilt is closed once the fields above no longer change, or never will.
 	partsBuilt chan struct{}
 

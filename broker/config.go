@@ -42,6 +42,7 @@ type Config struct {
 	replica       replica.Config
 	controller    controller.Config
 	groups        coordinator.Config
+	transactions  coordinator.TransactionConfig
 	metrics       metrics.Config
 
 	// deletionChosen is set if delete.topic.enable was given.
@@ -60,7 +61,7 @@ func defaultConfig() *Config {
 		zooKeeper: zkmeta.Config{SessionTimeout: 18 * time.Second},
 		listeners: listeners.DefaultConfig(), limits: network.DefaultLimits(), api: api.DefaultConfig(),
 		logs: commitlog.DefaultConfig(), topicDefaults: topicconfig.Default(), replica: replica.DefaultConfig(),
-		controller: controller.DefaultConfig(), groups: coordinator.DefaultConfig(),
+		controller: controller.DefaultConfig(), groups: coordinator.DefaultConfig(), transactions: coordinator.DefaultTransactionConfig(),
 	}
 }
 
@@ -78,7 +79,8 @@ func (c *Config) table() settings.Table {
 		c.initialTopics.setting(),
 	}
 	return slices.Concat(own, c.quorum.table(), c.listeners.Settings(), c.authorizer.Settings(), c.limits.Settings(), c.api.Settings(), c.logs.Settings(),
-		c.topicDefaults.BrokerSettings(), c.topicDefaults.ProtocolSettings(), c.replica.Settings(), c.controller.Settings(), c.groups.Settings(), c.metrics.Settings())
+		c.topicDefaults.BrokerSettings(), c.topicDefaults.ProtocolSettings(), c.replica.Settings(), c.controller.Settings(),
+		c.groups.Settings(), c.transactions.Settings(), c.metrics.Settings())
 }
 
 // NewConfig lays settings, under Kafka's names, over the defaults. A bad value is an error; an

@@ -8,7 +8,7 @@ import (
 )
 
 // foreignSettings start the names of Kafka's settings that tune what Gregor does not have: thread
-// pools, buffers that the system sizes, the JVM's metrics and transactions. None changes what
+// pools, buffers that the system sizes, the JVM's metrics, and sweeps that are timers here. None changes what
 // Kafka answers or stores, so nobody is misled if they are passed over in silence.
 var foreignSettings = []string{
 	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
@@ -19,7 +19,9 @@ var foreignSettings = []string{
 	"controller.message.queue.size",
 	"zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",
 	"metric.reporters", "metrics.", "kafka.metrics.", "kafka.csv.metrics.", "confluent.",
-	"transaction.", "transactional.id.expiration.ms", "share.coordinator.",
+	"transaction.state.log.load.buffer.size", "transaction.partition.verification.enable",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.remove.expired.transaction.cleanup.interval.ms",
+	"share.coordinator.",
 	"ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation", "ssl.provider",
 }
 
@@ -29,8 +31,8 @@ func meansNothingHere(name string) bool {
 
 // harmlessValues are the only values of these foreign settings with which Kafka does as Gregor does.
 var harmlessValues = map[string][]string{
-	"offsets.commit.required.acks": {"-1"},
-	"metric.reporters":             {""}, "kafka.metrics.reporters": {""}, "kafka.csv.metrics.reporter.enabled": {"false"},
+	"offsets.commit.required.acks": {"-1"}, "transaction.partition.verification.enable": {"true"},
+	"metric.reporters": {""}, "kafka.metrics.reporters": {""}, "kafka.csv.metrics.reporter.enabled": {"false"},
 	"ssl.provider": {""}, "ssl.secure.random.implementation": {""},
 }
 

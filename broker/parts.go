@@ -118,10 +118,13 @@ func (b *Broker) buildParts() {
 		TopicConfig: b.configs.Topic, OnLeadership: b.leadershipChanged, DisksSince: b.witness.DisksSince,
 	})
 	b.onClose(b.replicas.Close)
-	b.groups = coordinator.New(b.config.groups, coordinator.Deps{
-		Replicas: b.replicas, Metadata: b.metadata, CreateTopic: b.createTopic, Log: b.log,
-	})
+	deps := coordinator.Deps{Replicas: b.replicas, Metadata: b.metadata, CreateTopic: b.createTopic, Log: b.log}
+	b.groups = coordinator.New(b.config.groups, deps)
 	b.onClose(b.groups.Close)
+	b.transactions = coordinator.NewTransactions(b.config.transactions, coordinator.TransactionDeps{
+		Deps: deps, BrokerID: b.id, Groups: b.groups, Dialer: b.dialer(), Listener: b.listeners.InterBroker, ZooKeeper: b.zooKeeper.await,
+	})
+	b.onClose(b.transactions.Close)
 	b.buildController()
 }
 
@@ -135,19 +138,23 @@ func (b *Broker) buildController() {
 }
 
 func (b *Broker) leadershipChanged(tp kafka.TopicPartition, leaderEpoch int32, leads bool) {
+	lead, resign := b.groups.Lead, b.groups.Resign
+	if tp.Topic == kafka.TransactionsTopic {
+		lead, resign = b.transactions.Lead, b.transactions.Resign
+	}
 	if leads {
-		b.groups.Lead(tp.Partition, leaderEpoch)
+		lead(tp.Partition, leaderEpoch)
 	} else {
-		b.groups.Resign(tp.Partition)
+		resign(tp.Partition)
 	}
 }
 
-func (b *Broker) createTopic(ctx context.Context, name string, partitions int32, replicationFactor int16, config map[string]string) error {
+func (b *Broker) createTopic(ctx context.Context, spec topics.Spec) error {
 	conn, err := b.zooKeeper.await(ctx)
 	if err != nil {
 		return err
 	}
-	_, err = topics.Create(ctx, conn, topics.Spec{Name: name, Partitions: partitions, ReplicationFactor: replicationFactor, Config: config})
+	_, err = topics.Create(ctx, conn, spec)
 	return err
 }
 
@@ -158,7 +165,7 @@ func (b *Broker) serve() {
 		Policies: b.listeners.Policies, BrokerEpoch: b.zooKeeper.epoch.Load, Observe: b.monitor.Observer(),
 		ZooKeeper: b.zooKeeper.await, Metadata: b.metadata, Configs: b.configs, Logs: b.logs, Witness: b.witness,
 		Replicas: b.replicas, Groups: b.groups, Controller: b.controller, DefaultSettings: defaultConfig().table(),
-		Authorizer: b.authorizer, Quotas: b.configs.Quotas(),
+		Transactions: b.transactions, Authorizer: b.authorizer, Quotas: b.configs.Quotas(),
 	})
 	server := network.NewServer(b.config.limits, handler.NewSession, b.log)
 	b.onClose(server.Close)
@@ -170,7 +177,7 @@ func (b *Broker) serve() {
 	b.monitor.ReportBroker(metrics.Sources{
 		Network: server, Requests: handler, Replicas: b.replicas, Logs: b.logs,
 		Groups: b.groups, Metadata: b.metadata, Dialer: b.dialer(), Listener: b.listeners.InterBroker,
-		Registered: b.zooKeeper.sure,
+		Transactions: b.transactions, Registered: b.zooKeeper.sure,
 	})
 	b.serving.Store(true)
 	b.log.Infof("broker %d of cluster %s is serving at %s", b.id, b.clusterID, strings.Join(addresses, ", "))

@@ -12,6 +12,7 @@ import (
 	"github.com/gregor/gregor/broker/internal/witness"
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -111,8 +112,11 @@ func (b *Broker) work(ctx context.Context, conn *zkmeta.Conn) {
 	}
 	repeat("watch the connection to ZooKeeper", func() error { return b.reportReconnections(ctx, conn) })
 	grower := growth.Grower{
-		BrokerID: b.id, OffsetsTopic: b.config.groups.TopicReplicationFactor == 0 && !b.config.groups.AsKafka08,
-		Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,
+		BrokerID: b.id, Metadata: b.metadata, Reassign: b.controller.AlterReassignments, Log: b.log,
+		Internal: map[string]bool{
+			kafka.OffsetsTopic:      b.config.groups.TopicReplicationFactor == 0 && !b.config.groups.AsKafka08,
+			kafka.TransactionsTopic: b.config.transactions.TopicReplicationFactor == 0,
+		},
 	}
 	repeat("add replicas to topics that have too few", func() error { return grower.Run(ctx, conn) })
 	tasks.Go(func() { b.replicas.Run(ctx, witness.Leader{Leader: b.asLeader(conn), Witness: b.witness}) })

@@ -85,7 +85,7 @@ func (f topicFilter) resolve(list func() ([]string, error), excludeInternal bool
 	}
 	all, err := list()
 	return slices.DeleteFunc(slices.Clone(all), func(topic string) bool {
-		internal := topic == kafka.OffsetsTopic || topic == "__transaction_state" || topic == "__share_group_state"
+		internal := kafka.IsInternal(topic) || topic == "__share_group_state"
 		return f.regexp.MatchString(topic) == f.exclude || internal && excludeInternal
 	}), err
 }

@@ -10,6 +10,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -56,6 +57,31 @@ func (tp TopicPartition) Compare(other TopicPartition) int {
 // Sorted lists the partitions that a map has entries for, in order.
 func Sorted[Map ~map[TopicPartition]Value, Value any](entries Map) []TopicPartition {
 	return slices.SortedFunc(maps.Keys(entries), TopicPartition.Compare)
+}
+
+// ByTopic yields each run of partitions that share a topic, as requests list them.
+func ByTopic(partitions []TopicPartition) iter.Seq2[string, []int32] {
+	return func(yield func(string, []int32) bool) {
+		var run []int32
+		for i, tp := range partitions {
+			run = append(run, tp.Partition)
+			if i+1 < len(partitions) && partitions[i+1].Topic == tp.Topic {
+				continue
+			}
+			if !yield(tp.Topic, run) {
+				return
+			}
+			run = nil
+		}
+	}
+}
+
+// AppendPartitions undoes ByTopic for one topic.
+func AppendPartitions(list []TopicPartition, topic string, partitions []int32) []TopicPartition {
+	for _, partition := range partitions {
+		list = append(list, TopicPartition{Topic: topic, Partition: partition})
+	}
+	return list
 }
 
 // ValidateTopic applies Kafka's naming rule, which also keeps a name from escaping a

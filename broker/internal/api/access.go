@@ -23,12 +23,13 @@ const (
 	idempotentWrite               = kmsg.ACLOperationIdempotentWrite
 
 	aTopic, aGroup, theCluster = kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup, kmsg.ACLResourceTypeCluster
+	aTransactionalID           = kmsg.ACLResourceTypeTransactionalId
 )
 
-// needs is what a client must be allowed to do to each topic and group that a request names or
-// lists, and to the cluster. A route with the zero value is not served.
+// needs is what a client must be allowed to do to each topic, group and transactional id that a request
+// names or lists, and to the cluster. A route with the zero value is not served.
 type needs struct {
-	topic, group, cluster kmsg.ACLOperation
+	topic, group, transactionalID, cluster kmsg.ACLOperation
 	// nothing marks a request that is part of logging in, or that everyone is refused.
 	nothing bool
 	// broker marks a request that only brokers send.
@@ -68,6 +69,14 @@ func (c *call) mayCluster() bool          { return c.may(c.needs.cluster, theClu
 func (c *call) CheckTopic(name string) error { return c.check(c.needs.topic, aTopic, name) }
 func (c *call) checkGroup(id string) error   { return c.check(c.needs.group, aGroup, id) }
 func (c *call) checkCluster() error          { return c.check(c.needs.cluster, theCluster, acls.ClusterName) }
+
+func (c *call) mayTransactionalID(id string) bool {
+	return c.may(c.needs.transactionalID, aTransactionalID, id)
+}
+
+func (c *call) checkTransactionalID(id string) error {
+	return c.check(c.needs.transactionalID, aTransactionalID, id)
+}
 
 // checkCreation takes the right to create this topic, or any.
 func (c *call) checkCreation(topic string) error {

@@ -20,15 +20,21 @@ func (h *Handler) autoCreate(ctx context.Context, name string) error {
 		return kerr.LeaderNotAvailable
 	}
 	h.Log.WithField("topic", name).Warnf("cannot create the topic that a client asked for: %v", err)
-	if _, refused := errors.AsType[*kerr.Error](err); refused && name != kafka.OffsetsTopic {
+	if _, refused := errors.AsType[*kerr.Error](err); refused && !kafka.IsInternal(name) {
 		return err
 	}
 	return kerr.LeaderNotAvailable
 }
 
 func (h *Handler) createWithDefaults(ctx context.Context, name string) error {
-	if name == kafka.OffsetsTopic {
-		return h.Groups.EnsureOffsetsTopic(ctx)
+	switch name {
+	case kafka.OffsetsTopic:
+		return h.Groups.EnsureTopic(ctx)
+	case kafka.TransactionsTopic:
+		if err := h.checkTransactionFormat(); err != nil {
+			return err
+		}
+		return h.Transactions.EnsureTopic(ctx)
 	}
 	conn, err := h.ZooKeeper(ctx)
 	if err != nil {

@@ -40,8 +40,8 @@ func (h *Handler) deleteBefore(ctx context.Context, c *call, tp kafka.TopicParti
 	if err := c.CheckTopic(tp.Topic); err != nil {
 		return 0, err
 	}
-	if tp.Topic == kafka.OffsetsTopic {
-		return 0, errOffsetsTopic
+	if kafka.IsInternal(tp.Topic) {
+		return 0, errInternalTopic
 	}
 	return h.Replicas.DeleteRecords(ctx, tp, offset)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/internal/cluster/roles"
+	"github.com/gregor/gregor/internal/kafka/txnlog"
 )
 
 // producerIDs is what is left of the block that this broker took from ZooKeeper.
@@ -17,19 +20,33 @@ type producerIDs struct {
 	next, end int64
 }
 
-// initProducerID gives a new id even to a producer that has one, as Kafka does without transactions.
+// initProducerID serves InitProducerId. From v3 a producer may name the id and epoch that it has (KIP-360).
 func (h *Handler) initProducerID(c *call, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
-	id, err := int64(-1), errNoTransactions
+	producer, err := h.initProducer(c, req)
+	if err != nil {
+		producer = txnlog.NoProducer
+	}
+	return &kmsg.InitProducerIDResponse{ErrorCode: h.code(c.wordFenced(err, 4)), ProducerID: producer.ID, ProducerEpoch: producer.Epoch}
+}
+
+func (h *Handler) initProducer(c *call, req *kmsg.InitProducerIDRequest) (producer txnlog.Producer, err error) {
 	if req.TransactionalID == nil {
 		err = c.checkIdempotence()
+	} else {
+		err = cmp.Or(c.checkTransactionalID(*req.TransactionalID), h.checkTransactionFormat())
 	}
-	if err == nil {
-		id, err = h.nextProducerID(c)
+	switch claim := (txnlog.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}); {
+	case err != nil:
+	case (claim.ID == txnlog.NoProducer.ID) != (claim.Epoch == txnlog.NoProducer.Epoch):
+		err = kerr.InvalidRequest
+	case req.TransactionalID == nil: // As in Kafka, even one that has an id gets a new one.
+		producer.ID, err = h.nextProducerID(c)
+	default:
+		producer, err = h.Transactions.Init(c.ctx, *req.TransactionalID, coordinator.InitRequest{
+			Claim: claim, Timeout: millis(req.TransactionTimeoutMillis), NewProducerID: func() (int64, error) { return h.nextProducerID(c) },
+		})
 	}
-	if err != nil {
-		return &kmsg.InitProducerIDResponse{ErrorCode: h.code(err), ProducerID: -1, ProducerEpoch: -1}
-	}
-	return &kmsg.InitProducerIDResponse{ProducerID: id}
+	return producer, err
 }
 
 // checkIdempotence takes the right to write any topic, as KIP-679 says, or the older right to the cluster.

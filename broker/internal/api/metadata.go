@@ -115,7 +115,7 @@ func describedSize(topics []*metadata.Topic) (bytes int) {
 
 func (h *Handler) describeTopic(c *call, view *metadata.View, topic *metadata.Topic) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
-	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, topic.Name == kafka.OffsetsTopic
+	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, kafka.IsInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i, p := range topic.Partitions {
 		answer := kmsg.MetadataResponseTopicPartition{

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,7 +15,8 @@ import (
 
 // offsetFetch serves OffsetFetch. v0 reads ZooKeeper, through any broker; later versions read
 // __consumer_offsets, through the group's coordinator. From v2 no topics means all, and the
-// group has an error of its own; v5 adds leader epochs; v8 asks about many groups at once.
+// group has an error of its own; v5 adds leader epochs; v7 can refuse an offset that an open
+// transaction may change (KIP-447); v8 asks about many groups at once.
 func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	ctx, cancel := c.within(patience)
 	defer cancel()
@@ -23,7 +25,7 @@ func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offse
 		seen := onceEach[string]{}
 		for _, group := range req.Groups {
 			if seen.isNew(group.Group) {
-				resp.Groups = append(resp.Groups, h.groupOffsets(ctx, c, group))
+				resp.Groups = append(resp.Groups, h.groupOffsets(ctx, c, group, req.RequireStable))
 			}
 		}
 		return resp
@@ -36,7 +38,7 @@ func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offse
 			asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
 		}
 	}
-	group := h.groupOffsets(ctx, c, asked)
+	group := h.groupOffsets(ctx, c, asked, req.RequireStable)
 	resp.ErrorCode = group.ErrorCode
 	for _, topic := range group.Topics {
 		answered := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
@@ -50,11 +52,22 @@ func (h *Handler) offsetFetch(c *call, req *kmsg.OffsetFetchRequest) *kmsg.Offse
 
 // fetchedOffsets is what a store said about a group.
 type fetchedOffsets struct {
-	offsets map[kafka.TopicPartition]offsetlog.Offset
+	offsets  map[kafka.TopicPartition]offsetlog.Offset
+	unstable []kafka.TopicPartition
 	// failed holds the errors of single partitions, and err that of the whole group.
 	failed map[kafka.TopicPartition]error
 	err    error
 }
+
+// withholdUnstable leaves an offset of -1 in place of each, so that a listing of all shows its error.
+func (f *fetchedOffsets) withholdUnstable() {
+	for _, tp := range f.unstable {
+		f.offsets[tp] = noOffset
+		f.failed[tp] = cmp.Or(f.failed[tp], error(kerr.UnstableOffsetCommit))
+	}
+}
+
+var noOffset = offsetlog.Offset{Offset: -1, LeaderEpoch: offsetlog.NoLeaderEpoch}
 
 // readOffsets asks a store for those of the partitions that the client may describe. For nil, it gives all.
 func (h *Handler) readOffsets(ctx context.Context, c *call, group string, partitions []kafka.TopicPartition) (fetched fetchedOffsets) {
@@ -72,16 +85,19 @@ func (h *Handler) readOffsets(ctx context.Context, c *call, group string, partit
 	if c.version == 0 {
 		fetched = h.fetchFromZooKeeper(ctx, group, allowed)
 	} else {
-		fetched.offsets, fetched.err = h.Groups.Offsets(ctx, group, allowed)
+		fetched.offsets, fetched.unstable, fetched.err = h.Groups.Offsets(ctx, group, allowed)
 	}
 	maps.Copy(failed, fetched.failed)
 	fetched.failed = failed
 	return fetched
 }
 
-func (h *Handler) groupOffsets(ctx context.Context, c *call, asked kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+func (h *Handler) groupOffsets(ctx context.Context, c *call, asked kmsg.OffsetFetchRequestGroup, requireStable bool) kmsg.OffsetFetchResponseGroup {
 	version, partitions := c.version, distinctPartitions(asked.Topics)
 	fetched := h.readOffsets(ctx, c, asked.Group, partitions)
+	if requireStable {
+		fetched.withholdUnstable()
+	}
 	if partitions == nil {
 		partitions = slices.DeleteFunc(kafka.Sorted(fetched.offsets), func(tp kafka.TopicPartition) bool { return !c.mayTopic(tp.Topic) })
 	}
@@ -93,7 +109,7 @@ func (h *Handler) groupOffsets(ctx context.Context, c *call, asked kmsg.OffsetFe
 	for _, tp := range partitions {
 		offset, committed := fetched.offsets[tp]
 		if !committed {
-			offset = offsetlog.Offset{Offset: -1, LeaderEpoch: offsetlog.NoLeaderEpoch}
+			offset = noOffset
 		}
 		answered := kmsg.OffsetFetchResponseGroupTopicPartition{
 			Partition: tp.Partition, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata,

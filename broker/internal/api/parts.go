@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/broker/internal/auth"
 	"github.com/gregor/gregor/broker/internal/authorizer"
@@ -44,13 +45,14 @@ type Parts struct {
 	Authorizer *authorizer.Authorizer
 	Quotas     *quota.Limiter
 
-	Metadata   *metadata.Cache
-	Configs    *liveconfig.Cache
-	Logs       *commitlog.Store
-	Replicas   *replica.Manager
-	Witness    *witness.Witness
-	Groups     *coordinator.Coordinator
-	Controller *controller.Controller
+	Metadata     *metadata.Cache
+	Configs      *liveconfig.Cache
+	Logs         *commitlog.Store
+	Replicas     *replica.Manager
+	Witness      *witness.Witness
+	Groups       *coordinator.Coordinator
+	Transactions *coordinator.Transactions
+	Controller   *controller.Controller
 	// ZooKeeper returns the broker's session, and waits for one if the last was lost.
 	ZooKeeper func(context.Context) (*zkmeta.Conn, error)
 }
@@ -64,11 +66,13 @@ type Handler struct {
 	advertised  map[bool][]kmsg.ApiVersionsResponseApiKey
 	counters    counters
 	producerIDs producerIDs
+	// formatComplaints thins out the log, since a client that is refused may be restarted at once.
+	formatComplaints rate.Sometimes
 }
 
 // New returns a handler whose NewSession suits network.NewServer.
 func New(parts Parts) *Handler {
-	h := &Handler{Parts: parts, firstFlexible: map[kmsg.Key]int16{}}
+	h := &Handler{Parts: parts, firstFlexible: map[kmsg.Key]int16{}, formatComplaints: rate.Sometimes{Interval: time.Minute}}
 	h.advertised = map[bool][]kmsg.ApiVersionsResponseApiKey{false: advertise(false), true: advertise(true)}
 	for key := range routes {
 		h.firstFlexible[key] = firstFlexible(key)

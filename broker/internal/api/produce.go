@@ -28,12 +28,12 @@ const (
 	maxProduceMessages = 16
 )
 
-var errOffsetsTopic = fmt.Errorf("only coordinators write to %s: %w", kafka.OffsetsTopic, kerr.InvalidTopicException)
+var errInternalTopic = fmt.Errorf("only coordinators write to %s and %s: %w", kafka.OffsetsTopic, kafka.TransactionsTopic, kerr.InvalidTopicException)
 
 // production is a Produce request from its decoding to its response.
 type production struct {
 	encoding
-	transactional     bool
+	transactionalID   []byte // part of the request, and so valid only until the appends are over
 	acks              int16
 	timeout, throttle time.Duration
 	topics            []topicRun
@@ -90,7 +90,9 @@ func (h *Handler) produce(c *call) error {
 
 func (p *production) decode(c *call) error {
 	d, view := c.decoder(), p.handler.Metadata.View()
-	p.transactional = c.version >= 3 && len(d.text()) > 0
+	if c.version >= 3 {
+		p.transactionalID = d.text()
+	}
 	p.acks = d.Int16()
 	p.timeout = millis(d.Int32())
 	for topics := d.count(); topics > 0 && d.Ok(); topics-- {
@@ -115,20 +117,28 @@ func (p *production) entries() int { return len(p.topics) + len(p.partitions) }
 
 func (p *production) appendAll(c *call) (firstFailure error) {
 	options := replica.AppendOptions{Version: p.version, AcksAll: p.acks == acksAll}
+	refusal := p.checkTransactional(c)
 	for i := range p.partitions {
 		part := &p.partitions[i]
 		switch denial := c.CheckTopic(part.Topic); {
-		case p.transactional:
-			part.err = errNoTransactions
+		case refusal != nil:
+			part.err = refusal
 		case denial != nil:
 			part.err = denial
 		case p.acks < acksAll || p.acks > acksLeader && !p.handler.Config.Era.countsAcks():
 			part.err = kerr.InvalidRequiredAcks
-		case part.Topic == kafka.OffsetsTopic:
-			part.err = errOffsetsTopic
+		case kafka.IsInternal(part.Topic):
+			part.err = errInternalTopic
 		default:
 			part.appended, part.err = p.handler.Replicas.Append(part.TopicPartition, part.records, options)
 		}
+	}
+	if len(p.transactionalID) > 0 {
+		p.appendVerified(c, options)
+		p.transactionalID = nil
+	}
+	for i := range p.partitions {
+		part := &p.partitions[i]
 		if part.err == nil {
 			p.handler.counters.producedBytes.Add(uint64(len(part.records)))
 		} else if firstFailure == nil {

@@ -1,86 +1,61 @@
 package api
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/gregor/gregor/internal/cluster/acls"
+	"github.com/gregor/gregor/broker/internal/coordinator"
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/txnlog"
 )
 
-// There are no transactions. Their requests are advertised, since tools tell a release by them, and refused.
+// errOldFormats has the one code about transactions that every client gives up on at once.
+var errOldFormats = kafka.Refuse(kerr.TransactionalIDAuthorizationFailed,
+	"transactions need the record format of Kafka 0.11, and the cluster keeps an older one; %s", kafka.RaiseAdvice)
 
-// errNoTransactions has the one code about transactions that every client gives up on at once.
-var errNoTransactions = fmt.Errorf("this broker does not support transactions; unset transactional.id: %w", kerr.TransactionalIDAuthorizationFailed)
-
-// addPartitionsToTxn comes from producers up to v3, and from brokers after that.
-func (h *Handler) addPartitionsToTxn(c *call, req *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
-	resp := kmsg.NewPtrAddPartitionsToTxnResponse()
-	if c.version >= 4 {
-		resp.ErrorCode = h.code(cmp.Or(c.checkCluster(), errNoTransactions))
+// checkTransactionFormat refuses transactions where the logs cannot hold them.
+func (h *Handler) checkTransactionFormat() error {
+	if config := h.Configs.Topic(kafka.TransactionsTopic); config.Magic() >= 2 {
+		return nil
 	}
-	for _, topic := range req.Topics {
-		answer := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
-		for _, partition := range topic.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: partition, ErrorCode: h.code(errNoTransactions)})
-		}
-		resp.Topics = append(resp.Topics, answer)
-	}
-	return resp
+	h.formatComplaints.Do(func() { h.Log.Warnf("refusing a transactional producer: %v", errOldFormats) })
+	return errOldFormats
 }
 
-func (h *Handler) addOffsetsToTxn(*call, *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
-	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: h.code(errNoTransactions)}
+func (c *call) sender(producerID int64, epoch int16) coordinator.Sender {
+	return coordinator.Sender{Producer: txnlog.Producer{ID: producerID, Epoch: epoch}, Connected: c.conn.Accepted()}
 }
 
-func (h *Handler) endTxn(*call, *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
-	return &kmsg.EndTxnResponse{ErrorCode: h.code(errNoTransactions)}
-}
-
-func (h *Handler) txnOffsetCommit(_ *call, req *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
-	resp := kmsg.NewPtrTxnOffsetCommitResponse()
-	for _, topic := range req.Topics {
-		answer := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic}
-		for _, p := range topic.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: h.code(errNoTransactions)})
-		}
-		resp.Topics = append(resp.Topics, answer)
+// hangUpIfSuperseded has a client that is still there come back on a new connection.
+func (c *call) hangUpIfSuperseded(err error) {
+	if errors.Is(err, coordinator.ErrSuperseded) {
+		c.hangUp = fmt.Errorf("its %s may be a late copy, and must be sent again on a new connection", c.key.Name())
 	}
-	return resp
 }
 
-func (h *Handler) writeTxnMarkers(c *call, req *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
-	refusal := errNoTransactions
-	if !c.may(alter, theCluster, acls.ClusterName) { // An admin who aborts a transaction needs no more.
-		refusal = cmp.Or(c.checkCluster(), refusal)
+// wordFenced replaces the error that a request has only from some version on (KIP-588).
+func (c *call) wordFenced(err error, since int16) error {
+	if c.version < since && errors.Is(err, kerr.ProducerFenced) {
+		return kerr.InvalidProducerEpoch
 	}
-	resp, code := kmsg.NewPtrWriteTxnMarkersResponse(), h.code(refusal)
-	for _, asked := range req.Markers {
-		marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: asked.ProducerID}
-		for _, topic := range asked.Topics {
-			answer := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
-			for _, partition := range topic.Partitions {
-				answer.Partitions = append(answer.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{Partition: partition, ErrorCode: code})
-			}
-			marker.Topics = append(marker.Topics, answer)
-		}
-		resp.Markers = append(resp.Markers, marker)
-	}
-	return resp
+	return err
 }
 
-func (h *Handler) describeTransactions(_ *call, req *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
-	resp := kmsg.NewPtrDescribeTransactionsResponse()
-	for _, id := range req.TransactionalIDs {
-		resp.TransactionStates = append(resp.TransactionStates,
-			kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: h.code(errNoTransactions)})
+// wordAbortable does the same for the error of KIP-890.
+func (c *call) wordAbortable(err error, since int16) error {
+	if c.version < since && errors.Is(err, kerr.TransactionAbortable) {
+		return kafka.Refuse(kerr.InvalidTxnState, "the partition was not added to the transaction")
 	}
-	return resp
+	return err
 }
 
-// listTransactions lists none, which is all that there are.
-func (h *Handler) listTransactions(*call, *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
-	return kmsg.NewPtrListTransactionsResponse()
+// claimOf begins the claim that an unverified append makes.
+func claimOf(transactionalID string, unverified *replica.Unverified) coordinator.Claim {
+	return coordinator.Claim{
+		TransactionalID: transactionalID, Producer: txnlog.Producer{ID: unverified.ProducerID, Epoch: unverified.ProducerEpoch},
+		CoordinatorEpoch: unverified.CoordinatorEpoch,
+	}
 }

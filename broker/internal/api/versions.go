@@ -41,16 +41,16 @@ var routes = map[kmsg.Key]route{
 	kmsg.SASLHandshake:    {max: 1, needs: needsNothing, size: loginRequest, beforeLogin: true, serve: typed((*Handler).saslHandshake)},
 	kmsg.SASLAuthenticate: {max: 2, needs: needsNothing, size: loginRequest, beforeLogin: true, serve: typed((*Handler).saslAuthenticate)},
 
-	// Records. Where there are two rights, either will do.
-	kmsg.Produce:              {max: 11, needs: needs{topic: write}, size: anyRequest, pipelined: true, serve: (*Handler).produce},
+	// Records. A right to the cluster stands in for the one to topics.
+	kmsg.Produce:              {max: 11, needs: needs{topic: write, transactionalID: write}, size: anyRequest, pipelined: true, serve: (*Handler).produce},
 	kmsg.Fetch:                {max: 17, needs: needs{topic: read}, size: largeRequest, serve: (*Handler).fetch},
 	kmsg.ListOffsets:          {max: 9, needs: needs{topic: describe}, serve: typed((*Handler).listOffsets)},
 	kmsg.OffsetForLeaderEpoch: {max: 4, needs: needs{topic: describe, cluster: clusterAction}, serve: typed((*Handler).offsetForLeaderEpoch)},
-	kmsg.InitProducerID:       {max: 5, needs: needs{topic: write, cluster: idempotentWrite}, serve: typed((*Handler).initProducerID)},
+	kmsg.InitProducerID:       {max: 5, needs: needs{topic: write, cluster: idempotentWrite, transactionalID: write}, serve: typed((*Handler).initProducerID)},
 	kmsg.DeleteRecords:        {max: 2, needs: needs{topic: remove}, serve: typed((*Handler).deleteRecords)},
 
 	// Groups and offsets. A right to the cluster lists every group.
-	kmsg.FindCoordinator: {max: 6, needs: needs{group: describe}, serve: typed((*Handler).findCoordinator)},
+	kmsg.FindCoordinator: {max: 6, needs: needs{group: describe, transactionalID: describe}, serve: typed((*Handler).findCoordinator)},
 	kmsg.OffsetCommit:    {max: 9, needs: needs{group: read, topic: read}, serve: typed((*Handler).offsetCommit)},
 	kmsg.OffsetFetch:     {max: 9, needs: needs{group: describe, topic: describe}, serve: typed((*Handler).offsetFetch)},
 	kmsg.OffsetDelete:    {max: 0, needs: needs{group: remove, topic: read}, serve: typed((*Handler).offsetDelete)},
@@ -61,6 +61,16 @@ var routes = map[kmsg.Key]route{
 	kmsg.DescribeGroups:  {max: 5, needs: needs{group: describe}, serve: typed((*Handler).describeGroups)},
 	kmsg.ListGroups:      {max: 5, needs: needs{group: describe, cluster: describe}, serve: typed((*Handler).listGroups)},
 	kmsg.DeleteGroups:    {max: 2, needs: needs{group: remove}, serve: typed((*Handler).deleteGroups)},
+
+	// Transactions. Brokers need the right to the cluster, and producers the others.
+	kmsg.AddPartitionsToTxn:   {max: 5, needs: needs{transactionalID: write, topic: write, cluster: clusterAction}, serve: typed((*Handler).addPartitionsToTxn)},
+	kmsg.AddOffsetsToTxn:      {max: 4, needs: needs{transactionalID: write, group: read}, serve: typed((*Handler).addOffsetsToTxn)},
+	kmsg.TxnOffsetCommit:      {max: 4, needs: needs{transactionalID: write, group: read, topic: read}, serve: typed((*Handler).txnOffsetCommit)},
+	kmsg.EndTxn:               {max: 4, needs: needs{transactionalID: write}, serve: typed((*Handler).endTxn)},
+	kmsg.WriteTxnMarkers:      {max: 1, needs: needs{cluster: clusterAction}, size: largeRequest, serve: typed((*Handler).writeTxnMarkers)},
+	kmsg.DescribeProducers:    {max: 0, needs: needs{topic: read}, serve: typed((*Handler).describeProducers)},
+	kmsg.DescribeTransactions: {max: 0, needs: needs{transactionalID: describe, topic: describe}, serve: typed((*Handler).describeTransactions)},
+	kmsg.ListTransactions:     {max: 1, needs: needs{transactionalID: describe}, serve: typed((*Handler).listTransactions)},
 
 	// Topics and settings.
 	kmsg.CreateTopics:               {max: 7, needs: needs{topic: create, cluster: create}, serve: typed((*Handler).createTopics)},
@@ -94,14 +104,6 @@ var routes = map[kmsg.Key]route{
 	kmsg.DescribeCluster: {max: 1, needs: needs{cluster: describe}, serve: typed((*Handler).describeCluster)},
 
 	// Features that Gregor lacks.
-	kmsg.AddPartitionsToTxn:      {max: 5, needs: needs{cluster: clusterAction}, serve: typed((*Handler).addPartitionsToTxn)},
-	kmsg.AddOffsetsToTxn:         {max: 4, needs: needsNothing, serve: typed((*Handler).addOffsetsToTxn)},
-	kmsg.EndTxn:                  {max: 4, needs: needsNothing, serve: typed((*Handler).endTxn)},
-	kmsg.WriteTxnMarkers:         {max: 1, needs: needs{cluster: clusterAction}, serve: typed((*Handler).writeTxnMarkers)},
-	kmsg.TxnOffsetCommit:         {max: 4, needs: needsNothing, serve: typed((*Handler).txnOffsetCommit)},
-	kmsg.DescribeProducers:       {max: 0, needs: needs{topic: read}, serve: typed((*Handler).describeProducers)},
-	kmsg.DescribeTransactions:    {max: 0, needs: needsNothing, serve: typed((*Handler).describeTransactions)},
-	kmsg.ListTransactions:        {max: 1, needs: needsNothing, serve: typed((*Handler).listTransactions)},
 	kmsg.CreateDelegationToken:   {max: 3, needs: needsNothing, serve: typed((*Handler).createDelegationToken)},
 	kmsg.RenewDelegationToken:    {max: 2, needs: needsNothing, serve: typed((*Handler).renewDelegationToken)},
 	kmsg.ExpireDelegationToken:   {max: 2, needs: needsNothing, serve: typed((*Handler).expireDelegationToken)},

@@ -90,10 +90,10 @@ func (a *Authorizer) AllowsSome(client Client, operation kmsg.ACLOperation, kind
 
 var refusals = map[kmsg.ACLResourceType]*kerr.Error{
 	kmsg.ACLResourceTypeTopic: kerr.TopicAuthorizationFailed, kmsg.ACLResourceTypeGroup: kerr.GroupAuthorizationFailed,
-	kmsg.ACLResourceTypeCluster: kerr.ClusterAuthorizationFailed,
+	kmsg.ACLResourceTypeCluster: kerr.ClusterAuthorizationFailed, kmsg.ACLResourceTypeTransactionalId: kerr.TransactionalIDAuthorizationFailed,
 }
 
-// Check is Allows for a topic, a group or the cluster that the client has named. It logs a denial, and gives it as an error.
+// Check is Allows for a resource that the client has named. It logs a denial, and gives it as an error.
 func (a *Authorizer) Check(client Client, operation kmsg.ACLOperation, kind kmsg.ACLResourceType, name string) error {
 	if a.Allows(client, operation, kind, name) {
 		return nil

@@ -46,6 +46,12 @@ const (
 	TagReplicatedTo
 	// TagEpochs, there too, says where leader epochs start among messages, which carry none.
 	TagEpochs
+	// TagSerial, in a marker of WriteTxnMarkers, rises with each transaction that a coordinator ends.
+	TagSerial
+	// TagLeaderEpoch, in a topic of that marker, is the epoch of the leader that it is meant for.
+	TagLeaderEpoch
+	// TagCoordinatorEpoch, in a transaction of AddPartitionsToTxn, is the least that may vouch for it.
+	TagCoordinatorEpoch
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.

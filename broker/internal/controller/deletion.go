@@ -27,7 +27,7 @@ func (m *Machine) SetDeleteRequests(names []string) {
 	}
 }
 
-func (m *Machine) mayDelete(name string) bool { return m.DeleteTopics && name != kafka.OffsetsTopic }
+func (m *Machine) mayDelete(name string) bool { return m.DeleteTopics && !kafka.IsInternal(name) }
 
 // startDeleting is final: logs go from here on, so taking back the request would save nothing.
 func (m *Machine) startDeleting(t *topic) {

@@ -3,12 +3,20 @@ package coordinator
 import (
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/gregor/gregor/internal/base/settings"
+	"github.com/gregor/gregor/internal/cluster/topics"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
-// Config holds the coordinator's settings.
+const (
+	offsetsFactorSetting = "offsets.topic.replication.factor"
+	maxGroupsSetting     = "gregor.max.groups"
+)
+
+// Config holds the group coordinator's settings.
 type Config struct {
 	TopicPartitions        int32
 	TopicReplicationFactor int16 // 0: unset
@@ -51,7 +59,7 @@ func (c *Config) Settings() settings.Table {
 	return settings.Table{
 		settings.Int("offsets.topic.num.partitions", &c.TopicPartitions, 1, 10_000,
 			"Partitions of __consumer_offsets, when it is created."),
-		settings.Int("offsets.topic.replication.factor", &c.TopicReplicationFactor, 1, math.MaxInt16,
+		settings.Int(offsetsFactorSetting, &c.TopicReplicationFactor, 1, math.MaxInt16,
 			"Replicas of __consumer_offsets. Groups wait until that many brokers are up. Unset: it starts on the brokers there are, and grows to three.").ZeroIsUnset(),
 		settings.Int("offsets.topic.segment.bytes", &c.TopicSegmentBytes, 14, math.MaxInt32,
 			"Segment size of __consumer_offsets, when it is created."),
@@ -71,8 +79,20 @@ func (c *Config) Settings() settings.Table {
 			"How long an empty group waits for more members before its first rebalance."),
 		settings.Int("group.max.size", &c.MaxGroupSize, 1, math.MaxInt32,
 			"Most members in one group."),
-		settings.Int("gregor.max.groups", &c.MaxGroups, 1, math.MaxInt32,
+		settings.Int(maxGroupsSetting, &c.MaxGroups, 1, math.MaxInt32,
 			"Most groups in the cluster. Each partition of __consumer_offsets takes an equal part, and then refuses new ones."),
+	}
+}
+
+func (c Config) topic() internalTopic {
+	config := map[string]string{
+		"cleanup.policy":   "compact",
+		"compression.type": "producer",
+		"segment.bytes":    strconv.Itoa(int(c.TopicSegmentBytes)),
+	}
+	return internalTopic{
+		Spec:   topics.Spec{Name: kafka.OffsetsTopic, Partitions: c.TopicPartitions, ReplicationFactor: c.TopicReplicationFactor, Config: config},
+		serves: "groups", factorSetting: offsetsFactorSetting, anyFactor: c.AsKafka08,
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/test/testenv"
@@ -62,7 +63,7 @@ func (r rig) wantErr(got, want error) {
 
 func (r rig) wantOffsets(group string, want positions) {
 	r.t.Helper()
-	got, err := r.Offsets(r.ctx, group, nil)
+	got, _, err := r.Offsets(r.ctx, group, nil)
 	if err != nil || !maps.EqualFunc(got, want, func(g offsetlog.Offset, w int64) bool { return g.Offset == w }) {
 		r.t.Fatalf("offsets are %v (%v), want %v", got, err, want)
 	}
@@ -78,8 +79,7 @@ func (r rig) wantState(group string, want State) {
 // failover reloads the groups from what had been replicated.
 func (r rig) failover() {
 	r.Resign(0)
-	r.log.change(func() { r.log.records, r.log.stalled = r.log.records[:r.log.watermark], false; r.log.epoch++ })
-	r.Lead(0, r.log.epoch)
+	r.Lead(0, r.log.failOver())
 }
 
 func (r rig) stall(stalled bool) { r.log.change(func() { r.log.stalled = stalled }) }
@@ -136,13 +136,13 @@ func TestAnUnreplicatedCommitIsNeverSeen(t *testing.T) {
 		r.wantErr(r.commit("g", outsider, positions{t0: 1}), nil)
 		r.stall(true)
 		r.wantErr(r.commit("g", outsider, positions{t0: 2}), kerr.CoordinatorNotAvailable)
-		_, err := r.Offsets(r.ctx, "g", nil)
+		_, _, err := r.Offsets(r.ctx, "g", nil)
 		r.wantErr(err, kerr.CoordinatorNotAvailable)
 
 		// Nor by a new leader that has it in its log.
 		r.Resign(0)
 		r.Lead(0, 0)
-		_, err = r.Offsets(r.ctx, "g", nil)
+		_, _, err = r.Offsets(r.ctx, "g", nil)
 		r.wantErr(err, kerr.CoordinatorNotAvailable)
 
 		waiting := background(func() error { return r.commit("g", outsider, positions{t0: 3}) })
@@ -198,7 +198,8 @@ func TestResigningReleasesWaitersAndTheGroupSurvives(t *testing.T) {
 func TestLoadingIsRetriedAndSkipsWhatItCannotRead(t *testing.T) {
 	withRig(t, func(r rig) {
 		member := r.enter("g")
-		r.log.change(func() { r.log.records = append(r.log.records, [2][]byte{{0, 1, 9}}, [2][]byte{{0, 7}, {0, 0}}) })
+		r.log.plant([]byte{0, 1, 9}, nil)
+		r.log.plant([]byte{0, 7}, []byte{0, 0})
 		r.wantErr(r.commit("g", member, positions{t0: 1, u0: 2}), nil)
 		r.log.change(func() { r.log.replayErr = errors.New("bad disk") })
 		r.failover()
@@ -284,13 +285,15 @@ func TestTheOffsetsTopicWaitsForEnoughBrokers(t *testing.T) {
 	withRig(t, func(r rig) {
 		r.config.TopicReplicationFactor = 3
 		cache, created := metadata.NewCache(), 0
-		r.locator = newLocator(cache, func(_ context.Context, name string, partitions int32, replicas int16, config map[string]string) error {
-			if created++; name != kafka.OffsetsTopic || partitions != 50 || replicas != 3 || config["cleanup.policy"] != "compact" {
-				r.t.Errorf("created %s, %d x %d, %v", name, partitions, replicas, config)
+		create := func(_ context.Context, spec topics.Spec) error {
+			created++
+			if spec.Name != kafka.OffsetsTopic || spec.Partitions != 50 || spec.ReplicationFactor != 3 || spec.Config["cleanup.policy"] != "compact" {
+				r.t.Errorf("created %+v", spec)
 			}
 			return nil
-		})
-		r.wantErr(r.EnsureOffsetsTopic(r.ctx), kerr.LeaderNotAvailable)
+		}
+		r.locator = newLocator(r.config.topic(), Deps{Metadata: cache, CreateTopic: create, Log: testenv.Logger(r.t)})
+		r.wantErr(r.EnsureTopic(r.ctx), kerr.LeaderNotAvailable)
 		update := kmsg.NewPtrUpdateMetadataRequest()
 		for id, wantCreated := range []int{0, 0, 1} {
 			update.LiveBrokers = append(update.LiveBrokers, kmsg.UpdateMetadataRequestLiveBroker{ID: int32(id)})

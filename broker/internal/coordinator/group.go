@@ -44,6 +44,12 @@ type group struct {
 	storingAssignment bool
 
 	offsets map[kafka.TopicPartition]offsetlog.Offset
+	// pending has the offsets of open transactions whose records come after that of the committed one, in the log's order.
+	pending map[kafka.TopicPartition][]pendingOffset
+	// committers is keyed by producer id.
+	committers map[int64]committer
+	// loadedAt is zero unless the group was taken over from another coordinator.
+	loadedAt time.Time
 
 	out output
 }
@@ -84,7 +90,7 @@ func (g *group) enter(state State, now time.Time) { g.state, g.stateTime = state
 
 // isBlank reports whether forgetting the group would lose nothing.
 func (g *group) isBlank() bool {
-	return g.state == Empty && g.generation == 0 && len(g.offsets) == 0 && len(g.invited) == 0
+	return g.state == Empty && g.generation == 0 && len(g.offsets) == 0 && len(g.pending) == 0 && len(g.invited) == 0
 }
 
 func (g *group) add(m *member) {

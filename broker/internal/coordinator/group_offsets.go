@@ -38,8 +38,10 @@ func (g *group) apply(entry offsetlog.Entry) {
 		clear(g.invited)
 	case entry.Offset == nil:
 		delete(g.offsets, entry.Key.Partition)
+		delete(g.pending, entry.Key.Partition)
 	default:
 		g.offsets[entry.Key.Partition] = *entry.Offset
+		delete(g.pending, entry.Key.Partition)
 	}
 }
 
@@ -62,11 +64,16 @@ func (g *group) subscribedTopics() (topics map[string]bool, known bool) {
 	return topics, true
 }
 
-// tombstones returns the records that remove the matching offsets.
+// tombstones returns the records that remove the matching offsets, pending ones included.
 func (g *group) tombstones(matches func(kafka.TopicPartition, offsetlog.Offset) bool) []offsetlog.Entry {
 	var entries []offsetlog.Entry
 	for partition, offset := range g.offsets {
 		if matches(partition, offset) {
+			entries = append(entries, offsetlog.OffsetEntry(g.id, partition, nil))
+		}
+	}
+	for partition, pending := range g.pending {
+		if _, committed := g.offsets[partition]; !committed && matches(partition, pending[len(pending)-1].Offset) {
 			entries = append(entries, offsetlog.OffsetEntry(g.id, partition, nil))
 		}
 	}
@@ -77,7 +84,7 @@ func (g *group) tombstones(matches func(kafka.TopicPartition, offsetlog.Offset) 
 // if that leaves it with nothing.
 func (g *group) expired(now time.Time) []offsetlog.Entry {
 	subscribed, known := g.subscribedTopics()
-	if !known || g.state != Empty && g.state != Stable {
+	if !known || len(g.pending) > 0 || g.state != Empty && g.state != Stable {
 		return nil
 	}
 	entries := g.tombstones(func(partition kafka.TopicPartition, offset offsetlog.Offset) bool {

@@ -3,41 +3,53 @@ package coordinator
 import (
 	"context"
 	"fmt"
-	"time"
-
-	"github.com/sirupsen/logrus"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/broker/internal/metadata"
 	"github.com/gregor/gregor/broker/internal/replica"
 	"github.com/gregor/gregor/internal/kafka"
-	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
-// Deps are the parts of the broker that a coordinator works through.
-type Deps struct {
-	Replicas    *replica.Manager
-	Metadata    *metadata.Cache
-	CreateTopic CreateTopicFunc
-	Log         logrus.FieldLogger
+// journal is an internal topic, as its leader sees it.
+type journal interface {
+	// partitions returns their number, or 0 if the topic is not known yet.
+	partitions() int32
+	// topicID returns the id that a topic has now, or zero if there is no such topic.
+	topicID(name string) kafka.ID
+	// config returns the settings of a partition's log.
+	config(partition int32) (topicconfig.Config, error)
+	append(partition int32, batch record.Batch, options replica.AppendOptions) (appended, error)
+	appendMarker(partition int32, marker record.Marker, serial int64, options replica.AppendOptions) (appended, error)
+	// awaitCommitted waits until the high watermark has reached end.
+	awaitCommitted(ctx context.Context, partition, leaderEpoch int32, end int64) error
+	// replay visits every batch up to the end of the log, past the high watermark: a leader never takes
+	// back what it has, and readers wait for the watermark. A batch is valid during the call only.
+	replay(ctx context.Context, partition int32, visit func(record.Batch) error) error
 }
 
-// New returns a coordinator that has no groups until Lead is called. Close it before the replicas.
-func New(config Config, deps Deps) *Coordinator {
-	c := newCoordinator(config, replicatedJournal{deps.Replicas, deps.Metadata}, deps.Log)
-	c.locator = newLocator(deps.Metadata, deps.CreateTopic)
-	return c
+// appended is a batch in the leader's log. The zero value stands for nothing written.
+type appended struct {
+	// end is the offset after the batch.
+	end int64
+	// repeat marks a marker that the log had already.
+	repeat bool
+	// wait blocks until enough replicas have the batch.
+	wait func(context.Context) error
 }
 
-// replicatedJournal is the real offsets topic.
+// replicatedJournal is the real topic.
 type replicatedJournal struct {
+	topic    string
 	replicas *replica.Manager
 	metadata *metadata.Cache
 }
 
-func (j replicatedJournal) partitions() int32 { return countPartitions(j.metadata.View()) }
+func (j replicatedJournal) at(partition int32) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: j.topic, Partition: partition}
+}
+
+func (j replicatedJournal) partitions() int32 { return countPartitions(j.metadata.View(), j.topic) }
 
 func (j replicatedJournal) topicID(name string) kafka.ID {
 	if topic, known := j.metadata.View().Topic(name); known {
@@ -46,66 +58,39 @@ func (j replicatedJournal) topicID(name string) kafka.ID {
 	return kafka.ID{}
 }
 
-// maxBatchBytes stops a small request, whose long group name is repeated in every record, from
-// taking much memory before the log refuses it.
-const maxBatchBytes = 16 << 20
-
-func (j replicatedJournal) append(partition, leaderEpoch int32, entries []offsetlog.Entry) (appended, error) {
-	leading, err := j.replicas.Leading(offsetsPartition(partition), replica.AnyEpoch)
+func (j replicatedJournal) config(partition int32) (topicconfig.Config, error) {
+	leading, err := j.replicas.Leading(j.at(partition), replica.AnyEpoch)
 	if err != nil {
-		return appended{}, err
+		return topicconfig.Config{}, err
 	}
-	batch, err := encodeEntries(entries, leading.Log.Config())
-	if err != nil {
-		return appended{}, err
-	}
-	if batch.Count() == 0 { // The members of such a group join again when its coordinator changes.
-		return appended{end: leading.Log.EndOffset(), wait: func(context.Context) error { return nil }}, nil
-	}
-	written, err := j.replicas.Append(offsetsPartition(partition), batch,
-		replica.AppendOptions{AcksAll: true, Fenced: true, LeaderEpoch: leaderEpoch})
-	if err != nil {
-		return appended{}, err
-	}
-	return appended{end: written.NextOffset, wait: written.Wait}, nil
+	return leading.Log.Config(), nil
 }
 
-// encodeEntries leaves out the entries that the log's format has no record for.
-func encodeEntries(entries []offsetlog.Entry, config topicconfig.Config) (record.Batch, error) {
-	hasHeaders := config.Magic() == 2
-	format := offsetlog.Format{Release: config.Protocol.Release, TrailingID: !hasHeaders && !config.AsKafka08}
-	var builder record.Builder
-	now := time.Now().UnixMilli()
-	for _, entry := range entries {
-		if !format.Holds(entry) {
-			continue
-		}
-		key, value, err := format.Encode(entry)
-		if err != nil {
-			return nil, err
-		}
-		var headers []record.Header
-		if hasHeaders && entry.Offset != nil && !entry.Offset.TopicID.IsZero() {
-			headers = []record.Header{{Key: []byte(offsetlog.TopicIDHeader), Value: entry.Offset.TopicID[:]}}
-		}
-		builder.Add(now, key, value, headers)
-		if builder.Size() > maxBatchBytes {
-			return nil, kerr.MessageTooLarge
-		}
+func (j replicatedJournal) append(partition int32, batch record.Batch, options replica.AppendOptions) (appended, error) {
+	return asAppended(j.replicas.Append(j.at(partition), batch, options))
+}
+
+func (j replicatedJournal) appendMarker(partition int32, marker record.Marker, serial int64, options replica.AppendOptions) (appended, error) {
+	return asAppended(j.replicas.AppendMarker(j.at(partition), marker, serial, options))
+}
+
+func asAppended(written replica.Appended, err error) (appended, error) {
+	if err != nil {
+		return appended{}, err
 	}
-	return builder.Finish(record.None)
+	return appended{end: written.NextOffset, repeat: written.Duplicate, wait: written.Wait}, nil
 }
 
 func (j replicatedJournal) awaitCommitted(ctx context.Context, partition, leaderEpoch int32, end int64) error {
-	leading, err := j.replicas.Leading(offsetsPartition(partition), leaderEpoch)
+	leading, err := j.replicas.Leading(j.at(partition), leaderEpoch)
 	if err == nil && leading.HighWatermark < end {
-		_, err = j.replicas.AwaitCommitted(ctx, offsetsPartition(partition), leaderEpoch)
+		_, err = j.replicas.AwaitCommitted(ctx, j.at(partition), leaderEpoch)
 	}
 	return err
 }
 
-func (j replicatedJournal) replay(ctx context.Context, partition int32, visit func(*record.Record)) error {
-	leading, err := j.replicas.Leading(offsetsPartition(partition), replica.AnyEpoch)
+func (j replicatedJournal) replay(ctx context.Context, partition int32, visit func(record.Batch) error) error {
+	leading, err := j.replicas.Leading(j.at(partition), replica.AnyEpoch)
 	if err != nil {
 		return err
 	}
@@ -116,11 +101,8 @@ func (j replicatedJournal) replay(ctx context.Context, partition int32, visit fu
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		for r, err := range batch.Records(record.DefaultMaxDecompressed) {
-			if err != nil {
-				return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
-			}
-			visit(r)
+		if err := visit(batch); err != nil {
+			return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
 		}
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 
 // Join puts a member in the group's next generation, and blocks until that is formed.
 func (c *Coordinator) Join(ctx context.Context, groupID string, req JoinRequest) JoinResult {
-	result, err := park(ctx, c, groupID, func(s *shard, g *group, now time.Time, reply func(JoinResult)) {
-		if err := c.admit(s, g); err != nil {
+	result, err := park(ctx, c, groupID, func(s *groupShard, g *group, now time.Time, reply func(JoinResult)) {
+		if err := s.admit(c.limit, groupID); err != nil {
 			reply(JoinResult{Err: err})
 			return
 		}
@@ -25,7 +25,7 @@ func (c *Coordinator) Join(ctx context.Context, groupID string, req JoinRequest)
 
 // Sync returns a member's assignment, and blocks until the leader's has been stored.
 func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest) SyncResult {
-	result, err := park(ctx, c, groupID, func(_ *shard, g *group, now time.Time, reply func(SyncResult)) { g.sync(now, req, reply) })
+	result, err := park(ctx, c, groupID, func(_ *groupShard, g *group, now time.Time, reply func(SyncResult)) { g.sync(now, req, reply) })
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.RebalanceInProgress // Clients do not expect the other here.
 	}
@@ -35,7 +35,7 @@ func (c *Coordinator) Sync(ctx context.Context, groupID string, req SyncRequest)
 
 // park runs a request that the group may answer later, and waits for the answer.
 func park[Result JoinResult | SyncResult](ctx context.Context, c *Coordinator, groupID string,
-	request func(s *shard, g *group, now time.Time, reply func(Result)),
+	request func(s *groupShard, g *group, now time.Time, reply func(Result)),
 ) (none Result, err error) {
 	answer := make(chan Result, 1)
 	if groupID == "" {
@@ -95,18 +95,11 @@ func (c *Coordinator) Describe(ctx context.Context, groupID string) (Description
 // List shows the groups of this broker, without their members. If some are still loading, it
 // returns the others beside kerr.CoordinatorLoadInProgress.
 func (c *Coordinator) List(ctx context.Context) (groups []Description, err error) {
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
-	defer cancel()
-	for _, s := range c.currentShards() {
-		if errors.Is(s.awaitLoaded(ctx), kerr.CoordinatorLoadInProgress) {
-			err = kerr.CoordinatorLoadInProgress
-		}
-		s.mu.Lock()
-		for _, g := range s.groups {
+	err = c.eachLoaded(ctx, func(s *groupShard) {
+		s.each(func(g *hostedGroup) {
 			groups = append(groups, Description{ID: g.id, State: g.state, ProtocolType: g.protocolType})
-		}
-		s.mu.Unlock()
-	}
+		})
+	})
 	slices.SortFunc(groups, func(a, b Description) int { return cmp.Compare(a.ID, b.ID) })
 	return groups, err
 }

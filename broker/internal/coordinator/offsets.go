@@ -22,30 +22,38 @@ func (c *Coordinator) CheckMetadata(metadata string) error {
 // Commit stores all the offsets or none, and returns once every in-sync replica has them.
 // Commits wait for that side by side. After a timeout they may still take effect.
 func (c *Coordinator) Commit(ctx context.Context, groupID string, caller Caller, offsets map[kafka.TopicPartition]offsetlog.Offset) error {
-	entries := make([]offsetlog.Entry, 0, len(offsets))
-	for _, partition := range kafka.Sorted(offsets) {
-		offset := offsets[partition]
-		offset.TopicID = c.journal.topicID(partition.Topic)
-		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, &offset))
-	}
-	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, now time.Time) (appended, error) {
+	entries := c.offsetEntries(groupID, offsets)
+	return c.writeAndWait(ctx, groupID, func(s *groupShard, g *hostedGroup, now time.Time) (appended, error) {
 		if err := g.allowCommit(now, caller); err != nil || len(entries) == 0 {
 			return appended{}, err
 		}
-		if err := c.admit(s, g.group); err != nil {
+		if err := s.admit(c.limit, groupID); err != nil {
 			return appended{}, err
 		}
 		return s.write(g, entries)
 	})
 }
 
+func (c *Coordinator) offsetEntries(groupID string, offsets map[kafka.TopicPartition]offsetlog.Offset) []offsetlog.Entry {
+	entries := make([]offsetlog.Entry, 0, len(offsets))
+	for _, partition := range kafka.Sorted(offsets) {
+		offset := offsets[partition]
+		offset.TopicID = c.journal.topicID(partition.Topic)
+		entries = append(entries, offsetlog.OffsetEntry(groupID, partition, &offset))
+	}
+	return entries
+}
+
 // Offsets returns a group's offsets in the given partitions, or in all if that is nil. They
 // include every commit accepted so far, and are returned only once no failover can undo them.
-func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]offsetlog.Offset, error) {
-	offsets := map[kafka.TopicPartition]offsetlog.Offset{}
+// unstable has all the group's partitions whose offsets an open transaction may yet change.
+func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) (
+	offsets map[kafka.TopicPartition]offsetlog.Offset, unstable []kafka.TopicPartition, err error,
+) {
+	offsets = map[kafka.TopicPartition]offsetlog.Offset{}
 	var end int64
 	s, err := c.update(ctx, groupID, func(g *hostedGroup, _ time.Time) error {
-		end = g.offsetsEnd
+		end, unstable = g.offsetsEnd, kafka.Sorted(g.pending)
 		if partitions == nil {
 			maps.Copy(offsets, g.offsets)
 		}
@@ -57,15 +65,13 @@ func (c *Coordinator) Offsets(ctx context.Context, groupID string, partitions []
 		return nil
 	})
 	if err == nil {
-		err = s.await(ctx, func(ctx context.Context) error {
-			return s.journal.awaitCommitted(ctx, s.partition, s.leaderEpoch.Load(), end)
-		})
+		err = s.awaitCommitted(ctx, end)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	maps.DeleteFunc(offsets, c.outlivedItsTopic)
-	return offsets, nil
+	return offsets, unstable, nil
 }
 
 // outlivedItsTopic finds an offset that no coordinator was up to remove when its topic was deleted.
@@ -75,7 +81,7 @@ func (c *Coordinator) outlivedItsTopic(partition kafka.TopicPartition, offset of
 
 // Delete removes an empty group and its offsets.
 func (c *Coordinator) Delete(ctx context.Context, groupID string) error {
-	return c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, _ time.Time) (appended, error) {
+	return c.writeAndWait(ctx, groupID, func(s *groupShard, g *hostedGroup, _ time.Time) (appended, error) {
 		tombstones, err := g.deletion()
 		if err != nil {
 			return appended{}, err
@@ -86,7 +92,7 @@ func (c *Coordinator) Delete(ctx context.Context, groupID string) error {
 
 // DeleteOffsets removes offsets, except those whose topic a member reads, which it returns.
 func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partitions []kafka.TopicPartition) (inUse []kafka.TopicPartition, err error) {
-	err = c.writeAndWait(ctx, groupID, func(s *shard, g *hostedGroup, _ time.Time) (appended, error) {
+	err = c.writeAndWait(ctx, groupID, func(s *groupShard, g *hostedGroup, _ time.Time) (appended, error) {
 		tombstones, kept, err := g.offsetDeletion(partitions)
 		if err != nil {
 			return appended{}, err
@@ -98,7 +104,7 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, groupID string, partiti
 }
 
 // writeAndWait runs an event that may append, and waits outside the shard's lock for the replicas.
-func (c *Coordinator) writeAndWait(ctx context.Context, groupID string, event func(*shard, *hostedGroup, time.Time) (appended, error)) error {
+func (c *Coordinator) writeAndWait(ctx context.Context, groupID string, event func(*groupShard, *hostedGroup, time.Time) (appended, error)) error {
 	s, err := c.shardOf(ctx, groupID)
 	if err != nil {
 		return err
@@ -126,16 +132,14 @@ func (c *Coordinator) TopicDeleted(topic string) {
 func (c *Coordinator) Committed() map[string]map[kafka.TopicPartition]int64 {
 	groups := map[string]map[kafka.TopicPartition]int64{}
 	for _, s := range c.currentShards() {
-		s.mu.Lock()
-		for id, g := range s.groups {
-			groups[id] = make(map[kafka.TopicPartition]int64, len(g.offsets))
+		s.each(func(g *hostedGroup) {
+			groups[g.id] = make(map[kafka.TopicPartition]int64, len(g.offsets))
 			for partition, offset := range g.offsets {
 				if !c.outlivedItsTopic(partition, offset) {
-					groups[id][partition] = offset.Offset
+					groups[g.id][partition] = offset.Offset
 				}
 			}
-		}
-		s.mu.Unlock()
+		})
 	}
 	return groups
 }

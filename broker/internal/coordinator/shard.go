@@ -11,229 +11,221 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/broker/internal/replica"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
-// shard runs the groups of one partition of the offsets topic, for one unbroken period as its
-// leader. Their offsets in memory are exactly those at the end of that log.
-type shard struct {
+// shard runs the state machines of one partition of an internal topic, for one unbroken period as its
+// leader. What they hold in memory is what the end of that log says.
+type shard[M machine] struct {
 	partition int32
-	config    *Config
 	journal   journal
+	driver    driver[M]
 	log       logrus.FieldLogger
+	// patience is how long a record may take to be replicated.
+	patience time.Duration
+	// began is when the leadership did.
+	began time.Time
 
 	// leaderEpoch rises without a reload while this broker stays the leader.
 	leaderEpoch atomic.Int32
 	// ctx ends with the leadership.
 	ctx    context.Context
-	resign context.CancelFunc
-	// loaded is closed once groups has been filled.
+	cancel context.CancelFunc
+	// loaded is closed once machines has been filled.
 	loaded chan struct{}
-	// stores counts the goroutines that wait for a group's record to be replicated.
-	stores sync.WaitGroup
+	// tasks counts the goroutines that wait for something on a machine's behalf.
+	tasks sync.WaitGroup
 
 	// mu is held across appends, which keeps memory in the log's order, but never across a wait.
-	mu     sync.Mutex
-	groups map[string]*hostedGroup
-	// deletedWhileLoading holds topics whose offsets must go once they have been read.
-	deletedWhileLoading map[string]bool
+	mu       sync.Mutex
+	machines map[string]M
 }
 
-// hostedGroup is a group with what the shard needs to drive it.
-type hostedGroup struct {
-	*group
-	timer *time.Timer
-	// offsetsEnd is where the log ended after the group's last offset record.
-	offsetsEnd int64
+// machine is a group or a transactional id, with what a shard needs to drive it.
+type machine interface {
+	comparable
+	name() string
+	// isBlank reports whether forgetting it would lose nothing.
+	isBlank() bool
+	nextDeadline() time.Time
+	setTimer(deadline time.Time, fire func())
 }
 
-// run loads the shard and then removes what expires, until the leadership ends.
-func (s *shard) run() {
-	defer s.stop()
-	if !s.loadUntilDone() {
-		return
+// driver is what differs between the kinds of shard. All but load are called under the shard's lock.
+type driver[M machine] interface {
+	// load fills the shard from its log.
+	load() error
+	blank(name string) M
+	// serve does what a machine asks for after an event.
+	serve(M)
+	tick(m M, now time.Time)
+}
+
+func newShard[M machine](home kafka.TopicPartition, journal journal, driver driver[M], patience time.Duration, log logrus.FieldLogger) *shard[M] {
+	s := &shard[M]{
+		partition: home.Partition, journal: journal, driver: driver, log: log.WithField("partition", home.String()),
+		patience: patience, began: time.Now(), loaded: make(chan struct{}), machines: map[string]M{},
 	}
-	ticker := time.NewTicker(s.config.RetentionCheckInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-			s.removeEverywhere("expired", (*group).expired)
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *shard[M]) setLeaderEpoch(epoch int32) { s.leaderEpoch.Store(epoch) }
+
+func (s *shard[M]) resign() { s.cancel() }
+
+// loadUntilDone reads the partition's log, again and again if it must. It returns false if the
+// leadership ended first.
+func (s *shard[M]) loadUntilDone() bool {
+	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 5 * time.Second}
+	for try := 1; ; try++ {
+		err := s.driver.load()
+		if err == nil {
+			close(s.loaded)
+			return true
+		}
+		if s.ctx.Err() == nil {
+			s.log.WithError(err).Error("cannot load the partition; what it coordinates stays unavailable until that works")
+		}
+		if !wait.Sleep(s.ctx, backoff.After(try)) {
+			return false
 		}
 	}
 }
 
-func (s *shard) stop() {
-	s.mu.Lock()
-	for _, g := range s.groups {
-		g.setTimer(time.Time{}, nil)
+// loadPatience is how long a request waits for its shard to be loaded. Most loads take far
+// less, and then clients are spared a retry.
+const loadPatience = time.Second
+
+func (s *shard[M]) isLoaded() bool {
+	select {
+	case <-s.loaded:
+		return true
+	default:
+		return false
 	}
-	s.groups = nil
-	s.mu.Unlock()
-	s.stores.Wait()
 }
 
-// update runs one event on a group, and then does what the group asks for. A group that does
-// not exist is presented as a blank one, and kept only if the event gives it something to keep.
-func (s *shard) update(id string, event func(g *hostedGroup, now time.Time) error) error {
+func (s *shard[M]) awaitLoaded(ctx context.Context) error {
+	if s.isLoaded() {
+		return nil
+	}
+	select {
+	case <-s.loaded:
+		return nil
+	case <-s.ctx.Done():
+		return kerr.NotCoordinator
+	case <-ctx.Done():
+	case <-time.After(loadPatience):
+	}
+	return kerr.CoordinatorLoadInProgress
+}
+
+func (s *shard[M]) stop() {
+	s.mu.Lock()
+	for _, m := range s.machines {
+		m.setTimer(time.Time{}, nil)
+	}
+	s.machines = nil
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
+
+// update runs one event on a machine, and then does what that asks for. One that does not
+// exist is presented as a blank one, and kept only if the event gives it something to keep.
+func (s *shard[M]) update(name string, event func(m M, now time.Time) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		return kerr.NotCoordinator
 	}
-	g := s.groups[id]
-	if g == nil {
-		g = s.newGroup(id)
+	m, exists := s.machines[name]
+	if !exists {
+		m = s.driver.blank(name)
 	}
-	err := event(g, time.Now())
-	s.settle(g)
+	err := event(m, time.Now())
+	s.settle(m)
 	return err
 }
 
-func (s *shard) newGroup(id string) *hostedGroup {
-	return &hostedGroup{group: newGroup(id, s.config, randomUUID)}
-}
-
-func (s *shard) settle(g *hostedGroup) {
-	out := g.takeOutput()
-	for _, note := range out.notes {
-		s.log.WithField("group", g.id).Info(note)
-	}
-	for _, store := range out.stores {
-		s.store(g, store)
-	}
-	if g.isBlank() {
-		delete(s.groups, g.id)
+func (s *shard[M]) settle(m M) {
+	s.driver.serve(m)
+	if m.isBlank() {
+		delete(s.machines, m.name())
 	} else {
-		s.groups[g.id] = g
+		s.machines[m.name()] = m
 	}
-	g.setTimer(g.nextDeadline(), func() { s.deliver(g, g.tick) })
+	m.setTimer(m.nextDeadline(), func() { s.deliver(m, func(now time.Time) { s.driver.tick(m, now) }) })
 }
 
-func (g *hostedGroup) setTimer(deadline time.Time, fire func()) {
-	switch {
-	case deadline.IsZero() && g.timer != nil:
-		g.timer.Stop()
-	case deadline.IsZero():
-	case g.timer == nil:
-		g.timer = time.AfterFunc(time.Until(deadline), fire)
-	default:
-		g.timer.Reset(time.Until(deadline))
-	}
-}
-
-// deliver runs a late event, unless the group or the leadership is over.
-func (s *shard) deliver(g *hostedGroup, event func(now time.Time)) {
+// each visits the machines under the lock, and does not settle them.
+func (s *shard[M]) each(visit func(M)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() == nil && s.groups[g.id] == g {
+	for _, m := range s.machines {
+		visit(m)
+	}
+}
+
+// deliver runs a late event, unless the machine or the leadership is over.
+func (s *shard[M]) deliver(m M, event func(now time.Time)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil && s.machines[m.name()] == m {
 		event(time.Now())
-		s.settle(g)
+		s.settle(m)
 	}
 }
 
-func (s *shard) store(g *hostedGroup, store store) {
-	written, err := s.journal.append(s.partition, s.leaderEpoch.Load(), []offsetlog.Entry{offsetlog.GroupEntry(g.id, store.value)})
-	s.stores.Go(func() {
-		if err == nil {
-			err = s.await(s.ctx, written.wait)
-		} else {
-			err = forClient(err, errGroupTooLarge)
-		}
-		s.deliver(g, func(now time.Time) { store.done(now, err) })
-	})
-}
+// alarm is a machine's timer.
+type alarm struct{ timer *time.Timer }
 
-var errGroupTooLarge = fmt.Errorf("%w: the group does not fit in a record; raise max.message.bytes of %s",
-	kerr.UnknownServerError, kafka.OffsetsTopic)
-
-// write appends the entries as one batch, and applies them.
-func (s *shard) write(g *hostedGroup, entries []offsetlog.Entry) (appended, error) {
-	written, err := s.journal.append(s.partition, s.leaderEpoch.Load(), entries)
-	if err != nil {
-		return appended{}, forClient(err, kerr.InvalidCommitOffsetSize)
-	}
-	for _, entry := range entries {
-		g.apply(entry)
-	}
-	g.offsetsEnd = written.end
-	return written, nil
-}
-
-// remove writes any number of tombstones, in batches that the topic will accept, and returns the last.
-func (s *shard) remove(g *hostedGroup, tombstones []offsetlog.Entry) (last appended, err error) {
-	const batchBytes, mostBytesBesideGroup = 256 << 10, 300
-	perBatch := batchBytes / (len(g.id) + mostBytesBesideGroup)
-	for len(tombstones) > 0 && err == nil {
-		count := min(perBatch, len(tombstones))
-		last, err = s.write(g, tombstones[:count])
-		tombstones = tombstones[count:]
-	}
-	return last, err
-}
-
-// removeEverywhere writes the tombstones that pick chooses in each group. Nobody waits for
-// them: if they are lost with this leader, the offsets expire under the next.
-func (s *shard) removeEverywhere(why string, pick func(g *group, now time.Time) []offsetlog.Entry) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return
-	}
-	now := time.Now()
-	for _, g := range s.groups {
-		tombstones := pick(g.group, now)
-		if len(tombstones) == 0 {
-			continue
-		}
-		before := len(g.offsets)
-		if _, err := s.remove(g, tombstones); err != nil {
-			s.log.WithField("group", g.id).WithError(err).Warnf("cannot remove offsets (%s)", why)
-		} else {
-			g.note("removed %d offsets (%s); %d are left", before-len(g.offsets), why, len(g.offsets))
-		}
-		s.settle(g)
+func (a *alarm) setTimer(deadline time.Time, fire func()) {
+	switch {
+	case deadline.IsZero() && a.timer != nil:
+		a.timer.Stop()
+	case deadline.IsZero():
+	case a.timer == nil:
+		a.timer = time.AfterFunc(time.Until(deadline), fire)
+	default:
+		a.timer.Reset(time.Until(deadline))
 	}
 }
 
-func (s *shard) topicDeleted(topic string) {
-	s.mu.Lock()
-	loading := s.deletedWhileLoading != nil
-	if loading {
-		s.deletedWhileLoading[topic] = true
-	}
-	s.mu.Unlock()
-	if !loading {
-		s.removeEverywhere("their topic was deleted", offsetsOf(map[string]bool{topic: true}))
-	}
+// fenced has an append refused unless this broker still leads, with enough replicas in sync.
+func (s *shard[M]) fenced() replica.AppendOptions {
+	return replica.AppendOptions{AcksAll: true, Fenced: true, LeaderEpoch: s.leaderEpoch.Load()}
 }
 
-func offsetsOf(topics map[string]bool) func(*group, time.Time) []offsetlog.Entry {
-	return func(g *group, _ time.Time) []offsetlog.Entry {
-		return g.tombstones(func(partition kafka.TopicPartition, _ offsetlog.Offset) bool { return topics[partition.Topic] })
-	}
-}
-
-// await gives a wait for replication the time that a commit may take. A nil wait is already over.
-func (s *shard) await(ctx context.Context, wait func(context.Context) error) error {
+// await gives a wait for replication the time that it may take. A nil wait is already over.
+func (s *shard[M]) await(ctx context.Context, wait func(context.Context) error) error {
 	if wait == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.config.CommitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.patience)
 	defer cancel()
-	return forClient(wait(ctx), kerr.InvalidCommitOffsetSize)
+	return forClient(wait(ctx), kerr.CoordinatorNotAvailable)
 }
 
-// forClient turns a failure of the log into an error that group clients know how to handle.
+// awaitCommitted returns once no failover can take back the records below end.
+func (s *shard[M]) awaitCommitted(ctx context.Context, end int64) error {
+	return s.await(ctx, func(ctx context.Context) error {
+		return s.journal.awaitCommitted(ctx, s.partition, s.leaderEpoch.Load(), end)
+	})
+}
+
+// forClient turns a failure of the log into an error that a coordinator's clients know how to handle.
 // The cause stays as text only, since an error must carry a single code.
 func forClient(err, tooLarge error) error {
 	var code error
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, kerr.InvalidTxnState), errors.Is(err, kerr.InvalidProducerEpoch), errors.Is(err, kerr.UnsupportedForMessageFormat):
+		return err // The log has judged a transaction's offsets.
 	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge), errors.Is(err, offsetlog.ErrTooLong):
 		code = tooLarge
 	case errors.Is(err, kerr.NotLeaderForPartition), errors.Is(err, kerr.KafkaStorageError),

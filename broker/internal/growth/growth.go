@@ -26,9 +26,9 @@ const pause = 200 * time.Millisecond
 // Grower is one broker's part in the work. Only the broker that clients know as the controller acts.
 type Grower struct {
 	BrokerID int32
-	// OffsetsTopic lets the offsets topic grow, whatever its age.
-	OffsetsTopic bool
-	Metadata     *metadata.Cache
+	// Internal has the internal topics that may grow, whatever their age.
+	Internal map[string]bool
+	Metadata *metadata.Cache
 	// Reassign starts moves, and gives each partition's outcome.
 	Reassign func(context.Context, map[kafka.TopicPartition][]int32) (map[kafka.TopicPartition]error, error)
 	Log      logrus.FieldLogger
@@ -105,8 +105,8 @@ func (g *Grower) grow(ctx context.Context, conn *zkmeta.Conn, names []string) er
 }
 
 func (g *Grower) mayGrow(topic zkmeta.Topic) bool {
-	if topic.Name == kafka.OffsetsTopic {
-		return g.OffsetsTopic
+	if kafka.IsInternal(topic.Name) {
+		return g.Internal[topic.Name]
 	}
 	return time.Now().UnixMilli() < topic.GrowsUntil
 }

@@ -17,13 +17,14 @@ import (
 
 // Sources are the parts of a broker that are read at each scrape.
 type Sources struct {
-	Network    *network.Server
-	Requests   *api.Handler
-	Replicas   *replica.Manager
-	Logs       *commitlog.Store
-	Groups     *coordinator.Coordinator
-	Metadata   *metadata.Cache
-	Registered func() bool
+	Network      *network.Server
+	Requests     *api.Handler
+	Replicas     *replica.Manager
+	Logs         *commitlog.Store
+	Groups       *coordinator.Coordinator
+	Transactions *coordinator.Transactions
+	Metadata     *metadata.Cache
+	Registered   func() bool
 	// Dialer and Listener reach the other brokers, whose logs' ends the groups' lag is counted from.
 	Dialer   wire.Dialer
 	Listener string
@@ -42,6 +43,7 @@ func (c collector) collect(out sink) {
 	c.collectReplication(out)
 	c.collectLogs(out)
 	c.collectGroups(out)
+	c.collectTransactions(out)
 }
 
 func (c collector) collectTraffic(out sink) {
@@ -76,6 +78,16 @@ func (c collector) collectReplication(out sink) {
 	out.one("isr_expands_total", "Times that this broker expanded an ISR.", float64(stats.ISRExpands))
 	out.one("truncations_total", "Times that a follower cut its log.", float64(stats.Truncations))
 	out.one("replicated_bytes_total", "Bytes of records copied from leaders.", float64(stats.ReplicationBytesIn))
+}
+
+func (c collector) collectTransactions(out sink) {
+	stats := c.Transactions.Stats()
+	out.one("transactional_ids", "Transactional ids that this broker coordinates.", float64(stats.IDs))
+	out.one("transactions_open", "Their transactions that are ongoing, or await markers.", float64(stats.Open))
+	out.one("transaction_oldest_seconds", "Age of the oldest of those.", stats.Oldest.Seconds())
+	out.one("transactions_committed_total", "Transactions that this broker committed.", float64(stats.Committed))
+	out.one("transactions_aborted_total", "Transactions that this broker aborted, for any reason.", float64(stats.Aborted))
+	out.one("transactions_timed_out_total", "Transactions that passed their timeout.", float64(stats.TimedOut))
 }
 
 func collectController(out sink, stats controller.Stats) {

@@ -38,8 +38,9 @@ type Conn struct {
 	// stream is the socket, or TLS over it.
 	stream net.Conn
 	// direct is nil where the system's calls cannot be used on the socket.
-	direct *directSocket
-	host   netip.Addr
+	direct   *directSocket
+	host     netip.Addr
+	accepted time.Time
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -57,7 +58,7 @@ type Conn struct {
 }
 
 func newConn(s *Server, socket net.Conn, listener *Listener) *Conn {
-	c := &Conn{server: s, listener: listener, socket: socket, stream: socket, opened: s.now()}
+	c := &Conn{server: s, listener: listener, socket: socket, stream: socket, accepted: time.Now(), opened: s.now()}
 	// Not a child of the server's context, whose lock every connection would then share.
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.out.progress.L = &c.out.mu
@@ -83,6 +84,9 @@ func (c *Conn) Listener() string { return c.listener.Name }
 // Host is the peer's address.
 func (c *Conn) Host() netip.Addr { return c.host }
 
+// Accepted is when the connection began, on the monotonic clock.
+func (c *Conn) Accepted() time.Time { return c.accepted }
+
 // CertificateSubject names the holder of the peer's verified certificate, or is empty.
 func (c *Conn) CertificateSubject() string {
 	if encrypted, ok := c.stream.(*tls.Conn); ok {
@@ -103,7 +107,7 @@ func (c *Conn) MarkAsBroker() { c.ofBroker.Store(true) }
 func (c *Conn) Pause(length time.Duration) { c.pause = length }
 
 func (c *Conn) sitOutPause() {
-	c.flush()
+	c.Flush()
 	c.shrinkInbox(1)
 	wait.Sleep(c.ctx, c.pause)
 	c.pause = 0

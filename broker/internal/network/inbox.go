@@ -49,7 +49,7 @@ func (in *inbox) discard() {
 func (c *Conn) receive(want int) error {
 	c.in.want = want
 	for len(c.in.unread()) < want {
-		c.flush()
+		c.Flush()
 		held := len(c.in.unread())
 		if held == 0 {
 			c.in.discard()

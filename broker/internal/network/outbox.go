@@ -56,8 +56,8 @@ func (out *outbox) takeReady() (first *Reply, count int) {
 	return first, count
 }
 
-// flush writes the replies that are ready, unless another goroutine is at it.
-func (c *Conn) flush() {
+// Flush writes the replies that are ready, unless another goroutine is at it.
+func (c *Conn) Flush() {
 	c.out.mu.Lock()
 	claimed := c.out.claim()
 	c.out.mu.Unlock()

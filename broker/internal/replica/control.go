@@ -117,7 +117,7 @@ func (m *Manager) changeRole(p *partition, change func() (newTerm bool)) (newTer
 		return false
 	}
 	m.fetchers.follow(p.TopicPartition, leader)
-	if (led || leads) && p.Topic == kafka.OffsetsTopic && m.parts.OnLeadership != nil {
+	if (led || leads) && kafka.IsInternal(p.Topic) && m.parts.OnLeadership != nil {
 		m.parts.OnLeadership(p.TopicPartition, epoch, leads)
 	}
 	return true

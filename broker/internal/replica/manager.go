@@ -43,7 +43,7 @@ type Parts struct {
 	// TopicConfig gives a topic's present settings. It may block.
 	TopicConfig func(topic string) topicconfig.Config
 	// OnLeadership hears, in order, of each leader epoch in which this broker leads a partition of
-	// the offsets topic, and of each loss of one. It must not block.
+	// an internal topic, and of each loss of one. It must not block.
 	OnLeadership func(tp kafka.TopicPartition, leaderEpoch int32, leads bool)
 	// DisksSince, if set, gives the transaction of ZooKeeper since which the broker has had these log directories.
 	DisksSince func() int64

@@ -46,6 +46,8 @@ func grow(topic zkmeta.Topic, brokers []placement.Broker, total int, added [][]i
 	switch {
 	case topic.Name == kafka.OffsetsTopic:
 		return topic, kafka.Refuse(kerr.InvalidTopicException, "%s cannot grow: every group would lose its offsets", topic.Name)
+	case topic.Name == kafka.TransactionsTopic:
+		return topic, kafka.Refuse(kerr.InvalidTopicException, "%s cannot grow: producers would lose their transactions", topic.Name)
 	case len(topic.Adding)+len(topic.Removing) > 0:
 		return topic, kafka.Refuse(kerr.ReassignmentInProgress, "topic %q is being reassigned; add partitions when that is done", topic.Name)
 	case total <= have:

@@ -136,7 +136,7 @@ func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	if err != nil {
 		return zkmeta.Topic{}, err
 	}
-	if spec.Name != kafka.OffsetsTopic { // Groups must work in a full cluster too.
+	if !kafka.IsInternal(spec.Name) { // Groups and transactions must work in a full cluster too.
 		if err := s.usage.add(1, len(replicas)); err != nil {
 			return zkmeta.Topic{}, err
 		}
@@ -147,9 +147,9 @@ func (s *site) plan(spec Spec) (zkmeta.Topic, error) {
 	if s.hold.Active() { // The controller keeps its id where the old release does not look.
 		topic.ID = kafka.ID{}
 	}
-	// The offsets topic needs no mark: it grows at any age.
+	// An internal topic needs no mark: it grows at any age.
 	if len(spec.Replicas) == 0 && spec.ReplicationFactor == DefaultFactor && len(replicas[0]) < placement.MaxDefaultFactor &&
-		spec.Name != kafka.OffsetsTopic && !s.hold.AsKafka08() {
+		!kafka.IsInternal(spec.Name) && !s.hold.AsKafka08() {
 		topic.GrowsUntil = time.Now().Add(growthPeriod).UnixMilli()
 	}
 	return topic, nil

@@ -151,9 +151,9 @@ func (c *Config) lay(table settings.Table, overrides map[string]string) error {
 	return errors.Join(problems...)
 }
 
-// ForTopic is With for a named topic: the offsets topic is compacted unless told otherwise.
+// ForTopic is With for a named topic: an internal one is compacted unless told otherwise.
 func (c Config) ForTopic(topic string, overrides map[string]string) (Config, error) {
-	if topic == kafka.OffsetsTopic {
+	if kafka.IsInternal(topic) {
 		c.Delete, c.Compact, c.Compression = false, true, ProducerCompression
 	}
 	return c.With(overrides)

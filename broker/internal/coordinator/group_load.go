@@ -1,39 +1,18 @@
 package coordinator
 
 import (
-	"context"
 	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
-// loadUntilDone reads the partition's log, again and again if it must. It returns false if the
-// leadership ended first.
-func (s *shard) loadUntilDone() bool {
-	backoff := wait.Backoff{First: 50 * time.Millisecond, Longest: 5 * time.Second}
-	for try := 1; ; try++ {
-		err := s.load()
-		if err == nil {
-			return true
-		}
-		if s.ctx.Err() == nil {
-			s.log.WithError(err).Error("cannot load groups; they stay unavailable until that works")
-		}
-		if !wait.Sleep(s.ctx, backoff.After(try)) {
-			return false
-		}
-	}
-}
-
 // loader folds a log into groups.
 type loader struct {
-	shard  *shard
+	shard  *groupShard
 	groups map[string]*hostedGroup
+	open   openTransactions
 	// generations holds each group's latest membership, to be restored when the log has been read.
 	generations map[string]*offsetlog.Group
 
@@ -41,12 +20,10 @@ type loader struct {
 	firstSkip error
 }
 
-// load reads up to the end of the log, past the high watermark: a leader never takes back what
-// it has, and readers of an offset wait for the watermark.
-func (s *shard) load() error {
+func (s *groupShard) load() error {
 	started := time.Now()
-	l := loader{shard: s, groups: map[string]*hostedGroup{}, generations: map[string]*offsetlog.Group{}}
-	if err := s.journal.replay(s.ctx, s.partition, l.read); err != nil {
+	l := loader{shard: s, groups: map[string]*hostedGroup{}, open: openTransactions{}, generations: map[string]*offsetlog.Group{}}
+	if err := s.journal.replay(s.ctx, s.partition, l.readBatch); err != nil {
 		return err
 	}
 	if l.skipped > 0 {
@@ -58,14 +35,37 @@ func (s *shard) load() error {
 	}
 	count, deleted := l.install()
 	s.removeEverywhere("their topic was deleted", offsetsOf(deleted))
-	close(s.loaded)
 	if count > 0 {
 		s.log.Infof("loaded %d groups in %v", count, time.Since(started).Round(time.Millisecond))
 	}
 	return nil
 }
 
-func (l *loader) read(r *record.Record) {
+func (l *loader) readBatch(batch record.Batch) error {
+	if batch.Control() {
+		return l.readMarker(batch)
+	}
+	for r, err := range batch.Records(record.DefaultMaxDecompressed) {
+		if err != nil {
+			return err
+		}
+		l.read(batch, r)
+	}
+	return nil
+}
+
+func (l *loader) readMarker(batch record.Batch) error {
+	if !batch.IsMarker() { // Compaction took the marker, after all that it ended.
+		return nil
+	}
+	marker, err := batch.Marker()
+	if err == nil {
+		l.open.end(marker, batch.LastOffset()+1, l.groups, l.dropIfEmpty)
+	}
+	return err
+}
+
+func (l *loader) read(batch record.Batch, r *record.Record) {
 	entry, err := offsetlog.Decode(r.Key, r.Value)
 	if err != nil {
 		if l.skipped++; l.firstSkip == nil {
@@ -81,18 +81,25 @@ func (l *loader) read(r *record.Record) {
 	id := entry.Key.Group
 	g := l.groups[id]
 	if g == nil {
-		g = l.shard.newGroup(id)
+		g = l.shard.blank(id)
 		l.groups[id] = g
 	}
-	if entry.Key.Kind == offsetlog.KindGroup {
+	switch {
+	case entry.Key.Kind == offsetlog.KindGroup:
 		l.generations[id] = entry.Group
-	} else {
+	case batch.Transactional() && entry.Offset != nil:
+		l.open.add(g, batch.ProducerID(), entry)
+	default:
 		g.apply(entry)
 		g.offsetsEnd = r.Offset + 1
 	}
-	if len(g.offsets) == 0 && l.generations[id] == nil {
-		delete(l.groups, id)
-		delete(l.generations, id)
+	l.dropIfEmpty(g)
+}
+
+func (l *loader) dropIfEmpty(g *hostedGroup) {
+	if g.isBlank() && l.generations[g.id] == nil {
+		delete(l.groups, g.id)
+		delete(l.generations, g.id)
 	}
 }
 
@@ -106,25 +113,10 @@ func (l *loader) install() (count int, deletedTopics map[string]bool) {
 		if stored := l.generations[id]; stored != nil {
 			g.restore(now, stored)
 		}
+		g.loadedAt = s.began
 		s.settle(g)
 	}
+	s.open = l.open
 	deletedTopics, s.deletedWhileLoading = s.deletedWhileLoading, nil
-	return len(s.groups), deletedTopics
-}
-
-func (s *shard) awaitLoaded(ctx context.Context) error {
-	select {
-	case <-s.loaded:
-		return nil
-	default:
-	}
-	select {
-	case <-s.loaded:
-		return nil
-	case <-s.ctx.Done():
-		return kerr.NotCoordinator
-	case <-ctx.Done():
-	case <-time.After(loadPatience):
-	}
-	return kerr.CoordinatorLoadInProgress
+	return len(s.machines), deletedTopics
 }

@@ -89,10 +89,7 @@ func (m *marking) append(markers Markers, at int) (appended, error) {
 // markAll is a markFunc. It tries until each partition has its marker on every in-sync replica, or is gone.
 func (m *marking) markAll(ctx context.Context, prepared txnlog.Transaction, coordinatorEpoch func() int32) error {
 	const complainAfter = 10 * time.Second
-	markers := Markers{
-		Marker: record.Marker{ProducerID: prepared.Producer.ID, ProducerEpoch: prepared.Producer.Epoch, Commit: prepared.State == txnlog.PrepareCommit},
-		Serial: m.serial.Add(1),
-	}
+	markers := Markers{Marker: markerOf(prepared), Serial: m.serial.Add(1)}
 	began, backoff := time.Now(), wait.Backoff{First: 5 * time.Millisecond, Longest: 250 * time.Millisecond}
 	for try, left := 1, prepared.Partitions; ; try++ {
 		markers.CoordinatorEpoch = coordinatorEpoch()
@@ -111,6 +108,10 @@ func (m *marking) markAll(ctx context.Context, prepared txnlog.Transaction, coor
 			})
 		}
 	}
+}
+
+func markerOf(prepared txnlog.Transaction) record.Marker {
+	return record.Marker{ProducerID: prepared.Producer.ID, ProducerEpoch: prepared.Producer.Epoch, Commit: prepared.State == txnlog.PrepareCommit}
 }
 
 var errDeleted = errors.New("the partition has been deleted")

@@ -92,7 +92,7 @@ func (b *Broker) hasBrokersFor(spec topics.Spec) bool {
 // tryInitialTopics returns those that are worth another try.
 func (b *Broker) tryInitialTopics(ctx context.Context, specs []topics.Spec) (pending []topics.Spec) {
 	for _, spec := range specs {
-		err := b.createTopic(ctx, spec.Name, spec.Partitions, spec.ReplicationFactor, spec.Config)
+		err := b.createTopic(ctx, spec)
 		_, refused := errors.AsType[*kerr.Error](err)
 		switch {
 		case err == nil:

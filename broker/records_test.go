@@ -58,8 +58,9 @@ func TestProduceRefusals(t *testing.T) {
 	for _, version := range r.versionsOf(kmsg.Produce) {
 		good, damaged := recordsFor(version, "x"), recordsFor(version, "xyz")
 		damaged[len(damaged)-2] ^= 1
-		transactional := produceRequest("t", 0, 1, good)
-		transactional.TransactionID = new("tx")
+		withoutItsID := produceRequest("t", 0, 1, batchOf(func(b *kmsg.RecordBatch) {
+			b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = 0x10, 1, 0, 0
+		}, "x"))
 		cases := map[*kerr.Error]*kmsg.ProduceRequest{
 			kerr.CorruptMessage:          produceRequest("t", 0, 1, damaged),
 			kerr.UnknownTopicOrPartition: produceRequest("t", 1, 1, good),
@@ -68,7 +69,7 @@ func TestProduceRefusals(t *testing.T) {
 			kerr.InvalidRequiredAcks:     produceRequest("t", 0, 2, good),
 		}
 		if version >= 3 {
-			cases[kerr.TransactionalIDAuthorizationFailed] = transactional
+			cases[kerr.TransactionalIDAuthorizationFailed] = withoutItsID
 		}
 		for want, request := range cases {
 			answer := r.tryProduce(request, version)
@@ -123,8 +124,7 @@ func TestIdempotentProducers(t *testing.T) {
 			if id = answer.ProducerID; answer.ErrorCode != 0 || id < 0 || seen[id] {
 				t.Fatalf("v%d: got %+v after %v", version, answer, seen)
 			}
-			seen[id], request.TransactionalID = true, new("tx")
-			expectCode(t, "transactional", ask[*kmsg.InitProducerIDResponse](r, request, version).ErrorCode, kerr.TransactionalIDAuthorizationFailed)
+			seen[id] = true
 		}
 	}
 	r := dialRaw(t, cluster.Addr(cluster.Leader("t", 0)))

@@ -30,7 +30,9 @@ type Verification struct {
 type Unverified struct {
 	ProducerID    int64
 	ProducerEpoch int16
-	Verification  Verification
+	// CoordinatorEpoch is that of the producer's last marker, or -1. An earlier coordinator's word is out of date.
+	CoordinatorEpoch int32
+	Verification     Verification
 }
 
 func (e *Unverified) Error() string {
@@ -64,7 +66,11 @@ func (l *Log) checkTransaction(batch record.Batch, leaderEpoch int32, origin Ori
 	}
 	// A marker since the question may have ended the transaction that the answer was about.
 	if v := origin.Verified; !v.given || v.leaderEpoch != leaderEpoch || p != nil && p.markerOffset >= v.endOffset {
-		return &Unverified{id, batch.ProducerEpoch(), Verification{true, leaderEpoch, l.EndOffset()}}
+		unverified := &Unverified{id, batch.ProducerEpoch(), -1, Verification{true, leaderEpoch, l.EndOffset()}}
+		if p != nil {
+			unverified.CoordinatorEpoch = p.coordinatorEpoch
+		}
+		return unverified
 	}
 	delete(l.firstTries, id)
 	return nil

@@ -62,12 +62,12 @@ type fetchedOffsets struct {
 // withholdUnstable leaves an offset of -1 in place of each, so that a listing of all shows its error.
 func (f *fetchedOffsets) withholdUnstable() {
 	for _, tp := range f.unstable {
-		f.offsets[tp] = noOffset
+		f.offsets[tp] = neverCommitted
 		f.failed[tp] = cmp.Or(f.failed[tp], error(kerr.UnstableOffsetCommit))
 	}
 }
 
-var noOffset = offsetlog.Offset{Offset: -1, LeaderEpoch: offsetlog.NoLeaderEpoch}
+var neverCommitted = offsetlog.Offset{Offset: -1, LeaderEpoch: offsetlog.NoLeaderEpoch}
 
 // readOffsets asks a store for those of the partitions that the client may describe. For nil, it gives all.
 func (h *Handler) readOffsets(ctx context.Context, c *call, group string, partitions []kafka.TopicPartition) (fetched fetchedOffsets) {
@@ -109,7 +109,7 @@ func (h *Handler) groupOffsets(ctx context.Context, c *call, asked kmsg.OffsetFe
 	for _, tp := range partitions {
 		offset, committed := fetched.offsets[tp]
 		if !committed {
-			offset = noOffset
+			offset = neverCommitted
 		}
 		answered := kmsg.OffsetFetchResponseGroupTopicPartition{
 			Partition: tp.Partition, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata,

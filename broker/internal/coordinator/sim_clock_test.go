@@ -63,7 +63,9 @@ func (s *scheduler) sleep(length time.Duration) {
 	s.suspend()
 }
 
-func (s *scheduler) upTo(most time.Duration) time.Duration { return 1 + time.Duration(s.Int64N(int64(most))) }
+func (s *scheduler) upTo(most time.Duration) time.Duration {
+	return 1 + time.Duration(s.Int64N(int64(most)))
+}
 
 // fault happens once in so many times, until the world has healed.
 func (s *scheduler) fault(oneIn int) bool { return !s.healed && s.IntN(oneIn) == 0 }

@@ -113,8 +113,8 @@ func TestOnTheWire(t *testing.T) {
 	cluster.CreateTopic("haha", 2, 2, nil)
 	first := dial(t, cluster.Addr(1))
 	first.want("the first lookup", first.find(0, "g").ErrorCode, kerr.CoordinatorNotAvailable)
-	transactional := send[*kmsg.FindCoordinatorResponse](first, 1, &kmsg.FindCoordinatorRequest{CoordinatorKey: "tx", CoordinatorType: 1})
-	first.want("a transaction's lookup", transactional.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
+	unknown := send[*kmsg.FindCoordinatorResponse](first, 1, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g", CoordinatorType: 2})
+	first.want("a lookup of an unknown kind", unknown.ErrorCode, kerr.InvalidRequest)
 
 	for name, test := range map[string]func(cluster *testcluster.Cluster, coordinator, other peer, group string){
 		"stores": checkTheTwoStores, "offsets": checkEveryOffsetVersion, "expiry": checkExpiry,

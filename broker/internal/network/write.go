@@ -153,7 +153,7 @@ func (g *gatherer) addSource(s *splice) error {
 	return nil
 }
 
-func (g *gatherer) Flush(more bool) error {
+func (g *gatherer) flush(more bool) error {
 	if g.held == 0 {
 		return nil
 	}

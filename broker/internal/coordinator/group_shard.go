@@ -174,7 +174,7 @@ func (s *groupShard) append(entries []offsetlog.Entry, within *PendingCommit) (a
 	}
 	options := s.fenced()
 	if within != nil {
-		batch.SetTransactionalProducer(within.Sender.Producer.ID, within.Sender.Producer.Epoch, -1)
+		batch.SetTransactionalProducer(within.Sender.Producer.ID, within.Sender.Producer.Epoch, 0)
 		options.FromCoordinator, options.Verified = true, within.Verified
 	}
 	return s.journal.append(s.partition, batch, options)

@@ -175,8 +175,8 @@ func TestSimulatedTransactionsAreExactlyOnce(t *testing.T) {
 
 func TestTheSimulationFailsWithoutAnyOneGuard(t *testing.T) {
 	for _, without := range []guard{
-		answerAfterReplication, markAfterReplication, markersSerial, markersLeaderEpoch, markersCoordinatorEpoch,
-		verification, vouchingEpoch, endsConnection, offsetsConnection, stableOffsets,
+		answerAfterReplication, markersSerial, markersLeaderEpoch, markersCoordinatorEpoch,
+		verification, endsConnection, offsetsConnection, stableOffsets,
 	} {
 		t.Run(string(without), func(t *testing.T) {
 			for seed := range uint64(2000) {

@@ -20,8 +20,11 @@ func Delete(ctx context.Context, conn *zkmeta.Conn, name string) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	if name == kafka.OffsetsTopic {
+	switch name {
+	case kafka.OffsetsTopic:
 		return kafka.Refuse(kerr.InvalidTopicException, "%s cannot be deleted: it holds every group's offsets", name)
+	case kafka.TransactionsTopic:
+		return kafka.Refuse(kerr.InvalidTopicException, "%s cannot be deleted: it holds the state of every transaction", name)
 	}
 	switch err := conn.RequestDelete(ctx, name); {
 	case errors.Is(err, zkmeta.ErrNoNode):

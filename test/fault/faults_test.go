@@ -42,8 +42,8 @@ var faults = []fault{
 }
 
 // schedule gives one fault of each kind, and then shuffled rounds by weight.
-func schedule(random *rand.Rand, count int, hasZooKeeper bool) []fault {
-	kinds := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.onZooKeeper && !hasZooKeeper })
+func schedule(random *rand.Rand, kinds []fault, count int, hasZooKeeper bool) []fault {
+	kinds = slices.DeleteFunc(slices.Clone(kinds), func(f fault) bool { return f.onZooKeeper && !hasZooKeeper })
 	var planned []fault
 	for round := slices.Clone(kinds); len(planned) < count; {
 		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
@@ -59,8 +59,10 @@ func schedule(random *rand.Rand, count int, hasZooKeeper bool) []fault {
 // of the processes.
 type trial struct {
 	*rig
-	load   *load
-	random *rand.Rand
+	load *load
+	// pipelines is nil without transactions.
+	pipelines *pipelines
+	random    *rand.Rand
 }
 
 // victim is the controller, a leader or any broker, with equal chance.
@@ -73,6 +75,14 @@ func (t *trial) victim() *localcluster.Broker {
 		return t.Broker(t.state(pick % partitions).Leader)
 	}
 	return t.Broker(1 + pick%brokers)
+}
+
+// victimTopic is one whose replicas hold the same bytes.
+func (t *trial) victimTopic() string {
+	if t.transactions && t.random.IntN(3) > 0 {
+		return resultsTopic
+	}
+	return topic
 }
 
 // linger lets a fault last for a random time. Nothing depends on what happens meanwhile.

@@ -11,6 +11,8 @@ import (
 	"sync"
 )
 
+const partitions = 3
+
 // The ways in which a cluster can break its promises.
 var (
 	errLost       = errors.New("acknowledged record lost")
@@ -204,7 +206,7 @@ func (h *history) checkCoverage(group string, sightings []sighting, logs [][]sta
 func summarize(breaches []error) error {
 	const shownOfEach = 3
 	var shown []error
-	for _, kind := range []error{errLost, errRepeated, errReordered, errChanged, errSkipped, errWentBack, errSendFailed} {
+	for _, kind := range []error{errLost, errRepeated, errReordered, errChanged, errSkipped, errWentBack, errSendFailed, errAbortedRead, errCommitLost, errTorn} {
 		ofKind := slices.DeleteFunc(slices.Clone(breaches), func(err error) bool { return !errors.Is(err, kind) })
 		shown = append(shown, ofKind[:min(len(ofKind), shownOfEach)]...)
 		if more := len(ofKind) - shownOfEach; more > 0 {

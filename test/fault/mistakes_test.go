@@ -81,7 +81,7 @@ func (t *trial) restoreZooKeeper() {
 
 // flipBit waits for the byte to be put right, which takes the background check.
 func (t *trial) flipBit() {
-	dir := filepath.Join(t.victim().LogDir, kafka.TopicPartition{Topic: topic, Partition: t.random.Int32N(partitions)}.String())
+	dir := filepath.Join(t.victim().LogDir, kafka.TopicPartition{Topic: t.victimTopic(), Partition: t.random.Int32N(partitions)}.String())
 	segments, err := filepath.Glob(filepath.Join(dir, "*.log"))
 	testenv.Must(t.t, err)
 	var path string
@@ -131,9 +131,9 @@ func (t *trial) fillDisk() {
 }
 
 func (t *trial) reassign() {
-	partition, order := t.random.Int32N(partitions), t.random.Perm(brokers)
+	name, partition, order := t.victimTopic(), t.random.Int32N(partitions), t.random.Perm(brokers)
 	for _, count := range []int{brokers - 1, brokers} {
-		target := move{Topic: topic, Partition: partition}
+		target := move{Topic: name, Partition: partition}
 		for _, index := range order[:count] {
 			target.Replicas = append(target.Replicas, index+1)
 		}

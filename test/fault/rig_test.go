@@ -28,9 +28,8 @@ import (
 )
 
 const (
-	brokers    = 3
-	topic      = "ledger"
-	partitions = 3
+	brokers = 3
+	topic   = "ledger"
 )
 
 // timing is how long the brokers take to give up on one another. Faults last for about as long.
@@ -69,6 +68,7 @@ type rig struct {
 	timing
 	t         testing.TB
 	zooKeeper *peers.ZooKeeper // nil on a keeper quorum
+	relay     *relay           // nil without transactions
 	links     map[int32]links
 	session   *zkmeta.Conn
 	clientLog *logrus.Logger
@@ -77,6 +77,8 @@ type rig struct {
 type links struct {
 	fromBrokers, toZooKeeper *testenv.Proxy
 	replicationAddr          string
+	// The relay takes the transactional clients from relayAddr to relayedAddr.
+	relayAddr, relayedAddr string
 }
 
 type rigOptions struct {
@@ -87,7 +89,9 @@ type rigOptions struct {
 	acksOne bool
 	// takenOver has Kafka 0.8 begin the cluster, whose formats then allow no idempotent producer.
 	takenOver bool
-	settings  map[string]string
+	// transactions adds the topics, the settings and the relay that they need.
+	transactions bool
+	settings     map[string]string
 }
 
 func startRig(t testing.TB, options rigOptions) *rig {
@@ -96,6 +100,10 @@ func startRig(t testing.TB, options rigOptions) *rig {
 	if !options.nothingSet {
 		r.timing, config.Settings = quickTiming, maps.Clone(quickSettings)
 		maps.Copy(config.Settings, options.settings)
+	}
+	if options.transactions {
+		r.relay = newRelay(t)
+		maps.Copy(config.Settings, transactionSettings)
 	}
 	if options.quorum {
 		config.Quorum = brokers
@@ -113,6 +121,10 @@ func startRig(t testing.TB, options rigOptions) *rig {
 		if r.zooKeeper != nil {
 			l.toZooKeeper = testenv.NewProxy(t, r.zooKeeper.Addr)
 		}
+		if r.relay != nil {
+			l.relayedAddr = testenv.FreeAddr(t)
+			l.relayAddr = r.relay.listen(l.relayedAddr)
+		}
 		r.links[id] = l
 	}
 	var err error
@@ -122,6 +134,10 @@ func startRig(t testing.TB, options rigOptions) *rig {
 
 	r.createTopic(topic, partitions, topicSettings...)
 	r.createTopic(compactedTopic, 1, compactedSettings...)
+	if options.transactions {
+		r.createTopic(resultsTopic, partitions, topicSettings...)
+		r.createTopic(latestTopic, 1, compactedSettings...)
+	}
 	r.awaitFullISRs()
 	return r
 }
@@ -163,7 +179,19 @@ func (r *rig) brokerSettings(id int32, addr string) map[string]string {
 	if l.toZooKeeper != nil {
 		settings["zookeeper.connect"] = l.toZooKeeper.Addr()
 	}
+	if r.relay != nil {
+		settings["listeners"] += ",RELAYED://" + l.relayedAddr
+		settings["advertised.listeners"] += ",RELAYED://" + l.relayAddr
+		settings["listener.security.protocol.map"] += ",RELAYED:PLAINTEXT"
+	}
 	return settings
+}
+
+func (r *rig) relayedBootstrap() (addrs []string) {
+	for _, l := range r.links {
+		addrs = append(addrs, l.relayAddr)
+	}
+	return addrs
 }
 
 func (r *rig) close() {
@@ -241,7 +269,7 @@ func (r *rig) awaitUnregistered(id int32) {
 func (r *rig) awaitFullISRs() (all []kafka.TopicPartition) {
 	r.t.Helper()
 	r.withZooKeeper("every replica to be in sync", func(ctx context.Context, zk *zkmeta.Conn) error {
-		topics, err := zk.Topics(ctx, []string{topic, compactedTopic, kafka.OffsetsTopic})
+		topics, err := zk.Topics(ctx, []string{topic, compactedTopic, kafka.OffsetsTopic, resultsTopic, latestTopic, kafka.TransactionsTopic})
 		if err != nil {
 			return err
 		}
@@ -277,20 +305,23 @@ func (r *rig) start(down ...*localcluster.Broker) {
 	testenv.Must(r.t, errors.Join(failures...))
 }
 
-// awaitIdenticalLogs waits until each partition's segments hold the same bytes on every broker.
+// awaitIdenticalLogs waits until each partition's segments, and their indexes of aborted transactions, hold the same bytes on every broker.
 func (r *rig) awaitIdenticalLogs() {
 	r.t.Helper()
 	for _, tp := range r.awaitFullISRs() {
-		if tp.Topic == compactedTopic {
+		if tp.Topic != topic && tp.Topic != resultsTopic && (tp.Topic != kafka.OffsetsTopic || r.transactions) {
 			continue // Each replica compacts in its own time.
 		}
 		testenv.Eventually(r.t, "identical logs of "+tp.String(), func() error {
 			holders := map[string][]int32{}
 			for _, broker := range r.Brokers() {
-				digest, err := digestLog(filepath.Join(broker.LogDir, tp.String()))
-				if err != nil {
+				dir := filepath.Join(broker.LogDir, tp.String())
+				segments, segmentsErr := digestFiles(dir, ".log")
+				aborts, abortsErr := digestFiles(dir, ".txnindex")
+				if err := errors.Join(segmentsErr, abortsErr); err != nil {
 					return err
 				}
+				digest := segments + "; " + aborts
 				holders[digest] = append(holders[digest], broker.ID)
 			}
 			if len(holders) > 1 {
@@ -301,14 +332,14 @@ func (r *rig) awaitIdenticalLogs() {
 	}
 }
 
-func digestLog(dir string) (string, error) {
+func digestFiles(dir, extension string) (string, error) {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return "", err
 	}
 	hash, size := sha256.New(), 0
 	for _, file := range files {
-		if filepath.Ext(file.Name()) == ".log" {
+		if filepath.Ext(file.Name()) == extension {
 			segment, err := os.ReadFile(filepath.Join(dir, file.Name()))
 			if err != nil {
 				return "", err
@@ -317,5 +348,5 @@ func digestLog(dir string) (string, error) {
 			size += len(segment)
 		}
 	}
-	return fmt.Sprintf("%d bytes, %.6x", size, hash.Sum(nil)), nil
+	return fmt.Sprintf("%d bytes of %s, %.6x", size, extension, hash.Sum(nil)), nil
 }

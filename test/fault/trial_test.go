@@ -30,14 +30,20 @@ func startTrial(t testing.TB, options rigOptions) *trial {
 
 // injectFaults injects faults one after another. After each the cluster must become whole by itself.
 func (t *trial) injectFaults(count int) {
-	injected := map[string]int{}
-	for i, f := range schedule(t.random, count, t.zooKeeper != nil) {
+	injected, kinds := map[string]int{}, faults
+	if t.pipelines != nil {
+		kinds = slices.Concat(faults, transactionFaults())
+	}
+	for i, f := range schedule(t.random, kinds, count, t.zooKeeper != nil) {
 		t.t.Logf("%s fault %d: %s", time.Now().Format("15:04:05.000"), i+1, f.name)
 		f.inject(t)
 		injected[f.name]++
 		t.awaitFullISRs()
 		t.load.awaitProgress()
 		t.load.checkOffsets([partitions]int64{})
+		if t.pipelines != nil {
+			t.pipelines.awaitProgress()
+		}
 		if t.t.Failed() {
 			t.t.FailNow()
 		}
@@ -49,6 +55,10 @@ func (t *trial) injectFaults(count int) {
 
 func (t *trial) verdict() error {
 	logs := t.load.finish()
+	var ofTransactions error
+	if t.pipelines != nil {
+		ofTransactions = t.pipelines.verdict(t.load.endOffsets())
+	}
 	t.awaitIdenticalLogs()
 	t.gregor("replica-verification")
 	h, commits := t.load.history, 0
@@ -56,7 +66,7 @@ func (t *trial) verdict() error {
 		commits += len(slices.DeleteFunc(slices.Clone(attempts), func(c *commit) bool { return c.answerAt == never }))
 	}
 	t.t.Logf("%d records and %d offset commits were acknowledged; the replicas' logs are identical", len(h.acknowledged), commits)
-	return errors.Join(h.check(logs), t.load.table.check(t.rig))
+	return errors.Join(h.check(logs), t.load.table.check(t.rig), ofTransactions)
 }
 
 func TestInteropFaultsLoseNothing(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // read asks for a partition's records from an offset. While the offset is unknown, it asks
@@ -79,7 +81,7 @@ func (b *buffer) deliver(outcomes []outcome, now time.Time) (stuck []outcome) {
 		}
 		c.failures++
 		c.retryAt = now.Add(backoff.After(c.failures))
-		missing := c.manual && c.failures >= failuresWorthAWarning && errors.Is(o.err, kerr.UnknownTopicOrPartition)
+		missing := c.manual && c.failures >= failuresWorthAWarning && errors.Is(o.err, kerr.UnknownTopicOrPartition) && !route.Retriable(o.err)
 		if !o.retry || missing {
 			b.failLocked(c, o.err)
 		} else if c.failures == failuresWorthAWarning {

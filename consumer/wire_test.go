@@ -149,6 +149,21 @@ func TestFetchErrorsAreRetriedOrReported(t *testing.T) {
 	wantNext(t, c, tp, 0, 5)
 }
 
+func TestALeaderThatHasYetToHearOfItsPartitionIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	s := startTapped(t)
+	tp := s.newPartition(t, 5)
+	var fetches atomic.Int32
+	s.intercept(func(call fakebroker.Call) kmsg.Response {
+		response := s.forward(call)
+		if fetched, isFetch := response.(*kmsg.FetchResponse); isFetch && fetches.Add(1) <= 6 {
+			fetched.Topics[0].Partitions[0].ErrorCode = kerr.UnknownTopicOrPartition.Code
+		}
+		return response
+	})
+	wantNext(t, assigned(t, s.config(t, ""), tp), tp, 0, 5)
+}
+
 func TestABrokerWithoutGroupsIsNamedAsTooOld(t *testing.T) {
 	t.Parallel()
 	s := startTapped(t)

@@ -38,12 +38,7 @@ func (t *trial) injectFaults(count int) {
 		t.t.Logf("%s fault %d: %s", time.Now().Format("15:04:05.000"), i+1, f.name)
 		f.inject(t)
 		injected[f.name]++
-		t.awaitFullISRs()
-		t.load.awaitProgress()
-		t.load.checkOffsets([partitions]int64{})
-		if t.pipelines != nil {
-			t.pipelines.awaitProgress()
-		}
+		t.awaitRecovery()
 		if t.t.Failed() {
 			t.t.FailNow()
 		}
@@ -51,6 +46,15 @@ func (t *trial) injectFaults(count int) {
 	for _, name := range slices.Sorted(maps.Keys(injected)) {
 		t.t.Logf("%4d x %s", injected[name], name)
 	}
+}
+
+func (t *trial) awaitRecovery() {
+	if t.pipelines != nil {
+		t.pipelines.awaitCommits(t.pipelines.history.count())
+	}
+	t.awaitFullISRs()
+	t.load.awaitProgress()
+	t.load.checkOffsets([partitions]int64{})
 }
 
 func (t *trial) verdict() error {

@@ -66,7 +66,7 @@ func startPipelines(r *rig) *pipelines {
 	for version := range int16(4) { // These know nothing of transactions.
 		p.readWithFranz(fmt.Sprint("Fetch v", version), fetchUpTo(version))
 	}
-	p.awaitProgress()
+	p.awaitCommits(0)
 	p.working.Go(p.keepDelaying)
 	return p
 }
@@ -148,13 +148,12 @@ func (p *pipelines) readWithGregor() {
 	})
 }
 
-// awaitProgress waits until each worker has committed a transaction that has not begun yet.
-func (p *pipelines) awaitProgress() {
+// awaitCommits waits until each worker has committed a transaction of that number or later.
+func (p *pipelines) awaitCommits(from int) {
 	p.rig.t.Helper()
-	now := p.history.count()
 	for _, w := range p.workers {
 		testenv.Eventually(p.rig.t, "a commit of "+w.id, func() error {
-			if last := w.lastCommitted.Load(); last < int64(now) {
+			if last := w.lastCommitted.Load(); last < int64(from) {
 				return fmt.Errorf("its last is transaction %d", last)
 			}
 			return nil

@@ -20,7 +20,7 @@ const (
 
 	transactionTimeout = 10 * time.Second
 	// openFor is how long a transaction rests halfway, so that most faults meet open ones.
-	openFor      = 80 * time.Millisecond
+	openFor      = 40 * time.Millisecond
 	abortedOneIn = 5
 	keysOfEach   = 17
 )
@@ -193,6 +193,6 @@ func (s *shift) heed(life context.Context) error {
 	if rand.IntN(3) > 0 {
 		<-opened
 	}
-	<-time.After(rand.N(openFor / 4))
+	<-time.After(rand.N(openFor / 2))
 	return nil
 }

@@ -33,10 +33,12 @@ func comparedACLs() (users, texts []string) {
 		"allow shadowed write topic ab*", "allow shadowed write topic a", "deny shadowed write topic a*",
 		"allow * describe topic public", "allow consumer read topic a", "allow consumer all group g*",
 		"allow creator describe topic *", "allow creator create topic a*", "allow hider delete topic b", "deny hider describe topic b",
+		"allow mixed all transactionalid *", "deny mixed write transactionalid b", "allow consumer write transactionalid a", "allow shadowed write transactionalid *",
 	}
 	users = []string{"nobody", "mixed", "remote", "shadowed", "consumer", "creator", "hider"}
 	for resource, operations := range map[string]string{
 		"topic a*":              "read write create delete alter describe describeconfigs alterconfigs all",
+		"transactionalid a*":    "write describe all",
 		"group g*":              "read delete describe",
 		"cluster kafka-cluster": "create alter describe clusteraction describeconfigs alterconfigs idempotentwrite",
 	} {
@@ -56,7 +58,7 @@ func outline(response kmsg.Response) string {
 		switch {
 		case strings.HasSuffix(name, "ErrorCode") && field.Int() != 0, strings.HasSuffix(name, "AuthorizedOperations"):
 			facts = append(facts, fmt.Sprint(name, "=", field.Int()))
-		case slices.Contains([]string{"Topic", "Group", "Principal"}, name) && field.Kind() == reflect.String:
+		case slices.Contains([]string{"Topic", "Group", "TransactionalID", "Principal"}, name) && field.Kind() == reflect.String:
 			facts = append(facts, field.String())
 		}
 	})
@@ -101,6 +103,19 @@ func (all answers) askListings(r *raw, user string, ids map[string][16]byte) {
 	}
 }
 
+// askAsProducer covers the requests that need other rights with a transactional id than without.
+func (all answers) askAsProducer(r *raw, user string) {
+	all.ask(r, user+", idempotent", kmsg.NewPtrInitProducerIDRequest(), 4)
+	for _, id := range []string{"a", "b"} {
+		for _, version := range []int16{1, 4} {
+			all.ask(r, user+", of id "+id, &kmsg.FindCoordinatorRequest{CoordinatorType: 1, CoordinatorKey: id, CoordinatorKeys: []string{id}}, version)
+		}
+		for _, topic := range []string{"a", "b"} {
+			all.ask(r, user+", of id "+id+" to "+topic, transactor{id: id, topic: topic, producer: strangeProducer + 1}.write(0), 9)
+		}
+	}
+}
+
 func askEverything(t *testing.T, addr string, offered *raw) answers {
 	users, texts := comparedACLs()
 	slices.Sort(users)
@@ -111,11 +126,12 @@ func askEverything(t *testing.T, addr string, offered *raw) answers {
 	for _, user := range users {
 		r := dialAs(t, addr, user)
 		offered.eachRequest(func(key kmsg.Key, version int16) {
-			for _, at := range []target{{"a", "g", ids["a"]}, {"b", "h", ids["b"]}} {
-				all.ask(r, user+", "+at.topic, at.request(key, version), version)
+			for _, at := range []target{{"a", "g", "a", ids["a"]}, {"b", "h", "b", ids["b"]}, {"b", "g", "a", ids["b"]}} {
+				all.ask(r, user+", "+at.topic+at.group, at.request(key, version), version)
 			}
 		})
 		all.askListings(r, user, ids)
+		all.askAsProducer(r, user)
 		// A topic that the user was allowed to create is there before the next one lists them.
 		for _, name := range []string{"a-by-" + user, "b-by-" + user} {
 			if strings.Contains(all["Metadata v4, "+user+", to create"], "ErrorCode=5") {
@@ -134,10 +150,6 @@ func differsOnPurpose(what, kafkas, ours string) bool {
 		return strings.HasPrefix(what, "OffsetFetch v1,") && kafkas == "" && refusal(kerr.GroupAuthorizationFailed)
 	case "ListPartitionReassignments": // Kafka's refusal repeats the topics.
 		return strings.HasPrefix(kafkas, ours+" ") && refusal(kerr.ClusterAuthorizationFailed)
-	case "DescribeProducers": // This and the next are features that Gregor lacks.
-		return refusal(kerr.UnsupportedVersion) && !strings.Contains(kafkas, "ErrorCode")
-	case "AddPartitionsToTxn", "WriteTxnMarkers":
-		return refusal(kerr.TransactionalIDAuthorizationFailed) && !strings.Contains(kafkas, "ErrorCode=31")
 	}
 	return false
 }
@@ -183,6 +195,9 @@ func TestFullAccessAsKafka39(t *testing.T) {
 			}
 		}
 		t.Logf("compared %d answers; the differences: %v", len(kafkas), differences)
+	})
+	t.Run("Kafka's transactions", func(t *testing.T) {
+		expectTransactionsAsKafka39(t, func(t *testing.T) *raw { return dialAs(t, kafkaAddr, "admin") })
 	})
 	t.Run("no client passes for a broker", func(t *testing.T) {
 		for _, key := range betweenKafkasBrokers {

@@ -29,6 +29,8 @@ func guardedSettings(t testing.TB, users ...string) (settings values, addr strin
 		"listener.name.sasl_plaintext.plain.sasl.jaas.config": module + ";",
 		"authorizer.class.name":                               aclAuthorizer, "super.users": "User:admin;User:ANONYMOUS",
 		"offsets.topic.num.partitions": "1", "group.initial.rebalance.delay.ms": "0",
+		"transaction.state.log.num.partitions": "1", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 	}, addr
 }
 
@@ -92,7 +94,7 @@ func (r *raw) revoke(text string) {
 	}
 }
 
-// furnish makes topics that have a record, and groups that have committed an offset of each in both stores.
+// furnish makes topics that have a record and a transactional id of their name, and groups that have committed an offset of each in both stores.
 func (r *raw) furnish(topics, groups []string) (ids map[string][16]byte) {
 	r.t.Helper()
 	ids = map[string][16]byte{}
@@ -100,6 +102,7 @@ func (r *raw) furnish(topics, groups []string) (ids map[string][16]byte) {
 		r.create(topic)
 		r.awaitSuccess(produceRequest(topic, 0, -1, recordsFor(9, "x")), 9)
 		ids[topic] = r.topicID(topic)
+		r.newTransactor(topic, topic)
 	}
 	for _, group := range groups {
 		r.awaitSuccess(&kmsg.FindCoordinatorRequest{CoordinatorKey: group}, 0)
@@ -150,15 +153,21 @@ func errorCodes(response kmsg.Response) (codes []int16) {
 	return slices.Compact(codes)
 }
 
+// strangeProducer has no transactional id.
+const strangeProducer = 1 << 40
+
 // target is what a request is to be about.
 type target struct {
-	topic, group string
-	id           [16]byte
+	topic, group, transactionalID string
+	id                            [16]byte
 }
 
 // fill gives each list of a request one element, and has it name the target.
 func (at target) fill(request kmsg.Request) {
-	names := map[string]string{"Topic": at.topic, "TopicNames": at.topic, "Group": at.group, "Groups": at.group, "CoordinatorKey": at.group, "CoordinatorKeys": at.group}
+	names := map[string]string{
+		"Topic": at.topic, "TopicNames": at.topic, "Group": at.group, "Groups": at.group, "CoordinatorKey": at.group, "CoordinatorKeys": at.group,
+		"TransactionalID": at.transactionalID, "TransactionalIDs": at.transactionalID,
+	}
 	eachField(reflect.ValueOf(request), func(name string, field reflect.Value) {
 		if field.Kind() == reflect.Slice && field.Type().Elem().Kind() != reflect.Uint8 && !strings.Contains(name, "Filter") {
 			field.Set(reflect.MakeSlice(field.Type(), 1, 1))
@@ -173,8 +182,10 @@ func (at target) fill(request kmsg.Request) {
 			field.Set(reflect.ValueOf(&text))
 		case name == "ValidateOnly" || strings.HasSuffix(name, "AuthorizedOperations"):
 			field.SetBool(true)
-		case name == "TimeoutMillis":
+		case strings.HasSuffix(name, "TimeoutMillis"):
 			field.SetInt(30_000)
+		case name == "ProducerID":
+			field.SetInt(strangeProducer)
 		}
 	})
 }
@@ -192,6 +203,8 @@ func (at target) request(key kmsg.Key, version int16) kmsg.Request {
 		return r
 	case *kmsg.ListOffsetsRequest:
 		return listOffsetsRequest(at.topic, -2)
+	case *kmsg.InitProducerIDRequest:
+		r.ProducerID = -1
 	case *kmsg.JoinGroupRequest:
 		r.MemberID, r.SessionTimeoutMillis, r.ProtocolType, r.Protocols[0].Name = "stranger", 10_000, "consumer", "range"
 	case *kmsg.SyncGroupRequest:

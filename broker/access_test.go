@@ -23,7 +23,7 @@ import (
 func TestAUserWithoutRightsIsRefusedEveryRequestInEveryVersion(t *testing.T) {
 	b := startGuarded(t, nil, "nobody")
 	admin, nobody := dialAs(t, b.addr, "admin"), dialAs(t, b.addr, "nobody")
-	at := target{topic: "hidden-topic", group: "hidden-group"}
+	at := target{topic: "hidden-topic", group: "hidden-group", transactionalID: "hidden-topic"}
 	at.id = admin.furnish([]string{at.topic}, []string{at.group})[at.topic]
 	refusals := []error{
 		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,

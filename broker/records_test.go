@@ -58,9 +58,6 @@ func TestProduceRefusals(t *testing.T) {
 	for _, version := range r.versionsOf(kmsg.Produce) {
 		good, damaged := recordsFor(version, "x"), recordsFor(version, "xyz")
 		damaged[len(damaged)-2] ^= 1
-		withoutItsID := produceRequest("t", 0, 1, batchOf(func(b *kmsg.RecordBatch) {
-			b.Attributes, b.ProducerID, b.ProducerEpoch, b.FirstSequence = 0x10, 1, 0, 0
-		}, "x"))
 		cases := map[*kerr.Error]*kmsg.ProduceRequest{
 			kerr.CorruptMessage:          produceRequest("t", 0, 1, damaged),
 			kerr.UnknownTopicOrPartition: produceRequest("t", 1, 1, good),
@@ -69,7 +66,7 @@ func TestProduceRefusals(t *testing.T) {
 			kerr.InvalidRequiredAcks:     produceRequest("t", 0, 2, good),
 		}
 		if version >= 3 {
-			cases[kerr.TransactionalIDAuthorizationFailed] = withoutItsID
+			cases[kerr.TransactionalIDAuthorizationFailed] = transactor{topic: "t"}.write(0) // It names no id.
 		}
 		for want, request := range cases {
 			answer := r.tryProduce(request, version)

@@ -38,7 +38,7 @@ type lone struct {
 
 // loneSettings completes the settings of a broker on a free port.
 func loneSettings(t testing.TB, own values) values {
-	all := values{"broker.id": "1", "port": "0", "log.dirs": t.TempDir(), "offsets.topic.num.partitions": "2"}
+	all := values{"broker.id": "1", "port": "0", "log.dirs": t.TempDir(), "offsets.topic.num.partitions": "2", "transaction.state.log.num.partitions": "2"}
 	if maps.Copy(all, own); all["zookeeper.connect"] == "" {
 		all["zookeeper.connect"] = zktest.Connect(t)
 	}

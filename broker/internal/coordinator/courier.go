@@ -73,14 +73,21 @@ func (c *courier[Q]) close() {
 	c.running.Wait()
 }
 
-// ask returns a broker's answer. Without one, each partition has the reason.
+// ask returns a broker's answer. Without one, each partition has the reason. A broker that has
+// lost its registration may be frozen, and is not waited for.
 func (c *courier[Q]) ask(ctx context.Context, broker int32, question Q) Outcomes {
-	answer := make(chan Outcomes, 1)
-	for queue := c.queueTo(broker); ; queue = nil {
+	queue, answer := c.queueTo(broker), make(chan Outcomes, 1)
+	for {
+		view := c.deps.Metadata.View()
+		if _, live := view.Broker(broker); !live {
+			return sameOutcome(question.partitions(), kerr.BrokerNotAvailable)
+		}
 		select {
 		case queue <- errand[Q]{question, answer}:
+			queue = nil
 		case outcomes := <-answer:
 			return outcomes
+		case <-view.Superseded():
 		case <-ctx.Done():
 			return sameOutcome(question.partitions(), ctx.Err())
 		case <-c.ctx.Done():

@@ -43,7 +43,7 @@ func (c *cluster) failOver() {
 	if former := c.brokers[t.broker]; former != nil {
 		former.resigned = true
 	}
-	c.leader, c.brokers[t.broker] = t, t
+	c.leader, c.deposed, c.brokers[t.broker] = t, old, t
 	c.after(c.upTo(5*requestTimeout), func() { old.resigned = true })
 	if len(log) > 0 && log[len(log)-1] != nil {
 		_, stored, err := txnlog.Decode(simKey, log[len(log)-1])
@@ -90,6 +90,9 @@ func (t *tenure) replicate(end int) error {
 		return nil
 	}
 	t.sleep(t.latency())
+	if t == t.leader && t.fault(40) { // The worst moment for it.
+		t.failOver()
+	}
 	if t != t.leader || t.fault(100) {
 		return kerr.NotCoordinator
 	}
@@ -147,8 +150,8 @@ func (c *cluster) verify(producer txnlog.Producer, tp kafka.TopicPartition, coor
 }
 
 func (c *cluster) findCoordinator() int {
-	if c.fault(6) {
-		return c.IntN(simBrokers)
+	if c.fault(3) {
+		return c.deposed.broker
 	}
 	return c.leader.broker
 }

@@ -66,6 +66,9 @@ func (a *application) retry(broker func() int, serve func(broker int, from Sende
 		if !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
 			return err
 		}
+		if a.fault(20) {
+			return errCrashed
+		}
 		a.coordinator = a.findCoordinator()
 	}
 }
@@ -148,7 +151,15 @@ func (a *application) process() error {
 			return err
 		}
 		if err := a.produce(tp, try); errors.Is(err, errGaveUp) { // Its sequence number is in doubt (KIP-360).
-			return errors.Join(a.end(false), a.init())
+			if a.fault(2) {
+				a.failOver()
+				a.coordinator = a.leader.broker
+			}
+			if err := a.end(false); err != nil {
+				return err
+			}
+			a.sleep(a.upTo(requestTimeout))
+			return a.init()
 		} else if err != nil {
 			return err
 		}
@@ -171,7 +182,7 @@ func (a *application) process() error {
 	return err
 }
 
-var errGaveUp = errors.New("delivery timed out")
+var errGaveUp, errCrashed = errors.New("delivery timed out"), errors.New("crashed")
 
 func (a *application) produce(tp kafka.TopicPartition, try *attempt) error {
 	for from := (Sender{Producer: a.producer}); ; a.sleep(time.Millisecond) {

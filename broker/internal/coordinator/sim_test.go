@@ -37,8 +37,8 @@ type cluster struct {
 	t       *testing.T
 	without guard
 
-	leader  *tenure
-	brokers [simBrokers]*tenure
+	leader, deposed *tenure
+	brokers         [simBrokers]*tenure
 	// tails are the logs of former coordinators that no later one has cut yet.
 	tails               [][][]byte
 	serial, producerIDs int64
@@ -175,8 +175,8 @@ func TestSimulatedTransactionsAreExactlyOnce(t *testing.T) {
 
 func TestTheSimulationFailsWithoutAnyOneGuard(t *testing.T) {
 	for _, without := range []guard{
-		answerAfterReplication, markersSerial, markersLeaderEpoch, markersCoordinatorEpoch,
-		verification, endsConnection, offsetsConnection, stableOffsets,
+		answerAfterReplication, markAfterReplication, markersSerial, markersLeaderEpoch, markersCoordinatorEpoch,
+		verification, vouchingEpoch, endsConnection, offsetsConnection, stableOffsets,
 	} {
 		t.Run(string(without), func(t *testing.T) {
 			for seed := range uint64(2000) {

@@ -54,6 +54,9 @@ type View struct {
 	superseded chan struct{}
 }
 
+// Superseded is closed when there is a newer view.
+func (v *View) Superseded() <-chan struct{} { return v.superseded }
+
 // Controller is NoBroker until one has been heard from.
 func (v *View) Controller() int32 { return v.controller }
 

@@ -16,6 +16,7 @@ import (
 
 // LastCommits reads __consumer_offsets itself, and gives each group that has an offset there the
 // time of its latest commit. That finds the stopped groups which brokers before 0.10.1 do not list.
+// A commit in a transaction counts whether or not that was aborted: it shows that the group is in use.
 func (k Kafka) LastCommits(ctx context.Context) (map[string]time.Time, error) {
 	latest := map[string]time.Time{}
 	if mayExist, err := k.MayExist(ctx); !mayExist {

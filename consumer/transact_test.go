@@ -23,6 +23,12 @@ type copier struct {
 	from, to consumer.TopicPartition
 }
 
+func TestTransactions(t *testing.T) {
+	t.Parallel()
+	s, _ := startGregor(t, 1)
+	transacts(t, s)
+}
+
 func transacts(t *testing.T, s site) {
 	s = s.through(consumer.CoordinatorMembership)
 	for name, scenario := range map[string]func(copier){

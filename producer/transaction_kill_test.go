@@ -19,6 +19,7 @@ import (
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/producer"
 	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 )
 
@@ -28,7 +29,7 @@ func init() { peers.PlayVictim((*shouter).run) }
 type shouter struct {
 	Bootstrap, Instance string
 	Strategy            consumer.Strategy
-	// Linger after so many batches, it is killed, or with Leaves it stops by itself.
+	// After so many batches, and then Linger, it is killed, or with Leaves it stops by itself.
 	Batches int32
 	Linger  time.Duration
 	Leaves  bool
@@ -56,6 +57,14 @@ func (s *shouter) run(wanted context.Context) error {
 		return nil
 	}
 	return err
+}
+
+func TestFullTheManualsLoopIsExactUnderKillsAndRebalances(t *testing.T) {
+	c := testcluster.Start(t, 1, map[string]string{
+		"group.min.session.timeout.ms": "10", "offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1",
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+	})
+	wantEachWordShoutedOnce(t, c.Addr(1), consumer.Range)
 }
 
 func wantEachWordShoutedOnce(t *testing.T, bootstrap string, strategy consumer.Strategy) {

@@ -17,7 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/test/testenv/fakebroker"
 )
@@ -56,6 +58,26 @@ func testTransactions(t *testing.T, zooKeeper string, start func(settings map[st
 			scenario(stage{T: t, ctx: testenv.Context(t), zooKeeper: zooKeeper, listener: listener, name: name, tap: tap})
 		})
 	}
+}
+
+func TestTransactions(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 0, nil)
+	testTransactions(t, c.ZooKeeper, func(settings map[string]string) { c.Add(settings) })
+}
+
+func TestATransactionOutlivesItsCoordinator(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 3, map[string]string{"transaction.state.log.num.partitions": "1"})
+	c.CreateTopic("t", 1, 3, nil)
+	s := stage{T: t, ctx: testenv.Context(t), name: "t"}
+	p := open(t, viaZooKeeper(c), "transactional.id=t")
+	s.write(p, "0")
+	c.Stop(c.Leader(kafka.TransactionsTopic, 0))
+	testenv.Must(t, p.Send(s.ctx, numbered("t", 1), nil))
+	testenv.Must(t, p.CommitTransaction(s.ctx))
+	s.commit(p, "2")
+	wantNumbers(t, read(t, c.Bootstrap(), "t", 3, kgo.FetchIsolationLevel(kgo.ReadCommitted())))
 }
 
 func (s stage) open(pairs ...string) *producer.Producer {

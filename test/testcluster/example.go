@@ -20,7 +20,7 @@ func ForExample(topic string, values ...string) (zooKeeper string, stop func()) 
 	tree := must(keeper.Start(keeper.Config{Listen: "127.0.0.1:0", InMemory: true}))
 	server := must(broker.Start(ctx, must(broker.NewConfig(map[string]string{
 		"broker.id": "1", "listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": dir, "zookeeper.connect": tree.Addr(),
-		"offsets.topic.num.partitions": "1", "group.initial.rebalance.delay.ms": "0",
+		"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "group.initial.rebalance.delay.ms": "0",
 	})), nil))
 	check(server.Ready(ctx))
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gregor/gregor/test/peers"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 )
 
@@ -19,6 +20,14 @@ func TestFullTransactionsCommandOnKafka39(t *testing.T) {
 	l.wantKafkasTables()
 	l.findAndAbort()
 	l.sendInTransactions()
+}
+
+func TestFullKafkasTransactionsCommandAgreesWithOurs(t *testing.T) {
+	l := newLedger(t, testcluster.Start(t, 1, lettingTransactionsHang()).Addr(1))
+	l.wantKafkasTables()
+	l.kafkasTool("abort --topic t --partition 1 --start-offset 0")
+	l.wantRead(1, "", "behind-hanging")
+	testenv.WantEqual(t, "hanging after the abort", len(l.hanging("--topic t")), 0)
 }
 
 func (l ledger) kafkasTool(line string) string {

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/gregor/gregor/internal/kafka/record"
+	"github.com/gregor/gregor/producer"
+	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/admin"
 )
@@ -159,6 +163,74 @@ func squeezed(table string) string {
 		lines = append(lines, strings.Join(strings.Fields(line), " ")+"\n")
 	}
 	return strings.Join(lines, "")
+}
+
+func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, lettingTransactionsHang())
+	l := newLedger(t, cluster.Addr(1))
+	l.address = []string{"--zookeeper", cluster.ZooKeeper}
+	l.findAndAbort()
+	l.sendInTransactions()
+	testenv.WantEqual(t, "the topics", l.do("topics --list --exclude-internal"), "perf\nt\n")
+	l.do("topics --delete --topic .*")
+	l.do("topics --list", "__transaction_state")
+}
+
+func TestLagAndMigrateSeeOnlyCommittedOffsets(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testcluster.Start(t, 1, lettingTransactionsHang()), testenv.Context(t)
+	l := newLedger(t, cluster.Addr(1))
+	config := producer.DefaultConfig()
+	config.ZooKeeper, config.TransactionalID = cluster.ZooKeeper, "offsets"
+	p, err := producer.New(ctx, config)
+	testenv.Must(t, err)
+	defer func() { testenv.WantErrorIs(t, p.Close(ctx), producer.ErrAborted) }()
+	leaveOpen := func(context.Context) error { return nil }
+	for i, end := range []func(context.Context) error{p.CommitTransaction, p.AbortTransaction, leaveOpen} {
+		offsets := map[producer.TopicPartition]int64{{Topic: "t"}: int64(2 + i), {Topic: "t", Partition: 1}: 0}
+		testenv.Must(t, p.BeginTransaction(ctx))
+		testenv.Must(t, errors.Join(p.SendOffsetsToTransaction(ctx, offsets, producer.GroupMetadata{Group: "g", Generation: -1}), end(ctx)))
+	}
+	testenv.WantPhrases(t, squeezed(l.do("consumer-groups --describe --group g")), "g t 0 2 6 4 ")
+	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper}}
+	o.do("migrate apply --to zookeeper --group g --journal " + filepath.Join(t.TempDir(), "journal"))
+	o.do("migrate inventory")
+	testenv.WantEqual(t, "the migrated offset", mustGregor(t, "zookeeper-shell", cluster.ZooKeeper, "get", "/consumers/g/offsets/t/0"), "2\n")
+}
+
+func TestNothingIsCalledHangingWhileItsOwnerMayBeOutOfSight(t *testing.T) {
+	t.Parallel()
+	secured, cluster := testenv.FreeAddr(t), testcluster.Start(t, 0, lettingTransactionsHang())
+	cluster.Add(map[string]string{
+		"listeners": "PLAINTEXT://" + testenv.FreeAddr(t) + ",SASL_PLAINTEXT://" + secured, "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "super.users": "User:ANONYMOUS",
+		"zookeeper.set.acl": "true", "zookeeper.digest": "gregor:secret",
+	})
+	l := newLedger(t, cluster.Addr(1))
+	l.do("configs --alter --user bob --add-config SCRAM-SHA-512=[password=pw]")
+	l.do("acls --add --allow-principal User:bob --operation All --topic t --cluster")
+	bob := operator{t, []string{"--bootstrap-server", secured, "--command-config", testenv.WriteFile(t, "bob.properties",
+		"security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-512\nsasl.username=bob\nsasl.password=pw")}}
+	bob.await("transactions describe-producers --topic t --partition 0", "None")
+	bob.try("transactions find-hanging --topic t --max-transaction-timeout 0").wantFailure(t, exitFailed, "hidden from this user")
+	bob.try("transactions abort --topic t --partition 0 --start-offset 4").wantFailure(t, exitFailed, "hidden from this user", "--even-if-live")
+}
+
+func TestNothingIsCalledHangingWhileACoordinatorIsDown(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, lettingTransactionsHang())
+	l := ledger{operator: operator{t, []string{"--zookeeper", cluster.ZooKeeper}}, bootstrap: cluster.Addr(1)}
+	l.do("topics --create --topic first")
+	l.do("producer-perf-test --topic first --num-records 1 --record-size 1 --transactional-id first") // The coordinators are all on broker 1.
+	cluster.Add(nil)
+	l.do("topics --create --topic t --replica-assignment 2")
+	l.begin("live", "live")
+	cluster.Stop(1)
+	l.try("transactions list").wantFailure(t, exitFailed, "has no leader")
+	l.try("transactions describe --transactional-id live").wantFailure(t, exitFailed, "has no leader")
+	l.try("transactions find-hanging --topic t --max-transaction-timeout 0").wantFailure(t, exitFailed, "cannot tell")
+	l.try("transactions abort --topic t --partition 0 --start-offset 0").wantFailure(t, exitFailed, "cannot tell", "--even-if-live")
 }
 
 func TestWrongUsageOfTransactions(t *testing.T) {

@@ -48,6 +48,27 @@ func commitToKafka(t *testing.T, bootstrap []string, group string, offset int64)
 	testenv.Must(t, groups.NewKafkaStore(cluster, testenv.Patience).Commit(testenv.Context(t), group, groups.Offsets{haha0: offset}))
 }
 
+func TestRecordsOfAbortedAndOpenTransactionsAreMarked(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testcluster.Start(t, 1, map[string]string{"transaction.state.log.num.partitions": "1"}), testenv.Context(t)
+	cluster.CreateTopic("haha", 1, 1, nil)
+	client := cluster.Client(kgo.TransactionalID("t"))
+	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		testenv.Must(t, client.BeginTransaction())
+		fill(t, client, 1, oneKey)
+		testenv.Must(t, client.EndTransaction(ctx, end))
+	}
+	testenv.Must(t, client.BeginTransaction())
+	fill(t, client, 1, oneKey)
+	await(serve(t, nil, cluster.ZooKeeper), "records?topic=haha", func(page recordPage) bool {
+		var shown []string
+		for _, r := range page.Records {
+			shown = append(shown, fmt.Sprint(r.Offset, r.Withheld))
+		}
+		return slices.Equal(shown, []string{"4unstable", "2", "0aborted"})
+	})
+}
+
 func TestRecordsNewestFirstByOffsetAndByTime(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, 2, nil)

@@ -49,7 +49,7 @@ func (s *side) newClient(options ...kgo.Opt) *kgo.Client {
 }
 
 func gregorSide(t testing.TB) *side {
-	cluster := testcluster.Start(t, 1, map[string]string{"offsets.topic.num.partitions": "1", "log.cleaner.backoff.ms": "20"})
+	cluster := testcluster.Start(t, 1, map[string]string{"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1", "log.cleaner.backoff.ms": "20"})
 	return sideAt(t, cluster.ZooKeeper, cluster.Bootstrap())
 }
 

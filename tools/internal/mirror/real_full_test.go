@@ -127,23 +127,6 @@ func TestFullFromKafka08WithLiveScalaClients(t *testing.T) {
 	}
 }
 
-// transact commits two transactions in three, from two producers whose batches are interleaved.
-func (s *side) transact(topic string) {
-	var producers [2]*kgo.Client
-	for i := range producers {
-		producers[i] = s.newClient(kgo.TransactionalID(fmt.Sprint("t", i)), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.Lz4Compression()))
-	}
-	for round := range 15 {
-		for i, producer := range producers {
-			testenv.Must(s.t, producer.BeginTransaction())
-			testenv.Must(s.t, producer.ProduceSync(s.ctx, orders(topic, 0, 1000+(round*2+i)*20, 1000+(round*2+i+1)*20)...).FirstErr())
-		}
-		for i, producer := range producers {
-			testenv.Must(s.t, producer.EndTransaction(s.ctx, (round*2+i)%3 != 2))
-		}
-	}
-}
-
 func TestFullFromKafka39WithCompactionAndAbortedTransactions(t *testing.T) {
 	source, _ := kafkaSide(t, peers.Kafka39, map[string]string{
 		"transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1", "transaction.state.log.num.partitions": "1", "log.cleaner.backoff.ms": "50",

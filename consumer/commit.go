@@ -99,10 +99,11 @@ func (c *Consumer) autoCommitDue() <-chan time.Time {
 	return c.autoCommitTimer.C
 }
 
-// commitSoon has the next Poll commit, if commits are automatic.
+// commitSoon has the next Poll commit, if commits are automatic, or else the next Transact.
 func (c *Consumer) commitSoon() {
+	c.startUncommitted.Store(true)
+	c.changed.wake()
 	if c.autoCommitTimer != nil {
-		c.startUncommitted.Store(true)
 		c.autoCommitTimer.Reset(0)
 	}
 }

@@ -19,6 +19,11 @@ import (
 // exception is a coordinator's final refusal of the member, which every later Poll repeats.
 // Lost connections and changes of leader are no errors: they are retried, and logged if they last.
 func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
+	return c.poll(ctx, func() bool { return false })
+}
+
+// poll returns neither records nor an error if it finds that something else is due first.
+func (c *Consumer) poll(ctx context.Context, due func() bool) ([]Record, error) {
 	c.polling.Lock()
 	defer c.polling.Unlock()
 	c.buffer.confirm(nil)
@@ -28,6 +33,9 @@ func (c *Consumer) Poll(ctx context.Context) ([]Record, error) {
 		changed := c.changed.next()
 		if err := c.catchUp(ctx); err != nil {
 			return nil, err
+		}
+		if due() {
+			return nil, nil
 		}
 		if c.assignment.whoAmI().sure() {
 			if records, err := c.buffer.take(c.config.MaxPollRecords); len(records) > 0 || err != nil {

@@ -38,26 +38,43 @@ func (c *Consumer) Transact(ctx context.Context, p TransactionalProducer, proces
 		return errors.New("with Transact, records are dealt with when process returns: turn Config.TrackDone off")
 	}
 	for {
-		err := c.transactOnce(ctx, p, process)
-		if !errors.Is(err, errRebalanced) {
+		records, err := c.beginAndPoll(ctx, p)
+		if err != nil {
 			return err
 		}
-		c.log.WithError(err).Info("Aborted a transaction")
+		err = c.processAndCommit(ctx, p, records, process)
+		if err != nil && len(records) == 0 {
+			c.commitSoon()
+		}
+		switch {
+		case errors.Is(err, errRebalanced):
+			c.log.WithError(err).Info("Aborted a transaction")
+		case err != nil || len(records) > 0:
+			return err
+		}
 	}
 }
 
 var errRebalanced = errors.New("the group has rebalanced")
 
-func (c *Consumer) transactOnce(ctx context.Context, p TransactionalProducer, process func([]Record) error) error {
+// beginAndPoll gives no records when a partition has started without a commit. That start gets a
+// transaction of its own, or else a successor would begin at a later end of the log.
+func (c *Consumer) beginAndPoll(ctx context.Context, p TransactionalProducer) ([]Record, error) {
 	// Begin comes first: it ends the last transaction, whose offsets Poll may be waiting for.
 	if err := p.BeginTransaction(ctx); err != nil {
-		return err
+		return nil, err
 	}
-	records, err := c.Poll(ctx)
+	records, err := c.poll(ctx, func() bool { return c.startUncommitted.Swap(false) })
 	if err != nil {
-		return errors.Join(err, p.AbortTransaction(ctx))
+		return nil, errors.Join(err, p.AbortTransaction(ctx))
 	}
-	err = process(records)
+	return records, nil
+}
+
+func (c *Consumer) processAndCommit(ctx context.Context, p TransactionalProducer, records []Record, process func([]Record) error) (err error) {
+	if len(records) > 0 {
+		err = process(records)
+	}
 	if err == nil {
 		err = c.sendOffsets(ctx, p, records)
 	}

@@ -33,6 +33,7 @@ func transacts(t *testing.T, s site) {
 	s = s.through(consumer.CoordinatorMembership)
 	for name, scenario := range map[string]func(copier){
 		"aborts": copier.aborts, "unknown outcome": copier.unknownOutcome, "zombie": copier.zombie, "stable offsets": copier.stableOffsets,
+		"first start": copier.firstStart,
 	} {
 		t.Run("transactions: "+name, func(t *testing.T) {
 			scenario(copier{T: t, site: s, ctx: testenv.Context(t), group: unique("g"), from: s.newPartition(t, 0), to: s.newPartition(t, 0)})
@@ -104,6 +105,19 @@ func (c copier) aborts() {
 	}
 	c.wantCopies(3, 7)
 	wantEqual(c, "the commit", committed(c, reader), consumer.Offsets{c.from: 7})
+}
+
+// firstStart has a new group, which starts at the log's end, die in its first transaction.
+func (c copier) firstStart() {
+	c.fill(c, 0, 3, c.from)
+	config := c.reading()
+	config.Reset = consumer.NoSkip
+	first, p := subscribed(c, config, c.from.Topic), c.producer()
+	c.fill(c, 3, 5, c.from)
+	errCrash := errors.New("crashed")
+	wantError(c, first.Transact(c.ctx, p, c.copyThen(p, func() error { return errCrash })), errCrash)
+	testenv.Must(c, first.Close(c.ctx))
+	wantNext(c, subscribed(c, config, c.from.Topic), c.from, 3, 5)
 }
 
 // doubtful ends a transaction either way, and cannot say which.

@@ -24,6 +24,7 @@ func (o *outbox) outsideTransaction() (queues []*queue, partitions []kafka.Topic
 			queues, partitions = append(queues, q), append(partitions, q.TopicPartition)
 		}
 	}
+	slices.SortFunc(partitions, kafka.TopicPartition.Compare)
 	return queues, partitions
 }
 

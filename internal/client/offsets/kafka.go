@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -158,7 +159,7 @@ func (k Kafka) Delete(ctx context.Context, group string, partitions []kafka.Topi
 
 func deleteAt(ctx context.Context, conn *route.Conn, group string, partitions []kafka.TopicPartition) error {
 	request := &kmsg.OffsetDeleteRequest{Group: group}
-	for name, ids := range route.ByTopic(partitions) {
+	for name, ids := range kafka.ByTopic(slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare)) {
 		topic := kmsg.OffsetDeleteRequestTopic{Topic: name}
 		for _, id := range ids {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetDeleteRequestTopicPartition{Partition: id})

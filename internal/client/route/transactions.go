@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -58,7 +56,7 @@ const newestOfTransactions = 3
 // AddPartitionsToTxn adds all of the partitions or none.
 func (c *Conn) AddPartitionsToTxn(ctx context.Context, t Transactor, partitions []kafka.TopicPartition) error {
 	request := &kmsg.AddPartitionsToTxnRequest{TransactionalID: t.TransactionalID, ProducerID: t.ProducerID, ProducerEpoch: t.Epoch}
-	for topic, ids := range ByTopic(partitions) {
+	for topic, ids := range kafka.ByTopic(partitions) {
 		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic, Partitions: ids})
 	}
 	response, err := Ask[*kmsg.AddPartitionsToTxnResponse](ctx, c, request, newestOfTransactions)
@@ -99,7 +97,7 @@ func (c *Conn) TxnOffsetCommit(ctx context.Context, t Transactor, member GroupMe
 		request.InstanceID = &member.InstanceID
 	}
 	partitions := kafka.Sorted(offsets)
-	for name, ids := range ByTopic(partitions) {
+	for name, ids := range kafka.ByTopic(partitions) {
 		topic := kmsg.TxnOffsetCommitRequestTopic{Topic: name}
 		for _, id := range ids {
 			partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
@@ -150,22 +148,4 @@ func refusals(asked []kafka.TopicPartition, codes map[kafka.TopicPartition]int16
 		return bystander
 	}
 	return failed
-}
-
-// ByTopic yields each topic with its partitions, both in order, as requests list them.
-func ByTopic(partitions []kafka.TopicPartition) iter.Seq2[string, []int32] {
-	return func(yield func(string, []int32) bool) {
-		sorted := slices.SortedFunc(slices.Values(partitions), kafka.TopicPartition.Compare)
-		var ids []int32
-		for i, tp := range sorted {
-			ids = append(ids, tp.Partition)
-			if i+1 < len(sorted) && sorted[i+1].Topic == tp.Topic {
-				continue
-			}
-			if !yield(tp.Topic, ids) {
-				return
-			}
-			ids = nil
-		}
-	}
 }

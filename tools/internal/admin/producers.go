@@ -87,7 +87,7 @@ func describeProducers(ctx context.Context, cluster *route.Cluster, partitions [
 
 func describeProducersAt(ctx context.Context, conn *route.Conn, partitions []kafka.TopicPartition) (producers []Producer, err error) {
 	request, failed := kmsg.NewPtrDescribeProducersRequest(), route.PartitionErrors{}
-	for topic, ids := range route.ByTopic(partitions) {
+	for topic, ids := range kafka.ByTopic(partitions) {
 		request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: topic, Partitions: ids})
 	}
 	for _, tp := range partitions {

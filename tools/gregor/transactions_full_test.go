@@ -8,22 +8,34 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 )
 
 func TestFullTransactionsCommandOnKafka39(t *testing.T) {
-	settings := lettingTransactionsHang()
-	settings["zookeeper.connect"] = peers.StartZooKeeper(t).Addr
-	l := newLedger(t, peers.StartKafka(t, peers.Kafka39, settings).Addr)
+	settings := loneCoordinator()
+	settings["zookeeper.connect"], settings["transaction.partition.verification.enable"] = peers.StartZooKeeper(t).Addr, "false"
+	addr := peers.StartKafka(t, peers.Kafka39, settings).Addr
+	l := newLedger(t, addr, func(batch record.Batch) {
+		request := &kmsg.ProduceRequest{TransactionID: new("careless"), Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+			Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: batch}},
+		}}}
+		response, err := request.RequestWith(testenv.Context(t), testenv.NewClient(t, []string{addr}).SeedBrokers()[0])
+		testenv.Must(t, err)
+		testenv.Must(t, kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode))
+	})
 	l.wantKafkasTables()
 	l.findAndAbort()
 	l.sendInTransactions()
 }
 
 func TestFullKafkasTransactionsCommandAgreesWithOurs(t *testing.T) {
-	l := newLedger(t, testcluster.Start(t, 1, lettingTransactionsHang()).Addr(1))
+	l := gregorsLedger(t, testcluster.Start(t, 1, loneCoordinator()))
 	l.wantKafkasTables()
 	l.kafkasTool("abort --topic t --partition 1 --start-offset 0")
 	l.wantRead(1, "", "behind-hanging")

@@ -5,15 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/producer"
@@ -22,10 +20,10 @@ import (
 	"github.com/gregor/gregor/tools/internal/admin"
 )
 
-// lettingTransactionsHang are settings for a lone broker, Gregor's or Kafka's.
-func lettingTransactionsHang() map[string]string {
+// loneCoordinator has the settings for one broker, Gregor's or Kafka's.
+func loneCoordinator() map[string]string {
 	return map[string]string{
-		"transaction.partition.verification.enable": "false", "offsets.topic.num.partitions": "1",
+		"offsets.topic.num.partitions":         "1",
 		"transaction.state.log.num.partitions": "2", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 	}
 }
@@ -41,7 +39,7 @@ type ledger struct {
 	hangingID int64
 }
 
-func newLedger(t *testing.T, bootstrap string) ledger {
+func newLedger(t *testing.T, bootstrap string, hang func(record.Batch)) ledger {
 	l, ctx := ledger{operator: operator{t, []string{"--bootstrap-server", bootstrap}}, bootstrap: bootstrap}, testenv.Context(t)
 	l.do("topics --create --topic t --partitions 2")
 	testenv.WantEqual(t, "before any transaction", len(strings.Fields(l.do("transactions list"))), 4)
@@ -49,6 +47,10 @@ func newLedger(t *testing.T, bootstrap string) ledger {
 	if topics := l.do("topics --list"); strings.Contains(topics, "__") {
 		t.Errorf("looking created a topic: %s", topics)
 	}
+	l.await("transactions describe-producers --topic t --partition 1", "ProducerId")
+	hanging := l.unannounced(ctx)
+	l.hangingID = hanging.ProducerID()
+	hang(hanging)
 	ended := l.begin("ended", "committed")
 	testenv.Must(t, ended.EndTransaction(ctx, kgo.TryCommit))
 	testenv.Must(t, ended.BeginTransaction())
@@ -56,7 +58,6 @@ func newLedger(t *testing.T, bootstrap string) ledger {
 	testenv.Must(t, ended.EndTransaction(ctx, kgo.TryAbort))
 	l.await("transactions describe --transactional-id ended", "CompleteAbort")
 	l.live = l.begin("live", "live")
-	l.hangingID = l.writeBehindTheCoordinatorsBack(ctx)
 	plain := l.client(kgo.DisableIdempotentWrite())
 	l.send(plain, 0, "behind-live")
 	l.send(plain, 1, "behind-hanging")
@@ -79,27 +80,32 @@ func (l ledger) begin(id, value string) *kgo.Client {
 	return client
 }
 
-// writeBehindTheCoordinatorsBack begins a transaction in t-1 an hour ago, without AddPartitionsToTxn.
-func (l ledger) writeBehindTheCoordinatorsBack(ctx context.Context) (producerID int64) {
-	client := l.client(kgo.TransactionalID("careless"))
-	producerID, epoch, err := client.ProducerID(ctx)
+// unannounced begins a transaction of which its coordinator has heard nothing.
+func (l ledger) unannounced(ctx context.Context) record.Batch {
+	producerID, epoch, err := l.client(kgo.TransactionalID("careless")).ProducerID(ctx)
 	testenv.Must(l.t, err)
 	var builder record.Builder
-	builder.Add(time.Now().Add(-time.Hour).UnixMilli(), nil, []byte("hanging"), nil)
+	builder.Add(time.Now().UnixMilli(), nil, []byte("hanging"), nil)
 	batch, err := builder.Finish(record.None)
 	testenv.Must(l.t, err)
 	batch.SetTransactionalProducer(producerID, epoch, 0)
-	response, err := (&kmsg.ProduceRequest{TransactionID: new("careless"), Acks: -1, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
-		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: batch}},
-	}}}).RequestWith(ctx, l.client(kgo.MaxVersions(kversion.V3_5_0())).SeedBrokers()[0])
-	testenv.Must(l.t, err)
-	testenv.Must(l.t, kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode))
-	return producerID
+	return batch
+}
+
+// gregorsLedger puts the hanging transaction in the log's file, as a Kafka may have left it. Gregor would refuse the write.
+func gregorsLedger(t *testing.T, cluster *testcluster.Cluster) ledger {
+	return newLedger(t, cluster.Addr(1), func(batch record.Batch) {
+		cluster.Stop(1)
+		batch.Stamp(0, 0)
+		testenv.Must(t, os.WriteFile(filepath.Join(cluster.LogDir(1), "t-1", filepath.Base(firstLog)), batch, 0o600))
+		testenv.Must(t, os.Remove(filepath.Join(cluster.LogDir(1), ".kafka_cleanshutdown")))
+		cluster.Restart(1)
+	})
 }
 
 func (l ledger) hanging(flags string) (found []admin.Producer) {
 	l.t.Helper()
-	testenv.Must(l.t, json.Unmarshal([]byte(l.do("transactions find-hanging --output json "+flags)), &found))
+	testenv.Must(l.t, json.Unmarshal([]byte(l.do("transactions find-hanging --output json --max-transaction-timeout 0 "+flags)), &found))
 	return found
 }
 
@@ -121,12 +127,12 @@ func (l ledger) findAndAbort() {
 	l.wantRead(0, "--isolation-level read_uncommitted", "committed", "aborted", "live", "behind-live")
 	testenv.WantEqual(t, "read behind a hanging transaction", l.do("consume --topic t --partition 1 --offset earliest --timeout-ms 300"), "")
 
-	for _, flags := range []string{"--topic t", "--broker-id 1 --max-transaction-timeout 0", "--topic t --partition 1"} {
+	for _, flags := range []string{"--topic t", "--broker-id 1", "--topic t --partition 1"} {
 		if found := l.hanging(flags); len(found) != 1 || found[0].ID != l.hangingID || found[0].Partition != 1 || found[0].StartOffset != 0 {
 			t.Errorf("%s finds %+v", flags, found)
 		}
 	}
-	testenv.WantEqual(t, "hanging for two hours", len(l.hanging("--topic t --max-transaction-timeout 120")), 0)
+	testenv.WantEqual(t, "hanging for 15 minutes", l.do("transactions find-hanging --topic t --output json"), "[]\n")
 
 	l.try("transactions abort --topic t --partition 0 --start-offset 4").wantFailure(t, exitFailed, `"live" has it as Ongoing`, "--even-if-live")
 	l.try("transactions abort --topic t --partition 0 --start-offset 2").wantFailure(t, exitFailed, "no open transaction starts at offset 2")
@@ -167,8 +173,8 @@ func squeezed(table string) string {
 
 func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, 1, lettingTransactionsHang())
-	l := newLedger(t, cluster.Addr(1))
+	cluster := testcluster.Start(t, 1, loneCoordinator())
+	l := gregorsLedger(t, cluster)
 	l.address = []string{"--zookeeper", cluster.ZooKeeper}
 	l.findAndAbort()
 	l.sendInTransactions()
@@ -179,8 +185,8 @@ func TestAHangingTransactionIsFoundAndAborted(t *testing.T) {
 
 func TestLagAndMigrateSeeOnlyCommittedOffsets(t *testing.T) {
 	t.Parallel()
-	cluster, ctx := testcluster.Start(t, 1, lettingTransactionsHang()), testenv.Context(t)
-	l := newLedger(t, cluster.Addr(1))
+	cluster, ctx := testcluster.Start(t, 1, loneCoordinator()), testenv.Context(t)
+	l := gregorsLedger(t, cluster)
 	config := producer.DefaultConfig()
 	config.ZooKeeper, config.TransactionalID = cluster.ZooKeeper, "offsets"
 	p, err := producer.New(ctx, config)
@@ -194,20 +200,20 @@ func TestLagAndMigrateSeeOnlyCommittedOffsets(t *testing.T) {
 	}
 	testenv.WantPhrases(t, squeezed(l.do("consumer-groups --describe --group g")), "g t 0 2 6 4 ")
 	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper}}
-	o.do("migrate apply --to zookeeper --group g --journal " + filepath.Join(t.TempDir(), "journal"))
+	o.do("migrate apply --to zookeeper --group g --quiet-period 10ms --journal " + filepath.Join(t.TempDir(), "journal"))
 	o.do("migrate inventory")
 	testenv.WantEqual(t, "the migrated offset", mustGregor(t, "zookeeper-shell", cluster.ZooKeeper, "get", "/consumers/g/offsets/t/0"), "2\n")
 }
 
 func TestNothingIsCalledHangingWhileItsOwnerMayBeOutOfSight(t *testing.T) {
 	t.Parallel()
-	secured, cluster := testenv.FreeAddr(t), testcluster.Start(t, 0, lettingTransactionsHang())
+	secured, cluster := testenv.FreeAddr(t), testcluster.Start(t, 0, loneCoordinator())
 	cluster.Add(map[string]string{
 		"listeners": "PLAINTEXT://" + testenv.FreeAddr(t) + ",SASL_PLAINTEXT://" + secured, "sasl.enabled.mechanisms": "SCRAM-SHA-512",
 		"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer", "super.users": "User:ANONYMOUS",
 		"zookeeper.set.acl": "true", "zookeeper.digest": "gregor:secret",
 	})
-	l := newLedger(t, cluster.Addr(1))
+	l := gregorsLedger(t, cluster)
 	l.do("configs --alter --user bob --add-config SCRAM-SHA-512=[password=pw]")
 	l.do("acls --add --allow-principal User:bob --operation All --topic t --cluster")
 	bob := operator{t, []string{"--bootstrap-server", secured, "--command-config", testenv.WriteFile(t, "bob.properties",
@@ -219,7 +225,7 @@ func TestNothingIsCalledHangingWhileItsOwnerMayBeOutOfSight(t *testing.T) {
 
 func TestNothingIsCalledHangingWhileACoordinatorIsDown(t *testing.T) {
 	t.Parallel()
-	cluster := testcluster.Start(t, 1, lettingTransactionsHang())
+	cluster := testcluster.Start(t, 1, loneCoordinator())
 	l := ledger{operator: operator{t, []string{"--zookeeper", cluster.ZooKeeper}}, bootstrap: cluster.Addr(1)}
 	l.do("topics --create --topic first")
 	l.do("producer-perf-test --topic first --num-records 1 --record-size 1 --transactional-id first") // The coordinators are all on broker 1.

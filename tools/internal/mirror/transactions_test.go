@@ -44,6 +44,7 @@ func TestOnlyCommittedRecordsAreCopiedAndAnOpenTransactionIsWaitedFor(t *testing
 			return err
 		})
 		testenv.Must(t, slow.EndTransaction(p.ctx, kgo.TryCommit))
+		p.source.send(orders("payments", 0, 2003, 2004)...)
 		p.awaitStates(map[State]int{CaughtUp: 1})
 		p.wantCopy("payments", 0)
 		testenv.Must(t, p.verify())

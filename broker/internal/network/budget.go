@@ -13,6 +13,8 @@ import (
 // memory held by others that must grow.
 type budget struct {
 	small, large, replies pool
+	// corks is not among the pools: nobody waits for it, so nobody is closed for holding it.
+	corks pool
 }
 
 func newBudget(limits Limits) *budget {
@@ -25,6 +27,7 @@ func newBudget(limits Limits) *budget {
 		small:   pool{limit: requests / 4},
 		large:   pool{limit: requests - requests/4},
 		replies: pool{limit: limits.QueuedResponseBytes},
+		corks:   pool{limit: corkedBytes},
 	}
 }
 

@@ -37,6 +37,8 @@ type Conn struct {
 	socket   net.Conn
 	// stream is the socket, or TLS over it.
 	stream net.Conn
+	// underTLS is nil without TLS.
+	underTLS *corkedSocket
 	// direct is nil where the system's calls cannot be used on the socket.
 	direct   *directSocket
 	host     netip.Addr
@@ -68,7 +70,8 @@ func newConn(s *Server, socket net.Conn, listener *Listener) *Conn {
 		c.host = address.AddrPort().Addr().Unmap()
 	}
 	if listener.TLS != nil {
-		c.stream = tls.Server(socket, listener.TLS)
+		c.underTLS = &corkedSocket{Conn: socket}
+		c.stream = tls.Server(c.underTLS, listener.TLS)
 	} else {
 		c.direct = newDirectSocket(c)
 	}

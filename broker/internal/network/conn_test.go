@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -16,10 +17,11 @@ import (
 	"github.com/gregor/gregor/test/testenv"
 )
 
-// eachTransport runs a test on system calls, and on the plain net.Conn that TLS and macOS use.
+// eachTransport runs a test on system calls, on the plain net.Conn that macOS uses, and over TLS.
 func eachTransport(t *testing.T, test func(*testing.T, *rig)) {
 	t.Run("socket", func(t *testing.T) { test(t, newRig(t, DefaultLimits()).onLoopback()) })
 	t.Run("stream", func(t *testing.T) { test(t, newRig(t, DefaultLimits()).onPipes(false)) })
+	t.Run("TLS", func(t *testing.T) { test(t, newRig(t, DefaultLimits()).onTLS()) })
 }
 
 func (r *rig) awaitNothingBuffered() {
@@ -195,7 +197,7 @@ func TestSourcesAreSplicedIn(t *testing.T) {
 		c.expect(append(want, '>'))
 		<-sources[0].released
 		var wantDirect uint64
-		if runtime.GOOS == "linux" && c.RemoteAddr().Network() == "tcp" {
+		if _, plain := c.Conn.(*net.TCPConn); plain && runtime.GOOS == "linux" {
 			wantDirect = copyBelow + 8<<20
 		}
 		if direct := r.server.Stats().BytesSentFromFiles; direct != wantDirect {

@@ -2,6 +2,7 @@ package network
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/test/testenv"
+	"github.com/gregor/gregor/test/testenv/testcert"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -56,6 +58,18 @@ func (r *rig) onLoopback() *rig {
 	testenv.Must(r.t, err)
 	r.server.Serve(Listener{Socket: socket})
 	r.dial = func() (net.Conn, error) { return net.Dial("tcp", socket.Addr().String()) }
+	return r
+}
+
+// onTLS serves a real socket with TLS.
+func (r *rig) onTLS() *rig {
+	socket, err := net.Listen("tcp", "127.0.0.1:0")
+	testenv.Must(r.t, err)
+	authority := testcert.NewAuthority(r.t)
+	r.server.Serve(Listener{Socket: socket, TLS: &tls.Config{Certificates: []tls.Certificate{authority.Issue(r.t, "127.0.0.1").TLS()}}})
+	r.dial = func() (net.Conn, error) {
+		return tls.Dial("tcp", socket.Addr().String(), &tls.Config{RootCAs: authority.Pool()})
+	}
 	return r
 }
 

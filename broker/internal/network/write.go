@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -34,7 +35,7 @@ func (c *Conn) writeReplies(r *Reply) {
 			c.out.charge.since.set(c.server.now())
 			c.out.charge.force(&c.budget().replies, cap(r.Bytes))
 		}
-		if err := c.writeReply(r); err != nil {
+		if err := c.writeCorked(r); err != nil {
 			c.close(err)
 		}
 		c.out.charge.release()
@@ -43,6 +44,18 @@ func (c *Conn) writeReplies(r *Reply) {
 		sent.recycle()
 	}
 	c.writing.Store(false)
+}
+
+// writeCorked spares a large reply over TLS most of its system calls.
+func (c *Conn) writeCorked(r *Reply) error {
+	corks := &c.budget().corks
+	if c.underTLS == nil || len(r.splices) == 0 && len(r.Bytes) < copySize || !corks.tryTake(writeSize) {
+		return c.writeReply(r)
+	}
+	defer corks.adjust(-writeSize)
+	c.underTLS.cork()
+	err := c.writeReply(r)
+	return cmp.Or(err, c.underTLS.uncork())
 }
 
 func (c *Conn) writeReply(r *Reply) error {

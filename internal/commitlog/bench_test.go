@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -107,6 +108,37 @@ func BenchmarkAppendAndTailRead(b *testing.B) {
 		must(b, err)
 		r.Release()
 	}
+}
+
+// BenchmarkCompact cleans a log in which every second one of its keys was written twice.
+func BenchmarkCompact(b *testing.B) {
+	const keys, perBatch = 1_600_000, 400
+	var spent int64
+	for b.Loop() {
+		store, l := openOnDisk(b, b.TempDir(), "cleanup.policy=compact")
+		entries := make([]entry, perBatch)
+		for first := 0; first < keys*3/2; first += perBatch {
+			for i := range entries {
+				key := first + i
+				if key >= keys {
+					key = 2 * (key - keys)
+				}
+				entries[i] = entry{key: strconv.Itoa(key), value: "twenty bytes of data"}
+			}
+			_, err := appendBatch(l, buildBatch(b, record.None, entries...), 0)
+			must(b, err)
+		}
+		l.SetHighWatermark(l.EndOffset())
+		must(b, l.roll(l.EndOffset()))
+		before, size := cpuTime(b), l.segments[0].size
+		must(b, l.compact(l.settings()))
+		spent += cpuTime(b) - before
+		if l.segments[0].size >= size {
+			b.Fatal("nothing was removed")
+		}
+		must(b, store.Close())
+	}
+	b.ReportMetric(float64(spent)/float64(b.N)/keys, "cpu-ns/key")
 }
 
 // BenchmarkRestart stops and starts a store of 1,000 logs that were all just written to.

@@ -4,19 +4,24 @@ import (
 	"cmp"
 	"errors"
 	"hash/maphash"
+	"slices"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 )
 
-// keyHash stands for a key. Its 128 bits come from seeds that no producer can know.
-type keyHash [2]uint64
+// fate is what compaction does with a record.
+type fate int8
 
-// bytesPerKey is what an entry of the cleaner's map costs at worst.
-const bytesPerKey = 64
+const (
+	fateDropped fate = iota
+	fateKept
+	fateKeptAsTombstone
+)
 
 // cleaner is one pass of compaction: it learns the last offset of each key in the dirty part of
 // a log, and then copies the log without the records that those supersede.
@@ -26,13 +31,18 @@ type cleaner struct {
 	nowMs  int64
 
 	seeds  [2]maphash.Seed
-	latest map[keyHash]int64
+	latest *offsetMap
 	upTo   int64 // latest covers the offsets below this, and only those are compacted
 	// producerEnds are batches that stay, if only as a header, for a follower to learn sequences from.
 	producerEnds map[int64]int64
 
 	// inTransaction has the producers with batches since their last marker. That marker must stay.
 	inTransaction map[int64]bool
+
+	// unseen are keys on their way to latest. In sift, places has the index of each in fates.
+	unseen []keyedOffset
+	places []int
+	fates  []fate // of the batch that is being sifted
 
 	builder     record.Builder
 	nextHorizon int64
@@ -48,8 +58,8 @@ func newCleaner(l *Log, config *topicconfig.Config, now time.Time) *cleaner {
 	defer l.mu.Unlock()
 	return &cleaner{
 		log: l, config: config, nowMs: now.UnixMilli(),
-		seeds: [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, latest: map[keyHash]int64{},
-		upTo: max(l.compactedTo.Load(), l.StartOffset()), producerEnds: l.producers.lastOffsets(), inTransaction: map[int64]bool{},
+		seeds: [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		upTo:  max(l.compactedTo.Load(), l.StartOffset()), producerEnds: l.producers.lastOffsets(), inTransaction: map[int64]bool{},
 	}
 }
 
@@ -79,23 +89,25 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 	return scanner.err
 }
 
+var errMapFull = errors.New("the cleaner's map is full")
+
 func (c *cleaner) learnKeys(sources []source) error {
-	errFull := errors.New("full")
-	maxKeys := max(1, int(c.log.store.config.CleanerBufferBytes/bytesPerKey))
+	mostRecords := sources[len(sources)-1].limit - c.upTo
+	c.latest = newOffsetMap(int(max(1, min(mostRecords+1, c.log.store.config.CleanerBufferBytes/bytesPerKey))))
 	var aborted abortSet
 	learn := func(batch record.Batch, _ bool) error {
 		if aborted.hides(batch) {
 			return nil
 		}
 		for r, err := range batch.Records(c.log.store.config.MaxDecompressedBytes) {
-			switch {
-			case err != nil:
+			if err == nil && r.Offset >= c.upTo && r.Key != nil {
+				c.unseen = append(c.unseen, keyedOffset{c.hash(r.Key), r.Offset})
+			}
+			if len(c.unseen) == lookupsAtOnce {
+				err = c.learnUnseen()
+			}
+			if err != nil {
 				return err
-			case r.Offset < c.upTo || r.Key == nil:
-			case len(c.latest) >= maxKeys:
-				return errFull
-			default:
-				c.latest[c.hash(r.Key)], c.upTo = r.Offset, r.Offset+1
 			}
 		}
 		return nil
@@ -108,12 +120,27 @@ func (c *cleaner) learnKeys(sources []source) error {
 		if aborted, err = c.log.abortsOf(sources[i : i+1]); err != nil {
 			return err
 		}
-		if err := c.eachBatch(&sources[i], learn); errors.Is(err, errFull) {
-			return nil
-		} else if err != nil {
-			return err
+		if err = c.eachBatch(&sources[i], learn); err == nil {
+			err = c.learnUnseen()
+		}
+		if err != nil {
+			return errs.Unless(err, errMapFull)
 		}
 		c.upTo = sources[i].limit
+	}
+	return nil
+}
+
+func (c *cleaner) learnUnseen() error {
+	unseen := c.unseen
+	c.unseen = unseen[:0]
+	c.latest.prefetch(unseen)
+	for _, seen := range unseen {
+		if c.latest.full() {
+			return errMapFull
+		}
+		c.latest.put(seen)
+		c.upTo = seen.offset + 1
 	}
 	return nil
 }
@@ -168,30 +195,15 @@ func (c *cleaner) sift(batch record.Batch, aborts abortSet, needed bool) (record
 	overdue := hasHorizon && horizon <= c.nowMs && !endsLog
 	held := overdue && batch.LastOffset() >= c.log.ReplicatedTo()
 	overdue = overdue && !held
-	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(r *record.Record) bool {
-		switch {
-		case r.Offset >= c.upTo:
-			return true
-		case batch.Control():
-			return !overdue
-		case aborted || r.Key == nil:
-			return !aborted
-		}
-		return c.latest[c.hash(r.Key)] <= r.Offset && (r.Value != nil || !overdue)
-	}}
-	var kept, dropped int
-	var tombstones bool
-	for r, err := range batch.Records(sieve.MaxDecompressed) {
-		switch {
-		case err != nil:
-			return nil, err
-		case sieve.Keep(r):
-			kept++
-			tombstones = tombstones || r.Value == nil && r.Key != nil || batch.Control()
-		default:
-			dropped++
-		}
+	if err := c.judge(batch, aborted, overdue); err != nil {
+		return nil, err
 	}
+	fates, tombstones := c.fates, slices.Contains(c.fates, fateKeptAsTombstone)
+	sieve := record.Sieve{MaxDecompressed: c.log.store.config.MaxDecompressedBytes, Keep: func(*record.Record) bool {
+		next := fates[0]
+		fates = fates[1:]
+		return next != fateDropped
+	}}
 	if tombstones && batch.LastOffset() < c.upTo && !endsLog {
 		if !hasHorizon {
 			c.metTombstones = c.metTombstones || batch.Legacy()
@@ -206,12 +218,49 @@ func (c *cleaner) sift(batch record.Batch, aborts abortSet, needed bool) (record
 	}
 	end, tracked := c.producerEnds[batch.ProducerID()]
 	switch {
-	case kept == 0 && !needed && (!tracked || end != batch.LastOffset()):
+	case !tombstones && !slices.Contains(fates, fateKept) && !needed && (!tracked || end != batch.LastOffset()):
 		return nil, nil
-	case dropped == 0 && (hasHorizon || batch.Legacy() || sieve.DeleteHorizon == 0):
+	case !slices.Contains(fates, fateDropped) && (hasHorizon || batch.Legacy() || sieve.DeleteHorizon == 0):
 		return batch, nil
 	}
 	return c.builder.Sift(batch, sieve)
+}
+
+// judge fills in the fate of each of a batch's records. With overdue, its tombstones go.
+func (c *cleaner) judge(batch record.Batch, aborted, overdue bool) error {
+	c.fates = c.fates[:0]
+	for r, err := range batch.Records(c.log.store.config.MaxDecompressedBytes) {
+		if err != nil {
+			return err
+		}
+		tombstone, verdict := r.Value == nil && r.Key != nil || batch.Control(), fateKept
+		if tombstone {
+			verdict = fateKeptAsTombstone
+		}
+		switch {
+		case r.Offset >= c.upTo:
+		case tombstone && overdue, aborted && !batch.Control():
+			verdict = fateDropped
+		case r.Key != nil && !batch.Control():
+			c.unseen, c.places = append(c.unseen, keyedOffset{c.hash(r.Key), r.Offset}), append(c.places, len(c.fates))
+		}
+		c.fates = append(c.fates, verdict)
+		if len(c.unseen) == lookupsAtOnce {
+			c.dropSuperseded()
+		}
+	}
+	c.dropSuperseded()
+	return nil
+}
+
+func (c *cleaner) dropSuperseded() {
+	c.latest.prefetch(c.unseen)
+	for i, seen := range c.unseen {
+		if c.latest.supersedes(seen) {
+			c.fates[c.places[i]] = fateDropped
+		}
+	}
+	c.unseen, c.places = c.unseen[:0], c.places[:0]
 }
 
 // endsTransaction must be shown every batch, in order. It picks the markers whose transactions still have batches.

@@ -2,6 +2,7 @@ package record
 
 // Sieve says what compaction leaves of a batch.
 type Sieve struct {
+	// Keep is asked once about each record, in order.
 	Keep func(*Record) bool
 	// DeleteHorizon, unless 0, is recorded as the time when the batch's tombstones may go.
 	DeleteHorizon   int64

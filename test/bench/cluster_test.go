@@ -64,6 +64,7 @@ type broker struct {
 func startCluster(t *testing.T, side Side, zooKeeper string, brokers int, tuning tuning) *cluster {
 	c := &cluster{side: side, zooKeeper: zooKeeper}
 	if tuning == tuned && brokers == 1 {
+		c.nextSettings = tunedCleaner
 		c.tls = newTLSListener(t)
 	}
 	switch {
@@ -113,6 +114,7 @@ func (c *cluster) startKafka(t *testing.T, brokers int, tuning tuning) {
 		maps.Copy(settings, c.listenerSettings(addr))
 		if tuning == tuned {
 			maps.Copy(settings, tunedKafka)
+			maps.Copy(settings, tunedCleaner)
 			jvm = tunedJVM(brokers)
 		}
 		k := peers.NewKafka(t, peers.Kafka39, settings)

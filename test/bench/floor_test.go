@@ -22,9 +22,12 @@ func besideFloor(s stream, name string) func(*trial) {
 	return withEachLibrary(func(t *trial) {
 		figure := Figure{t.label(name) + ", against the floor", "CPU s/GB", Goal{AtMost: 1.25}}
 		t.repeat(func() {
-			cost := t.produceOnce(s, transfer{name: name})
-			if t.side == Gregor && !t.warming {
-				t.results.Add(figure, Gregor, cost)
+			if t.side != Gregor || t.warming {
+				t.produceOnce(s, transfer{name: name})
+				return
+			}
+			for range 2 { // The cost of a write varies twofold, so this ratio needs more samples.
+				t.results.Add(figure, Gregor, t.produceOnce(s, transfer{name: name}))
 				t.results.Add(figure, Peer, t.floor(s))
 			}
 		})

@@ -51,7 +51,10 @@ func startJavaLoad(t *testing.T) *javaLoad {
 	testenv.Must(t, cmd.Start())
 	testenv.Cleanup(t, cmd.Wait)
 	testenv.Cleanup(t, commands.Close)
-	return &javaLoad{commands, bufio.NewReader(answers), map[*pool]string{
+	lines := bufio.NewReader(answers)
+	_, err = lines.ReadString('\n') // Its compiler must not run beside a measurement.
+	testenv.Must(t, err)
+	return &javaLoad{commands, lines, map[*pool]string{
 		noise: testenv.WriteFile(t, "noise", string(noise.bytes)), orders: testenv.WriteFile(t, "orders", string(orders.bytes)),
 	}}
 }

@@ -21,7 +21,7 @@ import (
 var (
 	runs       = flag.Int("runs", 5, "measured runs of each workload; some scenes have more or fewer, in proportion")
 	scale      = flag.Float64("scale", 1, "the `share` of its sizes and warm-ups that a workload gets; less than 1 only shows that it works")
-	warmUp     = flag.Duration("warm-up", 6*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
+	warmUp     = flag.Duration("warm-up", 10*time.Second, "how long Kafka runs a workload before it is measured; several times that for a cluster's first")
 	chartPath  = flag.String("chart", "", "write the chart of failover and memory to this SVG `file`")
 	against    = flag.String("against", "", "measure this other build of Gregor, a `binary`, in Kafka's place")
 	profileDir = flag.String("profiles", "", "save a CPU profile of Gregor's first broker for each workload in this `directory`")
@@ -46,7 +46,7 @@ type scene struct {
 
 var scenes = []scene{
 	{"tuned-replicated", 3, tuned, 0.6, tunedReplicated},
-	{"tuned-lone", 1, tuned, 1, tunedLone},
+	{"tuned-lone", 1, tuned, 0.6, tunedLone},
 	{"lone", 1, stock, 1.8, []workload{
 		{"produce-100B", produceSmall}, {"produce-1kB", produceLarge}, {"fetch", fetchLarge},
 		{"old-produce", produceOld}, {"old-fetch", fetchOld}, {"memory", memoryUnderLoad},
@@ -160,16 +160,26 @@ const (
 	warm
 )
 
-// repeat warms the cluster up with a run, and then measures it. Only a JVM needs more than one.
-func (t *trial) repeat(run func()) {
-	var length time.Duration
+// warmUpTime is 0 where no JVM needs one.
+func (t *trial) warmUpTime() time.Duration {
+	kafka := t.side == Peer && *against == ""
 	switch {
-	case t.side == Peer && *against == "":
-		length = *warmUp * time.Duration([]int{fresh: 4 + 2*len(t.brokers), cold: 5, warm: 1}[t.warmth])
-	case t.library == javaClient && len(t.brokers) > 1: // A lone broker waits for its turn while Kafka warms the client.
-		length = *warmUp / 2
+	case kafka && t.warmth == fresh:
+		return *warmUp * time.Duration(3+3*len(t.brokers)) / 2
+	case kafka && t.warmth == cold:
+		return *warmUp * 5 / 2
+	case t.library == javaClient && (kafka || len(t.brokers) > 1):
+		// Kafka has just had this workload from franz-go. A lone Gregor waits while Kafka warms the client.
+		return *warmUp / 2
+	case kafka:
+		return *warmUp
 	}
-	until := time.Now().Add(scaled(length))
+	return 0
+}
+
+// repeat warms the cluster up with a run or more, and then measures it.
+func (t *trial) repeat(run func()) {
+	until := time.Now().Add(scaled(t.warmUpTime()))
 	t.warming, t.warmth = true, warm
 	for run(); time.Now().Before(until); {
 		run()

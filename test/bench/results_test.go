@@ -27,6 +27,18 @@ func TestTableJudgesTheRatioOfMedians(t *testing.T) {
 	}
 }
 
+func TestOnlyChangedRowsArePrintedAgain(t *testing.T) {
+	var results Results
+	var got strings.Builder
+	for _, workload := range []string{"First", "Second", "First"} {
+		results.Add(Figure{Workload: workload, Unit: "s"}, Gregor, 1)
+		results.PrintChanged(&got)
+	}
+	if want := "| First | s | 1 |  |  |  |\n| Second | s | 1 |  |  |  |\n| First | s | 1 (1–1) |  |  |  |\n"; got.String() != want {
+		t.Errorf("got\n%swant\n%s", &got, want)
+	}
+}
+
 func TestChartPlacesValuesOnLogarithmicAxes(t *testing.T) {
 	svg := Chart("x", []float64{1, 10, 100}, Panel{Title: "y", Values: [2][]float64{{10, 100, 1000}, {1000, 1000, 1000}}})
 	var parsed struct {

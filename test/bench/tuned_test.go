@@ -11,7 +11,7 @@ import (
 	"github.com/gregor/gregor/test/testenv/testcert"
 )
 
-// tuning says how Kafka is set up. Gregor has its defaults either way.
+// tuning says how Kafka is set up. Gregor has its defaults either way, but for tunedCleaner.
 type tuning int
 
 const (
@@ -38,11 +38,12 @@ var tunedKafka = map[string]string{
 	"replica.fetch.max.bytes":             "8388608",
 	"replica.fetch.response.max.bytes":    "33554432",
 	"num.recovery.threads.per.data.dir":   "8",
-	"log.cleaner.threads":                 "2",
-	"log.cleaner.dedupe.buffer.size":      "268435456", // One pass is enough for either thread.
 	"log.cleaner.io.buffer.size":          "8388608",
 	"ssl.cipher.suites":                   "TLS_AES_128_GCM_SHA256", // As Gregor chooses; Java would take the dearer AES-256.
 }
+
+// tunedCleaner goes to both systems. One pass is enough for either thread.
+var tunedCleaner = map[string]string{"log.cleaner.threads": "2", "log.cleaner.dedupe.buffer.size": "268435456"}
 
 // tlsListener is a lone broker's second listener.
 type tlsListener struct {

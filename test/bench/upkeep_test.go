@@ -73,7 +73,7 @@ func deleteTopics(t *trial) {
 	if t.side != Gregor {
 		return
 	}
-	figure := Figure{fmt.Sprintf("Delete 10,000 topics x %d replicas, against creating them", len(t.brokers)), "s", Goal{AtMost: 2}}
+	figure := Figure{fmt.Sprintf("Delete 10,000 topics of replication factor %d, against creating them", len(t.brokers)), "s", Goal{AtMost: 2}}
 	zooKeeper := t.session()
 	t.measureAtMost(1, func() {
 		began := time.Now()

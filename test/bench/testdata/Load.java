@@ -44,6 +44,7 @@ public class Load {
 
     public static void main(String[] ignored) throws IOException {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        System.out.println("ready");
         for (String line = input.readLine(); line != null; line = input.readLine()) {
             List<String> words = List.of(line.split("\t"));
             try {

@@ -119,6 +119,23 @@ func TestFollowerDropsAnAnswerFromAnEarlierEpoch(t *testing.T) {
 	})
 }
 
+func TestFollowerStoresEachOfSeveralBulkyAnswersByItself(t *testing.T) {
+	withHarness(t, func(t *testing.T, h *harness) {
+		f := h.followBroker2(4)
+		f.wantAsked(0, 0, 0, 0)
+		topic := kmsg.FetchResponseTopic{Topic: "t"}
+		for index, size := range []int{bulkyBytes, 100, bulkyBytes, bulkyBytes} {
+			answer := kmsg.NewFetchResponseTopicPartition()
+			answer.Partition, answer.RecordBatches = int32(index), batchOf(t, size)
+			topic.Partitions = append(topic.Partitions, answer)
+		}
+		topic.Partitions[2].RecordBatches[80] ^= 1
+		testenv.Must(t, f.session.absorb(&kmsg.FetchResponse{SessionID: 7, Topics: []kmsg.FetchResponseTopic{topic}}, time.Now()))
+		f.wantAsked(1, 1, 1)
+		testenv.WantEqual(t, "the end after a corrupt batch", h.log(2).EndOffset(), 0)
+	})
+}
+
 func TestFollowerStoresNoCorruptBatch(t *testing.T) {
 	withHarness(t, func(t *testing.T, h *harness) {
 		f := h.followBroker2(1)

@@ -1,8 +1,10 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/replica/role"
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -162,19 +165,51 @@ func (s *followerSession) absorb(response *kmsg.FetchResponse, now time.Time) er
 	if err != nil {
 		return err
 	}
+	var bulky []bulkyAnswer
 	for i := range response.Topics {
 		topic := &response.Topics[i]
 		for j := range topic.Partitions {
 			answer := &topic.Partitions[j]
 			tp := kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}
-			if asked, isKnown := s.known[tp]; isKnown && asked.partition.absorb(asked.Position, answer, now) {
+			switch asked, isKnown := s.known[tp]; {
+			case !isKnown:
+			case len(answer.RecordBatches) >= bulkyBytes:
+				bulky = append(bulky, bulkyAnswer{partition: asked.partition, asked: asked.Position, answer: answer})
+			case asked.partition.absorb(asked.Position, answer, now):
 				s.replan(tp)
 			}
 		}
+	}
+	if len(bulky) > 0 {
+		s.absorbAtOnce(bulky, now)
 	}
 	s.id, s.epoch = response.SessionID, nextSessionEpoch(s.epoch)
 	if s.id == 0 {
 		s.restart()
 	}
 	return nil
+}
+
+// bulkyBytes of records take long enough to check and write to be worth waking another core.
+const bulkyBytes = 256 << 10
+
+type bulkyAnswer struct {
+	partition *partition
+	asked     role.Position
+	answer    *kmsg.FetchResponseTopicPartition
+	replan    bool
+}
+
+// absorbAtOnce uses every core, since the leader sends nothing more until all is stored.
+func (s *followerSession) absorbAtOnce(bulky []bulkyAnswer, now time.Time) {
+	_ = wait.Pipeline(context.Background(), len(bulky), runtime.GOMAXPROCS(0), func(_ context.Context, i int) error { // A partition keeps its own setbacks.
+		b := &bulky[i]
+		b.replan = b.partition.absorb(b.asked, b.answer, now)
+		return nil
+	})
+	for _, b := range bulky {
+		if b.replan {
+			s.replan(b.partition.TopicPartition)
+		}
+	}
 }

@@ -14,7 +14,7 @@ var foreignSettings = []string{
 	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
 	"background.threads", "queued.max.requests",
 	"socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "replica.socket.receive.buffer.bytes",
-	"log.cleaner.threads", "log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",
+	"log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",
 	"fetch.purgatory.", "producer.purgatory.", "delete.records.purgatory.",
 	"controller.message.queue.size",
 	"zookeeper.sync.time.ms", "zookeeper.max.in.flight.requests",

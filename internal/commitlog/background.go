@@ -1,7 +1,9 @@
 package commitlog
 
 import (
+	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -152,11 +154,15 @@ func (s *Store) enforceRetention() {
 }
 
 func (s *Store) compact() {
+	var compacted []*Log
 	for _, d := range s.dirs {
-		for _, l := range d.all() {
-			if config := l.config.Load(); config != nil && config.Compact && d.failure() == nil {
-				l.report("compact", l.compact(config))
-			}
-		}
+		compacted = append(compacted, slices.DeleteFunc(d.all(), func(l *Log) bool { return l.config.Load() == nil || !l.config.Load().Compact })...)
 	}
+	_ = wait.Pipeline(context.Background(), len(compacted), s.config.CleanerThreads, func(_ context.Context, i int) error { // Each log reports its own error.
+		l := compacted[i]
+		if config := l.config.Load(); config != nil && config.Compact && l.dir.failure() == nil {
+			l.report("compact", l.compact(config))
+		}
+		return nil
+	})
 }

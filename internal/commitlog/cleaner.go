@@ -92,8 +92,9 @@ func (c *cleaner) eachBatch(s *source, visit func(batch record.Batch, last bool)
 var errMapFull = errors.New("the cleaner's map is full")
 
 func (c *cleaner) learnKeys(sources []source) error {
-	mostRecords := sources[len(sources)-1].limit - c.upTo
-	c.latest = newOffsetMap(int(max(1, min(mostRecords+1, c.log.store.config.CleanerBufferBytes/bytesPerKey))))
+	config := &c.log.store.config
+	mostRecords, mostKeys := sources[len(sources)-1].limit-c.upTo, config.CleanerBufferBytes/int64(config.CleanerThreads)/bytesPerKey
+	c.latest = newOffsetMap(int(max(1, min(mostRecords+1, mostKeys))))
 	var aborted abortSet
 	learn := func(batch record.Batch, _ bool) error {
 		if aborted.hides(batch) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk/disktest"
 	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
@@ -146,6 +147,23 @@ func TestCompactionWithRoomForTwoKeys(t *testing.T) {
 	}
 	equal(t, "progress", fmt.Sprint(reached), "[2 4 6 7]")
 	equal(t, "records", f.compacted(), "3:a=2 4:b=2 5:c=2 6:d=")
+}
+
+func TestCleanerThreadsShareTheLogsAndTheMemory(t *testing.T) {
+	f := newFixture(t, "cleanup.policy=compact")
+	f.store.config.CleanerThreads, f.store.config.CleanerBufferBytes = 2, 4*bytesPerKey
+	for partition := range int32(5) {
+		var err error
+		f.log, err = f.store.Create(kafka.TopicPartition{Topic: haha0.Topic, Partition: partition}, hahaID, f.topic)
+		must(t, err)
+		f.put("a=1,a=2,b=1,c=1")
+		f.seal()
+	}
+	f.store.compact()
+	for _, f.log = range f.store.Logs() {
+		equal(t, "the first offset left", f.entries()[0].offset, 1)
+		equal(t, "the offset after two keys", f.log.compactedTo.Load(), 3)
+	}
 }
 
 func TestCompactionKeepsAProducersLastSequence(t *testing.T) {

@@ -18,6 +18,7 @@ type Config struct {
 	CleanerEnabled         bool
 	CleanerInterval        time.Duration
 	CleanerBufferBytes     int64
+	CleanerThreads         int
 	ProducerExpiration     time.Duration
 	RecoveryThreads        int
 	MaxOpenFiles           int
@@ -34,6 +35,7 @@ func DefaultConfig() Config {
 		CleanerEnabled:         true,
 		CleanerInterval:        15 * time.Second,
 		CleanerBufferBytes:     128 << 20,
+		CleanerThreads:         1,
 		ProducerExpiration:     24 * time.Hour,
 		RecoveryThreads:        32,
 		MaxDecompressedBytes:   record.DefaultMaxDecompressed,
@@ -52,6 +54,7 @@ func (c *Config) Settings() settings.Table {
 		settings.Bool("log.cleaner.enable", &c.CleanerEnabled, "Compact the topics that ask for it, as __consumer_offsets does."),
 		settings.Millis("log.cleaner.backoff.ms", &c.CleanerInterval, 1, "How often logs to compact are looked for."),
 		settings.Int("log.cleaner.dedupe.buffer.size", &c.CleanerBufferBytes, bytesPerKey, math.MaxInt64, "The most memory that compaction takes for keys, at 48 bytes each."),
+		settings.Int("log.cleaner.threads", &c.CleanerThreads, 1, 1024, "How many logs are compacted at once, each with an equal part of the memory for keys. A value set while the broker runs has no effect."),
 		settings.Millis("producer.id.expiration.ms", &c.ProducerExpiration, 1, "How long a silent idempotent producer is remembered."),
 		settings.Int("num.recovery.threads.per.data.dir", &c.RecoveryThreads, 1, 1024, "How many logs of a directory are opened or closed at once."),
 		settings.Int("gregor.log.max.open.files", &c.MaxOpenFiles, 0, math.MaxInt32, "How many log files are kept open; 0 for a third of ulimit -n."),

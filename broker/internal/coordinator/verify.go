@@ -57,7 +57,7 @@ func (c *Transactions) Verify(ctx context.Context, claim Claim) Outcomes {
 	ctx, cancel := context.WithTimeout(ctx, replicationPatience)
 	defer cancel()
 	var outcomes Outcomes
-	deps := c.verifier.deps
+	deps := c.marking.deps
 	switch coordinator, _, err := c.Locate(ctx, claim.TransactionalID, deps.Listener); {
 	case err != nil:
 		return sameOutcome(claim.Partitions, err)

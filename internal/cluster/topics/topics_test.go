@@ -89,6 +89,7 @@ func TestATopicMarkedForDeletionTakesNoOtherChange(t *testing.T) {
 	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.InvalidTopicException)
 	expectError(t, "move", topics.Reassign(ctx, conn, targets{tp(0): {2}}), kerr.InvalidTopicException)
 	expectError(t, "the offsets topic", topics.Delete(ctx, conn, kafka.OffsetsTopic), kerr.InvalidTopicException)
+	expectError(t, "the transactions topic", topics.Delete(ctx, conn, kafka.TransactionsTopic), kerr.InvalidTopicException)
 }
 
 func TestASettingFromAnotherKafkaIsNoObstacle(t *testing.T) {

@@ -41,7 +41,7 @@ func writePath(x *experiment) {
 	log := func(id int32) []byte { return x.segments(id, first)[0].data }
 	x.conclude(bytes.Equal(log(1), log(2)) && bytes.Equal(log(1), log(3)),
 		"The leader appends, and the followers copy: all three files hold the same %d bytes. Only then does the high watermark "+
-			"pass the record, which answers the producer and shows it to consumers. Being flushed has no part in that, though it had in Kafka 0.7.", len(log(1)))
+			"pass the record, which answers the producer and shows it to consumers. Being flushed is not enough for that, though it was in Kafka 0.7.", len(log(1)))
 }
 
 // compareLookups sends a record in the way of each era, and returns the producer of the first.

@@ -13,9 +13,9 @@ type progress struct {
 
 	// caughtUpAt is the latest time at which the leader had nothing that the follower has now.
 	caughtUpAt time.Time
-	// The time of the last fetch, and the leader's log end then.
-	fetchedAt        time.Time
-	leaderEndAtFetch int64
+	// goal was the leader's log end at goalAt, the time of a fetch. It stays until the follower reaches it.
+	goal   int64
+	goalAt time.Time
 
 	// written: it is in the ISR that ZooKeeper was last seen to hold.
 	written bool
@@ -33,12 +33,14 @@ func (p *progress) fetched(at Position, leaderEnd int64, now time.Time) {
 	switch {
 	case at.Offset >= leaderEnd:
 		p.caughtUpAt = now
-	case at.Offset >= p.leaderEndAtFetch && p.fetchedAt.After(p.caughtUpAt):
-		// Under steady load a healthy follower is always one fetch behind.
-		p.caughtUpAt = p.fetchedAt
+	case at.Offset >= p.goal && p.goalAt.After(p.caughtUpAt):
+		// Under steady load a healthy follower is always behind: by many fetches, if a producer pipelines.
+		p.caughtUpAt = p.goalAt
 	}
 	p.startOffset, p.endOffset = at.LogStart, at.Offset
-	p.fetchedAt, p.leaderEndAtFetch = now, leaderEnd
+	if at.Offset >= p.goal {
+		p.goal, p.goalAt = leaderEnd, now
+	}
 }
 
 func (p *progress) lags(leaderEnd int64, now time.Time, limits Options) bool {

@@ -145,6 +145,27 @@ func TestIdleAndSteadilyTrailingFollowersStayInSync(t *testing.T) {
 	s.wantProposal(1)
 }
 
+// A producer that pipelines keeps the log's end many fetches ahead of the followers.
+func TestAFollowerIsJudgedByTimeAndNotByFetches(t *testing.T) {
+	const backlog, step = 8, maxLag / 20
+	s := newSubject(t, logOf(), leading(1, 1, 2))
+	for range backlog {
+		s.append()
+	}
+	for offset := range int64(100) {
+		s.append()
+		s.fetch(2, offset)
+		s.pass(step)
+		s.wantProposal()
+	}
+	for halves := int64(200); halves < 300 && !s.NeedsWrite(); halves++ { // Now it falls ever further behind.
+		s.append()
+		s.fetch(2, halves/2)
+		s.pass(step)
+	}
+	s.wantProposal(1)
+}
+
 func TestDeposedLeaderCannotShrinkItsWayToAnAcknowledgement(t *testing.T) {
 	s := newSubject(t, logOf(), leading(1, 1, 2))
 	s.append()

@@ -27,7 +27,7 @@ const noEffect = "Accepted for Kafka's tools; has no effect."
 // foreignTuning is what scripts set on a running Kafka, and only tunes parts that Gregor does not have, or sizes at its start.
 var foreignTuning = []string{
 	"num.network.threads", "num.io.threads", "num.replica.fetchers", "background.threads",
-	"log.cleaner.threads", "log.cleaner.io.buffer.size", "sasl.kerberos.min.time.before.relogin",
+	"log.cleaner.io.buffer.size", "sasl.kerberos.min.time.before.relogin",
 }
 
 // DynamicBrokerSettings lists the settings of a broker that can change while it runs: the

@@ -3,7 +3,6 @@ package fault
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 )
@@ -189,8 +188,15 @@ func (h *txnHistory) checkLatest(found map[int]int, latest map[string]int) (brea
 			want[t.key] = number
 		}
 	}
-	if !maps.Equal(latest, want) {
-		breaches = append(breaches, fmt.Errorf("%w: the compacted topic has %v, where the results have %v", errTorn, latest, want))
+	for key, number := range want {
+		if got, has := latest[key]; !has || got != number {
+			breaches = append(breaches, fmt.Errorf("%w: number %d is not the latest of key %s in the compacted topic", errTorn, number, key))
+		}
+	}
+	for key, number := range latest {
+		if found[number] == 0 {
+			breaches = append(breaches, fmt.Errorf("%w: number %d has key %s in the compacted topic, and no results", errTorn, number, key))
+		}
 	}
 	return breaches
 }

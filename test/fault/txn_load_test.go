@@ -171,6 +171,7 @@ func (p *pipelines) verdict(inputEnds [partitions]int64) error {
 	p.stopWorking()
 	p.working.Wait()
 	testenv.Eventually(t, "every transaction to end", p.checkNoneOpen)
+	p.readWithFranz("Fetch v2, afterwards", fetchUpTo(2))
 	final := p.readOutput()
 	for _, reader := range p.readers {
 		testenv.Eventually(t, reader+" to catch up", func() error {

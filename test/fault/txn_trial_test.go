@@ -20,6 +20,13 @@ func TestFullFaultsBreakNoTransaction(t *testing.T) {
 	testenv.Must(t, trial.verdict())
 }
 
+func TestFullFaultsBreakNoTransactionOnAQuorum(t *testing.T) {
+	trial := startTrial(t, rigOptions{transactions: true, quorum: true})
+	trial.pipelines = startPipelines(trial.rig)
+	trial.injectFaults(cmp.Or(*faultCount, 8))
+	testenv.Must(t, trial.verdict())
+}
+
 func TestFullCheckerFindsTheMistakesOfCarelessClients(t *testing.T) {
 	trial := startTrial(t, rigOptions{transactions: true})
 	p := newPipelines(trial.rig)

@@ -22,7 +22,8 @@ const (
 	// openFor is how long a transaction rests halfway, so that most faults meet open ones.
 	openFor      = 40 * time.Millisecond
 	abortedOneIn = 5
-	keysOfEach   = 17
+	// A key is in use for so many transactions, of all the workers. What compaction then does to it stays in sight.
+	keyLife = 25
 )
 
 // message is a record to write.
@@ -118,7 +119,7 @@ func (s *shift) runTransaction(life context.Context) error {
 			s.history.learn(toCommit, uncommitted)
 			toCommit = none
 		}
-		key := fmt.Sprint(s.id, "/", rand.IntN(keysOfEach))
+		key := fmt.Sprint(s.id, "/", s.history.count()/keyLife)
 		number := s.history.begin(transaction{application: s.application, results: len(input), key: key})
 		if err := s.fill(ctx, life, process(number, key, input)); err != nil {
 			return fmt.Errorf("transaction %d: %w", number, err)

@@ -102,6 +102,13 @@ func (set abortSet) hides(batch record.Batch) bool {
 	return aborted || batch.Control() || batch.Count() == 0
 }
 
+// abortMarkerOf stands in for a marker of which only the index entry is left.
+func abortMarkerOf(txn format.AbortedTxn, leaderEpoch int32) record.Batch {
+	marker := record.Marker{ProducerID: txn.ProducerID}.Batch(record.NoTimestamp)
+	marker.Stamp(txn.LastOffset, leaderEpoch)
+	return marker
+}
+
 // loadTxnIndexes returns the offset below which they can be trusted. Without the sums, as after Kafka, they need only make sense.
 func (l *Log) loadTxnIndexes(files listing) (trusted int64, err error) {
 	trusted = l.EndOffset()

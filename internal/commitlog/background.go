@@ -149,6 +149,7 @@ func (s *Store) enforceRetention() {
 	for _, l := range logs {
 		if l.config.Load() != nil {
 			l.report("delete old segments of", l.dropExpired())
+			l.report("read the transactions of", l.endHold(l.StartOffset()))
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -66,6 +68,8 @@ type mender struct {
 
 	view        source
 	copiedBytes int
+	// aborted are the segment's aborted transactions, in the order of their markers.
+	aborted []format.AbortedTxn
 	// epochsWrong is set if the other replicas agree with a batch that this log's epochs contradict.
 	epochsWrong bool
 	// copiedTransactions is set if a replay that stepped over the damage has missed any.
@@ -93,7 +97,7 @@ func (m *mender) mend(ctx context.Context, base int64) error {
 	l.logger().Infof("Mended %s with %d bytes from other replicas", l.pathOf(base, format.Log), m.copiedBytes)
 	l.store.damageMended.Add(uint64(len(m.view.damage)))
 	wait.Wake(l.store.damageWatcher)
-	if err := l.endHold(); err != nil || !m.epochsWrong {
+	if err := l.endHold(math.MaxInt64); err != nil || !m.epochsWrong {
 		return err
 	}
 	defer l.exclude()()
@@ -131,6 +135,8 @@ func (m *mender) copy(ctx context.Context, d damagedRange, add func(record.Batch
 }
 
 func (m *mender) fill(ctx context.Context, w *segmentWriter) error {
+	m.aborted = slices.Concat(slices.Collect(maps.Values(w.aborted))...)
+	slices.SortFunc(m.aborted, func(a, b format.AbortedTxn) int { return cmp.Compare(a.LastOffset, b.LastOffset) })
 	position := int64(0)
 	for _, d := range m.view.damage {
 		if err := m.keep(ctx, w, position, d.from); err != nil {
@@ -171,6 +177,12 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 		if batch.LastOffset() >= d.next {
 			return fmt.Errorf("another replica's batch runs past offset %d: %w", d.next-1, kerr.CorruptMessage)
 		}
+		if _, aborted := w.aborted.of(batch); aborted && batch.Control() && !batch.IsMarker() {
+			return nil // Compaction has emptied it there, so it counts as a gap.
+		}
+		if err := m.keepAborts(w, next, batch.BaseOffset()); err != nil {
+			return err
+		}
 		next, m.copiedBytes = batch.LastOffset()+1, m.copiedBytes+len(batch)
 		m.copiedTransactions = m.copiedTransactions || batch.Transactional()
 		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
@@ -179,6 +191,9 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 	epoch, atEnd := m.log.EpochAt(next), d.to == m.view.size
 	if err == nil && atEnd && next < d.next { // The others have a gap there, which would look like damage again.
 		return m.leaveEmpty(w, next, d, epoch)
+	}
+	if err == nil {
+		return m.keepAborts(w, next, d.next)
 	}
 	if !m.canDoWithout(d, err) {
 		return err
@@ -210,11 +225,8 @@ func (m *mender) leaveEmpty(w *segmentWriter, from int64, d damagedRange, epoch 
 	return nil
 }
 
-// fillEmpty puts back the abort markers that the index remembers. Without one, readers would take the
-// producer's next transaction for part of the aborted one.
+// fillEmpty covers offsets with empty batches, and with the abort markers that were among them.
 func (m *mender) fillEmpty(w *segmentWriter, from, next int64, epoch int32) error {
-	aborted := slices.Concat(slices.Collect(maps.Values(w.aborted))...)
-	slices.SortFunc(aborted, func(a, b format.AbortedTxn) int { return cmp.Compare(a.LastOffset, b.LastOffset) })
 	var batches []byte
 	skipTo := func(offset int64) {
 		if from < offset {
@@ -222,14 +234,29 @@ func (m *mender) fillEmpty(w *segmentWriter, from, next int64, epoch int32) erro
 		}
 		from = offset + 1
 	}
-	for _, txn := range aborted {
-		if from <= txn.LastOffset && txn.LastOffset < next {
-			skipTo(txn.LastOffset)
-			marker := record.Marker{ProducerID: txn.ProducerID}.Batch(record.NoTimestamp)
-			marker.Stamp(txn.LastOffset, epoch)
-			batches = append(batches, marker...)
-		}
+	for _, txn := range m.abortsEndingIn(from, next) {
+		skipTo(txn.LastOffset)
+		batches = append(batches, abortMarkerOf(txn, epoch)...)
 	}
 	skipTo(next)
 	return w.add(batches)
+}
+
+// keepAborts is for offsets that another replica has compacted away. This log may still have the aborted records.
+func (m *mender) keepAborts(w *segmentWriter, from, next int64) error {
+	for _, txn := range m.abortsEndingIn(max(from, m.log.StartOffset()), next) {
+		if err := w.add(abortMarkerOf(txn, m.log.EpochAt(txn.LastOffset))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// abortsEndingIn finds the markers that the index remembers. Without one, readers would take the
+// producer's next transaction for part of the aborted one.
+func (m *mender) abortsEndingIn(from, next int64) []format.AbortedTxn {
+	place := func(offset int64) int {
+		return sort.Search(len(m.aborted), func(i int) bool { return m.aborted[i].LastOffset >= offset })
+	}
+	return m.aborted[place(from):place(max(from, next))]
 }

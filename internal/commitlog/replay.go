@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gregor/gregor/internal/commitlog/format"
 	"github.com/gregor/gregor/internal/kafka/record"
 )
 
@@ -50,6 +51,8 @@ type replayer struct {
 	// snapshots are those that the log had. Any that were not trusted are written anew.
 	snapshots     []int64
 	producersFrom int64
+	// indexed is what was cut from the transaction indexes. Damage may hide those markers.
+	indexed []format.AbortedTxn
 }
 
 func (r *replayer) run() (err error) {
@@ -62,10 +65,8 @@ func (r *replayer) run() (err error) {
 	if err := l.removeSnapshotsAfter(r.producersFrom); err != nil {
 		return err
 	}
-	for _, s := range l.segments[l.segmentFor(r.producersFrom):] {
-		if err := s.aborts.cut(r.producersFrom); err != nil {
-			return err
-		}
+	if err := r.cutTxnIndexes(); err != nil {
+		return err
 	}
 	from := min(r.producersFrom, r.epochsFrom)
 	if from >= l.EndOffset() {
@@ -80,6 +81,41 @@ func (r *replayer) run() (err error) {
 	return nil
 }
 
+func (r *replayer) cutTxnIndexes() error {
+	for _, s := range r.log.segments[r.log.segmentFor(r.producersFrom):] {
+		if found, err := s.aborts.collect(r.indexed, r.producersFrom, math.MaxInt64); err == nil {
+			r.indexed = found
+		} else if _, damaged := errors.AsType[*badTxnIndexError](err); !damaged {
+			return err
+		}
+		if err := s.aborts.cut(r.producersFrom); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// passDamage settles what it can of the transactions whose markers may lie in damage, and holds readers before the rest.
+func (r *replayer) passDamage(s *segment, d damagedRange, nowMs int64) {
+	l := r.log
+	if d.next <= r.producersFrom {
+		return
+	}
+	if d.next <= l.StartOffset() { // Nobody can read their records so far. One that is still open begins again.
+		l.transactions.forgetOpen()
+		return
+	}
+	for _, txn := range r.indexed {
+		p := l.transactions.producers[txn.ProducerID]
+		if d.first <= txn.LastOffset && txn.LastOffset < d.next && p.isOpen() && p.firstOffset >= txn.FirstOffset {
+			l.observe(s, abortMarkerOf(txn, -1), nowMs)
+		}
+	}
+	if open := l.transactions.open; len(open) > 0 {
+		l.holdStable(open[0], d.next)
+	}
+}
+
 func (r *replayer) segment(i int, from int64) error {
 	l, s := r.log, r.log.segments[i]
 	if s.base > r.producersFrom && slices.Contains(r.snapshots, s.base) {
@@ -90,9 +126,7 @@ func (r *replayer) segment(i int, from int64) error {
 	nowMs, damage := l.store.now().UnixMilli(), s.damage
 	passDamageBefore := func(offset int64) {
 		for ; len(damage) > 0 && damage[0].first <= offset; damage = damage[1:] {
-			if open := l.transactions.open; len(open) > 0 && damage[0].next > r.producersFrom {
-				l.holdStable(open[0], damage[0].next)
-			}
+			r.passDamage(s, damage[0], nowMs)
 		}
 	}
 	err := l.walk(i, from, func(scanner *scanner) (err error) {

@@ -29,8 +29,8 @@ func (l *Log) StableBelow(offset int64) int64 {
 	return min(offset, max(first, l.StartOffset()))
 }
 
-// isHeld needs mu. Damage that retention has passed will never be mended.
-func (l *Log) isHeld() bool { return l.hold.until > l.StartOffset() }
+// isHeld needs mu.
+func (l *Log) isHeld() bool { return l.hold.until > 0 }
 
 // holdStable lasts until the next replay. Meanwhile no snapshot is written, so a start finds the doubt again. It needs mu.
 func (l *Log) holdStable(from, until int64) {
@@ -48,12 +48,12 @@ func (l *Log) doubtTransactions(s *source) error {
 	return l.abandon(l.removeSnapshotsAfter(s.base))
 }
 
-// endHold follows a mend.
-func (l *Log) endHold() error {
+// endHold reads the log again if all that is in doubt lies below an offset: after a mend, or once retention has passed it.
+func (l *Log) endHold(below int64) error {
 	l.mu.Lock()
-	held := l.isHeld()
+	due := l.isHeld() && l.hold.until <= below
 	l.mu.Unlock()
-	if !held {
+	if !due {
 		return nil
 	}
 	return l.relearnProducers(l.EndOffset())

@@ -127,6 +127,13 @@ func (t *transactions) end(p *txnProducer) {
 	p.firstOffset = -1
 }
 
+func (t *transactions) forgetOpen() {
+	for _, p := range t.producers {
+		p.firstOffset = -1
+	}
+	t.open = nil
+}
+
 // forgetReplicated drops the ended transactions whose markers lie below a high watermark.
 func (t *transactions) forgetReplicated(highWatermark int64) {
 	for len(t.ended) > 0 && t.ended[0].markerOffset < highWatermark {

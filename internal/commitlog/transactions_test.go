@@ -231,3 +231,73 @@ func TestAbortMarkerThatIsGivenUpStillEndsItsTransaction(t *testing.T) {
 		t.Fatalf("got %v, want %v", got, want)
 	}
 }
+
+// crashOverDamagedMarker leaves a log whose recovery has stepped over the marker of its first transaction.
+func crashOverDamagedMarker(f *fixture) {
+	must(f.t, f.log.Flush())
+	must(f.t, f.log.Checkpoint())
+	f.crash(nil)
+	f.edit(logPath+"/"+format.FileName(0, format.Log), flipBit(8*(batchSize+70)))
+	must(f.t, f.open())
+	f.log.SetHighWatermark(noBound)
+	equal(f.t, "damaged", f.log.Damaged(), true)
+}
+
+func TestRecoveryKeepsTheIndexEntryOfADamagedAbortMarker(t *testing.T) {
+	f := newFixture(t, "index.interval.bytes=1")
+	for i := range int32(4) {
+		f.begin(0, i)
+		f.end(record.Marker{Commit: i > 0}, 0)
+	}
+	want := readCommitted(t, f.log, 0, 1000)
+	crashOverDamagedMarker(f)
+	must(t, f.log.Mend(t.Context(), noGoodCopy, true))
+	if got := readCommitted(t, f.log, 0, 1000); !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func TestReadersGoOnOnceRetentionHasPassedADamagedMarker(t *testing.T) {
+	for _, start := range []int64{3, 6} { // inside the damaged segment, and after it
+		f := newFixture(t, "index.interval.bytes=1", "segment.bytes=600")
+		f.begin(0, 0)
+		f.end(record.Marker{Commit: true}, 0)
+		f.fill(3)
+		crashOverDamagedMarker(f)
+		f.fill(3)
+		equal(t, "while in doubt", f.log.LastStableOffset(), 0)
+		must(t, f.log.AdvanceStartOffset(start))
+		f.store.enforceRetention()
+		for range 2 {
+			equal(t, fmt.Sprint("from ", start), f.log.LastStableOffset(), f.log.EndOffset())
+			f.restart()
+		}
+	}
+}
+
+func TestMendKeepsAnAbortMarkerThatTheOtherReplicaHasCompactedAway(t *testing.T) {
+	var both [2]*fixture
+	for i := range both {
+		f := newFixture(t, "cleanup.policy=compact", "segment.bytes=600", "delete.retention.ms=1000", "min.cleanable.dirty.ratio=0")
+		f.begin(0, 0)
+		f.end(record.Marker{}, 0)
+		f.begin(0, 1)
+		f.end(record.Marker{Commit: true}, 0)
+		f.fill(8)
+		both[i] = f
+	}
+	f, other := both[0], both[1]
+	want := readCommitted(t, f.log, 0, 1000)
+	for range 4 {
+		other.fill(8)
+		other.pass(time.Hour)
+		must(t, other.log.compact(&other.topic))
+	}
+	f.restart()
+	f.edit(logPath+"/"+format.FileName(0, format.Log), flipBit(8*(batchSize+70)))
+	must(t, f.log.audit(unpaced))
+	must(t, f.log.Mend(t.Context(), copierOf(other.allBytes(), new(int)), false))
+	if got := readCommitted(t, f.log, 0, 1000); !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}

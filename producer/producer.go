@@ -103,7 +103,7 @@ func New(ctx context.Context, config Config) (*Producer, error) {
 //
 // If Send returns nil, done is called exactly once; otherwise never. Callbacks run one at a time on
 // a goroutine of the producer, each partition's in order. They should be quick, and must not call
-// SendSync, Flush or Close. They may call Send, but no room is freed while that waits for some.
+// SendSync, Flush, Close or a transaction's methods. They may call Send, but no room is freed while that waits for some.
 // If done is nil, a failure is returned by the next Flush or Close.
 //
 // With a TransactionalID it needs an open transaction, and any failure keeps that from being committed.

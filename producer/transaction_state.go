@@ -93,11 +93,15 @@ func (p *Producer) transactionState() transactionState {
 	return p.transaction.state
 }
 
-// enter changes the state, and returns the transaction's failure as of then.
-func (p *Producer) enter(state transactionState) (failure error) {
+func (p *Producer) enter(state transactionState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.transaction.state = state
+}
+
+func (p *Producer) transactionFailure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return p.transaction.failure
 }
 
@@ -134,10 +138,11 @@ func (p *Producer) withCoordinator(ctx context.Context, use func(*coordinator) e
 }
 
 func (p *Producer) flushAndCommit(ctx context.Context) error {
-	failure := p.enter(flushing)
+	p.enter(flushing)
+	failure := p.transactionFailure()
 	if failure == nil {
 		undelivered := p.drain(ctx)
-		failure = cmp.Or(p.enter(flushing), undelivered, ctx.Err())
+		failure = cmp.Or(p.transactionFailure(), undelivered, ctx.Err())
 	}
 	if failure == nil {
 		return p.commit(ctx)
@@ -179,9 +184,7 @@ func (p *Producer) abort(ctx context.Context) error {
 	if err := p.drain(ctx); err != nil {
 		return fmt.Errorf("abort: %w", err)
 	}
-	p.mu.Lock()
-	failed := p.transaction.failure != nil
-	p.mu.Unlock()
+	failed := p.transactionFailure() != nil
 	err := p.withCoordinator(ctx, func(c *coordinator) error {
 		c.staleEpoch = c.staleEpoch || failed
 		return c.abort(ctx)

@@ -35,7 +35,9 @@ func (h *Handler) createTopics(c *call, req *kmsg.CreateTopicsRequest) *kmsg.Cre
 		if layers, err = h.readBrokerLayers(ctx, conn); err != nil {
 			return err
 		}
-		for j, outcome := range topics.CreateAll(ctx, conn, specs, h.topicOptions(req.ValidateOnly)) {
+		options := h.topicOptions(req.ValidateOnly)
+		options.Hides = func(topic string) bool { return !c.may(describe, aTopic, topic) }
+		for j, outcome := range topics.CreateAll(ctx, conn, specs, options) {
 			i := asked[j]
 			created[i], configs[i], errs[i] = outcome.Topic, specs[j].Config, outcome.Err
 		}

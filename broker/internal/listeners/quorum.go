@@ -76,7 +76,7 @@ func (q QuorumPort) TLS() (*tls.Config, error) {
 	}
 	config.ClientCAs = config.RootCAs
 	if q.NodesOnly {
-		config.VerifyConnection = admitOnly(append([]string{config.Certificates[0].Leaf.Subject.String()}, q.superUsers...), config.VerifyConnection)
+		config.VerifyConnection = admitOnly(append([]string{security.Subject(config.Certificates[0].Leaf)}, q.superUsers...), config.VerifyConnection)
 	}
 	return config, nil
 }
@@ -87,7 +87,7 @@ func admitOnly(names []string, verify func(tls.ConnectionState) error) func(tls.
 		if len(state.PeerCertificates) == 0 {
 			return errors.New("the peer has no certificate")
 		}
-		if name := state.PeerCertificates[0].Subject.String(); !slices.Contains(names, name) {
+		if name := security.Subject(state.PeerCertificates[0]); name == "" || !slices.Contains(names, name) {
 			return fmt.Errorf("under an authorizer the quorum is only for nodes, and %q is not in super.users", "User:"+name)
 		}
 		if verify == nil {

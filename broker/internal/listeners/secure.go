@@ -139,7 +139,7 @@ func (p *Plan) admitBrokers(l listener, encryption *tls.Config, policy *auth.Pol
 		}
 		policy.Brokers = append(policy.Brokers, client.Username)
 	} else if encryption != nil {
-		policy.Brokers = append(policy.Brokers, encryption.Certificates[0].Leaf.Subject.String())
+		policy.Brokers = append(policy.Brokers, security.Subject(encryption.Certificates[0].Leaf))
 	}
 	return client.Load()
 }

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/security"
 	"github.com/gregor/gregor/internal/base/wait"
 )
 
@@ -90,11 +92,14 @@ func (c *Conn) Host() netip.Addr { return c.host }
 // Accepted is when the connection began, on the monotonic clock.
 func (c *Conn) Accepted() time.Time { return c.accepted }
 
+// noSubject keeps the holder of a certificate without a subject from the rights of those who show none.
+const noSubject = "NO_SUBJECT"
+
 // CertificateSubject names the holder of the peer's verified certificate, or is empty.
 func (c *Conn) CertificateSubject() string {
 	if encrypted, ok := c.stream.(*tls.Conn); ok {
 		if chains := encrypted.ConnectionState().VerifiedChains; len(chains) > 0 {
-			return chains[0][0].Subject.String()
+			return cmp.Or(security.Subject(chains[0][0]), noSubject)
 		}
 	}
 	return ""

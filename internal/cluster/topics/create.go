@@ -95,6 +95,7 @@ type site struct {
 	doomed  []string
 	// names gives a topic by its folded name. Kafka's metrics do not tell '.' from '_', so it refuses such a pair.
 	names map[string]string
+	hides func(topic string) bool
 	// start moves on from topic to topic, so that many small topics spread like one large one.
 	start   int
 	planned int
@@ -111,7 +112,7 @@ func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, err
 	} else if err != nil {
 		return nil, err
 	}
-	s := &site{names: make(map[string]string, len(names)), start: rand.IntN(1 << 20)}
+	s := &site{names: make(map[string]string, len(names)), hides: options.Hides, start: rand.IntN(1 << 20)}
 	for _, name := range names {
 		s.names[fold(name)] = name
 	}
@@ -190,6 +191,8 @@ func (s *site) checkNameIsFree(name string) error {
 		return kafka.Refuse(kerr.TopicAlreadyExists, "topic %q is marked for deletion", name)
 	case taken && other == name:
 		return kafka.Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+	case taken && s.hides != nil && s.hides(other):
+		return kafka.Refuse(kerr.InvalidTopicException, "topic %q collides with another: '.' and '_' count as the same", name)
 	case taken:
 		return kafka.Refuse(kerr.InvalidTopicException, "topic %q collides with topic %q: '.' and '_' count as the same", name, other)
 	}

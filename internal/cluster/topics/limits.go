@@ -24,6 +24,8 @@ type Options struct {
 	MaxTopics, MaxClusterPartitions int
 	// KnownPartitions, if set, spares reading the znode of each topic that it knows.
 	KnownPartitions func(topic string) (count int, known bool)
+	// Hides, if set, picks the existing topics that an error must not name.
+	Hides func(topic string) bool
 }
 
 // usage is what a cluster has of what is limited. Changes that are checked at the same moment do

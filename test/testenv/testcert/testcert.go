@@ -48,6 +48,12 @@ func (authority Identity) Issue(t testing.TB, name string, aliases ...string) Id
 	return sign(t, template, &authority)
 }
 
+// IssueTo returns a client's identity whose subject has exactly these DER bytes.
+func (authority Identity) IssueTo(t testing.TB, subject []byte) Identity {
+	t.Helper()
+	return sign(t, &x509.Certificate{RawSubject: subject, DNSNames: []string{"client"}}, &authority)
+}
+
 // TLS is the identity as crypto/tls wants it.
 func (id Identity) TLS() tls.Certificate {
 	return tls.Certificate{Certificate: [][]byte{id.Certificate.Raw}, PrivateKey: id.Key}

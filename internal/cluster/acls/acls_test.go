@@ -1,6 +1,7 @@
 package acls_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -21,6 +22,19 @@ func mayRead(user, topic string) acls.Binding {
 	return acls.Binding{
 		Pattern: acls.Literal(kmsg.ACLResourceTypeTopic, topic),
 		Entry:   acls.Entry{Principal: "User:" + user, Host: "*", Operation: kmsg.ACLOperationRead, Permission: kmsg.ACLPermissionTypeAllow},
+	}
+}
+
+func TestAZnodeThatLacksAFieldDeniesEveryone(t *testing.T) {
+	conn, _ := zktest.NewCluster(t)
+	for _, content := range []string{
+		`{"version":1}`, `{"version":1,"acls":[{"principal":"User:a","permissionType":"Deny","operation":"Read"}]}`,
+	} {
+		zktest.Put(t, conn, "/kafka-acl/Topic/t", content)
+		listed, err := acls.List(t.Context(), conn.Reader, acls.Everything)
+		if !errors.Is(err, zkmeta.ErrMalformed) || len(listed) != 1 || listed[0].Principal != acls.AnyUser {
+			t.Errorf("%s gave %v and %v", content, listed, err)
+		}
 	}
 }
 

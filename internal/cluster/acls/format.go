@@ -31,10 +31,10 @@ func (p Pattern) parent() string {
 func (p Pattern) Path() string { return p.parent() + "/" + p.Name }
 
 type storedEntry struct {
-	Principal  string `json:"principal"`
-	Permission string `json:"permissionType"`
-	Operation  string `json:"operation"`
-	Host       string `json:"host"`
+	Principal  string  `json:"principal"`
+	Permission string  `json:"permissionType"`
+	Operation  string  `json:"operation"`
+	Host       *string `json:"host"`
 }
 
 type storedEntries struct {
@@ -45,7 +45,7 @@ type storedEntries struct {
 func encodeEntries(entries []Entry) []byte {
 	stored := storedEntries{Version: 1, ACLs: []storedEntry{}}
 	for _, e := range entries {
-		stored.ACLs = append(stored.ACLs, storedEntry{e.Principal, pascalCase(e.Permission.String()), pascalCase(e.Operation.String()), e.Host})
+		stored.ACLs = append(stored.ACLs, storedEntry{e.Principal, pascalCase(e.Permission.String()), pascalCase(e.Operation.String()), &e.Host})
 	}
 	return znode.Encode(stored)
 }
@@ -55,13 +55,17 @@ func decodeEntries(node zkmeta.Node) (entries []Entry, err error) {
 		return nil, nil
 	}
 	stored, err := znode.DecodeObject[storedEntries](node.Data)
-	if err == nil && stored.Version != 1 {
-		err = errors.New("want version 1")
+	if err == nil && (stored.Version != 1 || stored.ACLs == nil) {
+		err = errors.New("want version 1, and a list of acls")
 	}
 	for _, s := range stored.ACLs {
+		if s.Host == nil {
+			err = errors.New("an entry has no host")
+			break
+		}
 		operation, operationErr := kmsg.ParseACLOperation(s.Operation)
 		permission, permissionErr := kmsg.ParseACLPermissionType(s.Permission)
-		entry := Entry{s.Principal, s.Host, operation, permission}
+		entry := Entry{s.Principal, *s.Host, operation, permission}
 		if err == nil && errors.Join(operationErr, permissionErr, entry.validate()) != nil {
 			err = errors.New("an entry has no principal, operation or permission that is known")
 		}

@@ -57,8 +57,17 @@ func TestAConsumerOverItsQuotaWaitsOnAnyConnectionUntilItIsRaised(t *testing.T) 
 		return nil
 	})
 
-	r = dialRaw(t, b.Addr())
-	r.send(fetchRequest("t", 1, 2, 1<<20), 12)
+	// A client would give up on a longer wait, and each fetch that it left behind would use the quota up again.
+	r, opening := dialRaw(t, b.Addr()), fetchRequest("t", 1, 0, 1<<20)
+	opening.SessionEpoch = 0
+	empty := ask[*kmsg.FetchResponse](r, opening, 12)
+	if got := empty.Topics[0].Partitions[0]; got.ErrorCode != 0 || len(got.RecordBatches) > 0 || empty.ThrottleMillis == 0 {
+		t.Errorf("a fetch that would not wait got %+v", got)
+	}
+
+	patient := fetchRequest("t", 1, 2, 1<<20)
+	patient.SessionID, patient.SessionEpoch, patient.MaxWaitMillis = empty.SessionID, 1, int32(testenv.Patience.Milliseconds())
+	r.send(patient, 12)
 	admin.produce("t", 9, "later") // A fetch that did not wait would find nothing.
 	testenv.Must(t, admin.setQuota("test", kmsg.AlterClientQuotasRequestEntryOp{Key: "consumer_byte_rate", Remove: true}))
 	response := &kmsg.FetchResponse{Version: 12}

@@ -51,6 +51,7 @@ func (h *Handler) fetch(c *call) error {
 	var err error
 	if req.ReplicaID < 0 {
 		out.account, err = h.admitConsumer(c, req)
+		out.withheld = req.WithoutRecords
 	} else if err = c.actAsBroker(); err != nil {
 		out.refuseFollower(c, req, err)
 	}

@@ -53,7 +53,7 @@ func (h *Handler) sendConverted(c *call, req *replica.FetchRequest, response *re
 	if v.room > 0 && !c.conn.TryReserve(v.room) {
 		v.plan(c.version, req, response.Partitions, turn, crowdedConvertedBytes)
 	}
-	out := fetchEncoder{handler: h, encoding: c.encoding(), owner: response, converter: v, account: account}
+	out := fetchEncoder{handler: h, encoding: c.encoding(), owner: response, converter: v, account: account, withheld: req.WithoutRecords}
 	h.counters.fetchedBytes.Add(uint64(out.send(c, response, nil)))
 	h.counters.convertedBytes.Add(uint64(v.converted))
 	return nil

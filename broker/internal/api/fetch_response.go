@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/binary"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -26,6 +27,8 @@ type fetchEncoder struct {
 	converter *converter
 	// account pays for the records.
 	account quota.Account
+	// withheld marks a response that a quota has kept the records out of.
+	withheld bool
 }
 
 // send returns how many bytes of records the response holds.
@@ -55,7 +58,11 @@ func (e *fetchEncoder) send(c *call, response *replica.FetchResponse, failure er
 		reply.Bytes = e.endStruct(reply.Bytes)
 	}
 	reply.Bytes = e.endStruct(reply.Bytes)
-	if throttle := e.handler.charge(e.account, recordBytes); throttle > 0 && e.version >= 1 {
+	throttle := e.handler.charge(e.account, recordBytes)
+	if e.withheld { // Enough to say why. A client that stayed away for the whole debt would miss its turn.
+		throttle = time.Millisecond
+	}
+	if throttle > 0 && e.version >= 1 {
 		binary.BigEndian.PutUint32(reply.Bytes[throttleAt:], uint32(throttle.Milliseconds()))
 	}
 	reply.Send()

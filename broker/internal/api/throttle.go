@@ -37,12 +37,24 @@ func (h *Handler) throttleProducer(c *call) time.Duration {
 
 // throttleConsumer waits until earlier fetches are paid for, on whichever connection they were. It
 // keeps this one small enough that the next need not wait for long.
+//
+// A fetch that would wait longer than it asked to gets no records. Its client would give it up, and
+// those left behind would use up the quota each time that it is earned.
 func (h *Handler) throttleConsumer(c *call, req *replica.FetchRequest) (quota.Account, error) {
 	const lookAgainAfter = time.Second // The quota may have been raised.
 	account := h.account(c, clients.ConsumerByteRate)
 	for owed := h.charge(account, 0); owed > 0; owed = h.charge(account, 0) {
-		if !wait.Sleep(c.ctx, min(owed, lookAgainAfter)) {
+		pause := min(owed, lookAgainAfter)
+		if !wait.Sleep(c.ctx, pause) {
 			return account, c.ctx.Err()
+		}
+		req.MaxWait = max(0, req.MaxWait-pause)
+		if pause == owed { // All who waited for this moment have their turn, and not only the quickest.
+			break
+		}
+		if req.MaxWait == 0 {
+			req.WithoutRecords = true
+			return quota.Account{}, nil
 		}
 		account = h.account(c, clients.ConsumerByteRate)
 	}

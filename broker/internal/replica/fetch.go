@@ -26,6 +26,8 @@ type FetchRequest struct {
 	// Without it each partition's first batch is whole, for the caller to convert and cut.
 	WholeFirstBatch bool
 	Isolation       commitlog.Isolation
+	// WithoutRecords is for a consumer that is over its quota.
+	WithoutRecords bool
 	// PredatesTransactions marks a client that cannot leave out aborted records, and so reads committed ones.
 	PredatesTransactions bool
 	// SessionID and SessionEpoch are 0 and -1 for a fetch without a session.
@@ -246,8 +248,8 @@ func (p *partition) checkDebuggingFetch(at role.Position) error {
 }
 
 func (m *Manager) read(e *entry, view logView, r *round) {
-	if e.session.isFollower() && e.MaxBytes == 0 {
-		return // It is throttling itself.
+	if r.request.WithoutRecords || e.session.isFollower() && e.MaxBytes == 0 {
+		return // It is throttled, or is throttling itself.
 	}
 	if view.throttled {
 		if r.heldBack = m.leaderThrottle.delay(r.throttledBytes, r.now); r.heldBack > 0 {

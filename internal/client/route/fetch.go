@@ -81,21 +81,34 @@ func (c *Conn) LimitsFetches() bool {
 // It is not left to sarama, which cannot read the lz4 of Kafka 0.8 or a very long batch,
 // decompresses without limit, and fails every partition for one bad batch.
 func (c *Conn) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, error) {
+	for {
+		fetched, withheld, err := c.fetchOnce(ctx, request)
+		// Whoever waits for nothing takes no records to mean that there are none.
+		if !withheld || request.MaxWait > 0 {
+			return fetched, err
+		}
+	}
+}
+
+// fetchOnce also reports whether a quota may have kept all records out.
+func (c *Conn) fetchOnce(ctx context.Context, request FetchRequest) (_ []Fetched, withheld bool, err error) {
 	response, err := Ask[*kmsg.FetchResponse](ctx, c, request.encode(), newestFetch)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	// A throttled answer is empty. Waiting here keeps the connection from being lent to a heartbeat.
 	throttled := c.Throttled()
 	if throttled > 0 && !wait.Sleep(ctx, throttled) {
-		return nil, ctx.Err()
+		return nil, false, ctx.Err()
 	}
 	answers := make(map[kafka.TopicPartition]*kmsg.FetchResponseTopicPartition, len(request.Partitions))
+	withheld = response.ThrottleMillis > 0
 	for _, topic := range response.Topics {
-		for i := range topic.Partitions {
+		for i, answer := range topic.Partitions {
+			withheld = withheld && answer.ErrorCode == 0 && len(answer.RecordBatches) == 0
 			answers[kafka.TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[i].Partition}] = &topic.Partitions[i]
 		}
 	}
@@ -103,11 +116,12 @@ func (c *Conn) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, erro
 	for i, asked := range request.Partitions {
 		answer := answers[asked.TopicPartition]
 		fetched[i] = fetchedOf(answer)
-		if answer == nil && response.ThrottleMillis > 0 {
+		if answer == nil && response.ThrottleMillis > 0 || withheld {
+			fetched[i] = fetchedOf(nil) // With a high watermark and no records, a batch would seem too large.
 			fetched[i].Err = nil
 		}
 	}
-	return fetched, nil
+	return fetched, withheld, nil
 }
 
 func (r FetchRequest) encode() *kmsg.FetchRequest {

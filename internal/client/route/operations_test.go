@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,6 +117,28 @@ func TestMetadataIsAskedOnlyForTheTopicsInUse(t *testing.T) {
 	testenv.WantEqual(t, "the partitions and brokers", []int{len(partitions), len(cluster.Brokers())}, []int{2, 1})
 }
 
+func TestAFetchThatWaitsForNothingOutlastsAQuota(t *testing.T) {
+	var asked atomic.Int32
+	broker := fakebroker.Start(t, func(call fakebroker.Call) kmsg.Response {
+		if _, is := call.Request.(*kmsg.FetchRequest); !is {
+			return fakebroker.Versions(map[kmsg.Key]int16{kmsg.Fetch: 10})
+		}
+		partitions := []kmsg.FetchResponseTopicPartition{{HighWatermark: 1}, {Partition: 1}}
+		if asked.Add(1) == 3 {
+			partitions[0].RecordBatches = []byte("x")
+		}
+		return &kmsg.FetchResponse{ThrottleMillis: 1, Topics: []kmsg.FetchResponseTopic{{Topic: "t", Partitions: partitions}}}
+	})
+	ctx := testenv.Context(t)
+	conn, err := route.Dial(ctx, wire.Dialer{ClientID: "c"}, route.Broker{Addr: broker.Addr}, testenv.Patience)
+	testenv.Must(t, err)
+	defer conn.Close()
+	request := route.FetchRequest{Partitions: []route.FetchPartition{{TopicPartition: partition("t", 0)}, {TopicPartition: partition("t", 1)}}}
+	fetched, err := conn.Fetch(ctx, request)
+	testenv.Must(t, err)
+	testenv.WantEqual(t, "the records", string(fetched[0].Records), "x")
+}
+
 func TestAThrottledFetchEndsWithItsThrottle(t *testing.T) {
 	const throttle = 300 * time.Millisecond
 	broker := fakebroker.Start(t, func(call fakebroker.Call) kmsg.Response {
@@ -129,7 +152,7 @@ func TestAThrottledFetchEndsWithItsThrottle(t *testing.T) {
 	testenv.Must(t, err)
 	defer conn.Close()
 	began := time.Now()
-	fetched, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{{TopicPartition: partition("t", 0)}}})
+	fetched, err := conn.Fetch(ctx, route.FetchRequest{MaxWait: throttle, Partitions: []route.FetchPartition{{TopicPartition: partition("t", 0)}}})
 	testenv.Must(t, err)
 	if took := time.Since(began); took < throttle || fetched[0].Err != nil {
 		t.Errorf("after %v the answer is %+v, want no records and no error after %v", took, fetched[0], throttle)

@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -73,25 +72,21 @@ func deleteTopics(t *trial) {
 	if t.side != Gregor {
 		return
 	}
-	figure := Figure{fmt.Sprintf("Delete 10,000 topics of replication factor %d, against creating them", len(t.brokers)), "s", Goal{AtMost: 2}}
-	zooKeeper := t.session()
+	workload := fmt.Sprintf("Delete 10,000 topics of replication factor %d, against creating them", len(t.brokers))
+	timed := func(column Side, work func()) {
+		usedBefore, began := t.cpu(), time.Now()
+		work()
+		t.results.Add(Figure{workload, "s", Goal{AtMost: 2}}, column, time.Since(began).Seconds())
+		t.results.Add(Figure{Workload: workload, Unit: "CPU s"}, column, (t.cpu() - usedBefore).Seconds())
+	}
 	t.measureAtMost(1, func() {
-		began := time.Now()
-		topics := t.createTopics(scaled(10_000), 1)
-		t.results.Add(figure, Peer, time.Since(began).Seconds())
-
-		began = time.Now()
-		t.delete(topics...)
-		t.await("the names to be free", func(ctx context.Context) error {
-			stat, err := zooKeeper.Stat(ctx, "/admin/delete_topics")
-			if err == nil && stat.NumChildren > 0 {
-				return fmt.Errorf("%d are left", stat.NumChildren)
+		var topics []string
+		timed(Peer, func() { topics = t.createTopics(scaled(10_000), 1) })
+		timed(Gregor, func() {
+			t.delete(topics...) // The answer comes once the names are free.
+			for _, b := range t.brokers {
+				t.awaitRemoved(b, topics...)
 			}
-			return err
 		})
-		for _, b := range t.brokers {
-			t.awaitRemoved(b, topics...)
-		}
-		t.results.Add(figure, Gregor, time.Since(began).Seconds())
 	})
 }

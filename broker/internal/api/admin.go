@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,9 +41,12 @@ func (h *Handler) administerAtOnce(c *call, errs []error, depth int, change func
 		return
 	}
 	settled := make([]bool, len(errs))
+	for i := range errs {
+		settled[i] = errs[i] != nil
+	}
 	err := h.administer(c, func(ctx context.Context, conn *zkmeta.Conn) error {
 		return wait.Pipeline(ctx, len(errs), depth, func(_ context.Context, i int) error {
-			if errs[i] != nil {
+			if settled[i] {
 				return nil
 			}
 			err := change(ctx, conn, i)
@@ -57,7 +59,7 @@ func (h *Handler) administerAtOnce(c *call, errs []error, depth int, change func
 	})
 	for i := range errs {
 		if !settled[i] {
-			errs[i] = cmp.Or(errs[i], err)
+			errs[i] = err
 		}
 	}
 }

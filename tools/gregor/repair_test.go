@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -95,7 +96,7 @@ func TestSalvageLeavesOutWhatWasNotCommitted(t *testing.T) {
 	cluster := testcluster.Start(t, 1, nil)
 	cluster.CreateTopic("haha", 1, 1, nil)
 	o := operator{t, []string{"--bootstrap-server", cluster.Addr(1)}}
-	var segment []byte
+	var batches [][]byte
 	for offset, value := range []string{"aborted", "", "committed", "", "undecided"} {
 		batch := record.Marker{ProducerID: 7, Commit: offset == 3}.Batch(0)
 		if value != "" {
@@ -105,14 +106,23 @@ func TestSalvageLeavesOutWhatWasNotCommitted(t *testing.T) {
 			batch.SetTransactionalProducer(7, 0, int32(offset))
 		}
 		batch.Stamp(int64(offset), 0)
-		segment = append(segment, batch...)
+		batches = append(batches, batch)
 	}
-	stray := filepath.Join(t.TempDir(), "haha-0."+strings.Repeat("0", 32)+"-stray")
-	testenv.Must(t, os.CopyFS(stray, fstest.MapFS{filepath.Base(firstLog): {Data: segment}}))
+	setAside := func(segments fstest.MapFS) string {
+		stray := filepath.Join(t.TempDir(), "haha-0."+strings.Repeat("0", 32)+"-stray")
+		testenv.Must(t, os.CopyFS(stray, segments))
+		return stray
+	}
+	stray := setAside(fstest.MapFS{filepath.Base(firstLog): {Data: slices.Concat(batches...)}})
 	testenv.WantPhrases(t, mustGregor(t, "dump-log", stray, "--print-data-log"), "endTxnMarker: ABORT coordinatorEpoch: 0", "endTxnMarker: COMMIT")
 	o.do("set-aside --salvage "+stray, "Sent 1 record;", "Left out 1 record of aborted transactions, and 1 of")
 	o.do("set-aside --undecided --salvage "+stray, "Sent 1 record; the partition still held 1")
 	testenv.WantEqual(t, "the records", o.do("console-consumer --topic haha --from-beginning --max-messages 2"), "committed\nundecided\n")
+
+	// A power cut has taken the end of a segment, and with it the abort marker.
+	cluster.CreateTopic("other", 1, 1, nil)
+	stray = setAside(fstest.MapFS{filepath.Base(firstLog): {Data: batches[0]}, "00000000000000000002.log": {Data: slices.Concat(batches[2:]...)}})
+	o.do("set-aside --topic other --salvage "+stray, "Sent 1 record;", "and 2 of")
 }
 
 func TestReplicaVerificationNamesEachDifference(t *testing.T) {

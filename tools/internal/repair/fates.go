@@ -16,7 +16,7 @@ const (
 	undecided
 )
 
-// ending is a marker, or damage that may have held one.
+// ending is a marker, or a hole that may have held one.
 type ending struct {
 	offset int64
 	fate   fate
@@ -26,9 +26,16 @@ type ending struct {
 type fates map[int64][]ending
 
 func (s *SetAside) readFates() (fates, error) {
+	bases, err := s.segmentBases()
+	if err != nil {
+		return nil, err
+	}
 	found, open, next := fates{}, map[int64]bool{}, int64(0)
-	err := s.eachBatch(func() {}, func(batch record.Batch) error {
-		if batch.BaseOffset() > next && s.Damaged > 0 {
+	err = s.eachBatch(func() {}, func(batch record.Batch) error {
+		// A segment that lost its end, or is missing, shows no damage of its own.
+		following, _ := slices.BinarySearch(bases, next+1)
+		disjoined := following < len(bases) && bases[following] <= batch.BaseOffset()
+		if disjoined || batch.BaseOffset() > next && s.Damaged > 0 {
 			for id := range open {
 				found[id] = append(found[id], ending{next, undecided})
 			}

@@ -108,16 +108,24 @@ func OpenSetAside(path string) (SetAside, error) {
 	return s, err
 }
 
-func (s *SetAside) eachBatch(damaged func(), visit func(record.Batch) error) error {
+// segmentBases are rising.
+func (s *SetAside) segmentBases() (bases []int64, err error) {
 	files, err := os.ReadDir(s.Path)
+	for _, file := range files {
+		if base, suffix, ok := format.ParseFileName(file.Name()); ok && suffix == format.Log {
+			bases = append(bases, base)
+		}
+	}
+	return bases, err
+}
+
+func (s *SetAside) eachBatch(damaged func(), visit func(record.Batch) error) error {
+	bases, err := s.segmentBases()
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
-		if _, suffix, ok := format.ParseFileName(file.Name()); !ok || suffix != format.Log {
-			continue
-		}
-		for batch, err := range commitlog.SoundBatches(filepath.Join(s.Path, file.Name())) {
+	for _, base := range bases {
+		for batch, err := range commitlog.SoundBatches(filepath.Join(s.Path, format.FileName(base, format.Log))) {
 			if _, isDamage := errors.AsType[*commitlog.DamageError](err); isDamage {
 				damaged()
 				continue

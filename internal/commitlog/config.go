@@ -54,7 +54,7 @@ func (c *Config) Settings() settings.Table {
 		settings.Bool("log.cleaner.enable", &c.CleanerEnabled, "Compact the topics that ask for it, as __consumer_offsets does."),
 		settings.Millis("log.cleaner.backoff.ms", &c.CleanerInterval, 1, "How often logs to compact are looked for."),
 		settings.Int("log.cleaner.dedupe.buffer.size", &c.CleanerBufferBytes, bytesPerKey, math.MaxInt64, "The most memory that compaction takes for keys, at 48 bytes each."),
-		settings.Int("log.cleaner.threads", &c.CleanerThreads, 1, 1024, "How many logs are compacted at once, each with an equal part of the memory for keys. A value set while the broker runs has no effect."),
+		settings.Int("log.cleaner.threads", &c.CleanerThreads, 1, 1024, "How many logs are compacted at once, each with an equal part of the memory for keys."),
 		settings.Millis("producer.id.expiration.ms", &c.ProducerExpiration, 1, "How long a silent idempotent producer is remembered."),
 		settings.Int("num.recovery.threads.per.data.dir", &c.RecoveryThreads, 1, 1024, "How many logs of a directory are opened or closed at once."),
 		settings.Int("gregor.log.max.open.files", &c.MaxOpenFiles, 0, math.MaxInt32, "How many log files are kept open; 0 for a third of ulimit -n."),

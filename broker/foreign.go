@@ -11,7 +11,7 @@ import (
 // pools, buffers that the system sizes, the JVM's metrics, and sweeps that are timers here. None changes what
 // Kafka answers or stores, so nobody is misled if they are passed over in silence.
 var foreignSettings = []string{
-	"num.network.threads", "num.io.threads", "num.replica.fetchers", "num.replica.alter.log.dirs.threads",
+	"num.network.threads", "num.io.threads", "num.replica.alter.log.dirs.threads",
 	"background.threads", "queued.max.requests",
 	"socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "replica.socket.receive.buffer.bytes",
 	"log.cleaner.io.buffer.", "offsets.load.buffer.size", "offsets.commit.required.acks",

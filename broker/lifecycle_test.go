@@ -219,7 +219,7 @@ func TestTuningOfWhatGregorLacksIsAcceptedWhileItRuns(t *testing.T) {
 		name, value string
 		want        error
 	}{
-		{"num.replica.fetchers", "4", nil},
+		{"num.network.threads", "4", nil},
 		{"sasl.kerberos.min.time.before.relogin", "58000", nil},
 		{"num.io.threads", "many", kerr.InvalidConfig},
 		{"max.connections", "10", kerr.InvalidConfig},

@@ -110,10 +110,12 @@ func abortMarkerOf(txn format.AbortedTxn, leaderEpoch int32) record.Batch {
 }
 
 // loadTxnIndexes returns the offset below which they can be trusted. Without the sums, as after Kafka, they need only make sense.
-func (l *Log) loadTxnIndexes(files listing) (trusted int64, err error) {
+func (l *Log) loadTxnIndexes(files listing, clean bool) (trusted int64, err error) {
 	trusted = l.EndOffset()
 	distrust := func(base int64) {
-		l.logger().Warnf("Rebuilding %s from the log", format.FileName(base, format.TxnIndex))
+		if clean { // After a crash it is usual.
+			l.logger().Warnf("Rebuilding %s from the log", format.FileName(base, format.TxnIndex))
+		}
 		trusted, l.txnSumsDue = min(trusted, base), true
 	}
 	for i, s := range l.segments {

@@ -230,7 +230,7 @@ func (l *Log) loadHistory(files listing, clean bool) (err error) {
 	if err := l.removeSnapshotsAfter(end); err != nil {
 		return err
 	}
-	trusted, err := l.loadTxnIndexes(files)
+	trusted, err := l.loadTxnIndexes(files, clean)
 	if err != nil {
 		return err
 	}

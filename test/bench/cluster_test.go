@@ -63,8 +63,10 @@ type broker struct {
 
 func startCluster(t *testing.T, side Side, zooKeeper string, brokers int, tuning tuning) *cluster {
 	c := &cluster{side: side, zooKeeper: zooKeeper}
+	if tuning == tuned {
+		c.nextSettings = tunedThreads
+	}
 	if tuning == tuned && brokers == 1 {
-		c.nextSettings = tunedCleaner
 		c.tls = newTLSListener(t)
 	}
 	switch {
@@ -114,7 +116,7 @@ func (c *cluster) startKafka(t *testing.T, brokers int, tuning tuning) {
 		maps.Copy(settings, c.listenerSettings(addr))
 		if tuning == tuned {
 			maps.Copy(settings, tunedKafka)
-			maps.Copy(settings, tunedCleaner)
+			maps.Copy(settings, tunedThreads)
 			jvm = tunedJVM(brokers)
 		}
 		k := peers.NewKafka(t, peers.Kafka39, settings)

@@ -34,7 +34,6 @@ var tunedKafka = map[string]string{
 	"socket.send.buffer.bytes":            "-1",
 	"socket.receive.buffer.bytes":         "-1",
 	"replica.socket.receive.buffer.bytes": "-1",
-	"num.replica.fetchers":                "2",
 	"replica.fetch.max.bytes":             "8388608",
 	"replica.fetch.response.max.bytes":    "33554432",
 	"num.recovery.threads.per.data.dir":   "8",
@@ -42,8 +41,8 @@ var tunedKafka = map[string]string{
 	"ssl.cipher.suites":                   "TLS_AES_128_GCM_SHA256", // As Gregor chooses; Java would take the dearer AES-256.
 }
 
-// tunedCleaner goes to both systems. One pass is enough for either thread.
-var tunedCleaner = map[string]string{"log.cleaner.threads": "2", "log.cleaner.dedupe.buffer.size": "268435456"}
+// tunedThreads goes to both systems. One pass is enough for either cleaner.
+var tunedThreads = map[string]string{"num.replica.fetchers": "2", "log.cleaner.threads": "2", "log.cleaner.dedupe.buffer.size": "268435456"}
 
 // tlsListener is a lone broker's second listener.
 type tlsListener struct {

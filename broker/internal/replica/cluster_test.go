@@ -119,6 +119,20 @@ func TestNewPartitionDoesNotWaitBehindAHeldFetch(t *testing.T) {
 	}
 }
 
+func TestSeveralFetchersShareALeadersPartitions(t *testing.T) {
+	t.Parallel()
+	const partitions = 12
+	c := testcluster.Start(t, 3, map[string]string{"num.replica.fetchers": "3", "replica.lag.time.max.ms": "3600000"})
+	c.CreateTopic("wide", partitions, 3, nil)
+	client := c.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1))
+	for _, fault := range []func(){func() {}, func() { c.Stop(2) }, func() { c.Restart(2); c.Stop(1) }} {
+		fault()
+		for partition := range int32(partitions) { // Each waits for the followers.
+			testenv.Must(t, client.ProduceSync(testenv.Context(t), &kgo.Record{Topic: "wide", Partition: partition}).FirstErr())
+		}
+	}
+}
+
 func TestBrokerBackWithAnEmptyDiskDoesNotLeadEvenAsLastOfTheISR(t *testing.T) {
 	c := startTrioNeeding(t, "2", nil)
 	c.produce("a", "b")

@@ -11,6 +11,7 @@ import (
 type Config struct {
 	LagTimeMax            time.Duration
 	LagMessagesMax        int64 // 0: unset
+	Fetchers              int32
 	FetchWaitMax          time.Duration
 	FetchMinBytes         int32
 	FetchMaxBytes         int32
@@ -26,6 +27,7 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		LagTimeMax:            30 * time.Second,
+		Fetchers:              1,
 		FetchWaitMax:          500 * time.Millisecond,
 		FetchMinBytes:         1,
 		FetchMaxBytes:         1 << 20,
@@ -42,6 +44,7 @@ func (c *Config) Settings() settings.Table {
 		settings.Millis("replica.lag.time.max.ms", &c.LagTimeMax, 1, "How long a follower may stay behind the leader before it leaves the ISR."),
 		settings.Int("replica.lag.max.messages", &c.LagMessagesMax, 1, math.MaxInt64,
 			"How many records a follower may be behind before it leaves the ISR, as in Kafka 0.8. A burst can do that to a healthy one. Unset: any number.").ZeroIsUnset(),
+		settings.Int("num.replica.fetchers", &c.Fetchers, 1, 64, "How many connections share the partitions that are copied from one leader. Read at the start."),
 		settings.Millis("replica.fetch.wait.max.ms", &c.FetchWaitMax, 1, "How long a follower's fetch waits for records."),
 		settings.Int("replica.fetch.min.bytes", &c.FetchMinBytes, 1, math.MaxInt32, "How many bytes a follower's fetch waits for."),
 		settings.Int("replica.fetch.max.bytes", &c.FetchMaxBytes, 1, math.MaxInt32, "Bytes of one partition in a follower's fetch; a larger first batch is sent whole."),

@@ -25,7 +25,7 @@ var (
 	errUnanswered  = errors.New("the leader did not answer within replica.socket.timeout.ms")
 )
 
-// fetcher copies from one leader all the partitions that this broker follows it in.
+// fetcher copies some partitions from one leader, over one connection.
 type fetcher struct {
 	manager *Manager
 	leader  int32

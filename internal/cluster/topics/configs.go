@@ -26,7 +26,7 @@ const noEffect = "Accepted for Kafka's tools; has no effect."
 
 // foreignTuning is what scripts set on a running Kafka, and only tunes parts that Gregor does not have, or sizes at its start.
 var foreignTuning = []string{
-	"num.network.threads", "num.io.threads", "num.replica.fetchers", "background.threads",
+	"num.network.threads", "num.io.threads", "background.threads",
 	"log.cleaner.io.buffer.size", "sasl.kerberos.min.time.before.relogin",
 }
 

@@ -125,12 +125,15 @@ func (s stage) swallow(key kmsg.Key, count int32, arrive bool) <-chan kmsg.Reque
 		if call.Request.Key() != key.Int16() || seen.Add(1) > count {
 			return call.Forward(s.listener)
 		}
+		if arrive {
+			// One that is refused for its connection's age has not taken effect, and is sent again.
+			if ended, is := call.Forward(s.listener).(*kmsg.EndTxnResponse); is && ended.ErrorCode == kerr.CoordinatorNotAvailable.Code {
+				return ended
+			}
+		}
 		select {
 		case first <- call.Request:
 		default:
-		}
-		if arrive {
-			call.Forward(s.listener)
 		}
 		return nil
 	})

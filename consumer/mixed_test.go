@@ -122,16 +122,16 @@ func withScala(t *testing.T, s site, program peers.Program, strategy consumer.St
 		s.fill(t, end, end+10, partitions...)
 		end += 10
 		g.awaitEachOnce(end, partitions...)
+		// Kafka 0.8 reads the offsets before it claims the partitions, so it may miss a commit that comes with their release.
+		for member := range g.members {
+			testenv.Must(t, member.CommitSync(t.Context(), nil))
+		}
 	}
 
 	first := ours("a")
 	settle("a-0")
-	// Kafka 0.8 reads the offsets before it claims the partitions, so it may miss a commit that comes with their release.
-	commit := func() { testenv.Must(t, first.CommitSync(t.Context(), nil)) }
-	commit()
 	scala := g.admit(program.Command(t, "ScalaMember", s.zooKeeper, group, "m", string(strategy), topics))
 	settle("a-0", "m-0", "m-1")
-	commit()
 	ours("z")
 	settle("a-0", "m-0", "m-1", "z-0")
 	g.leave(first)

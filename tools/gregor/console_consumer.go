@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/consumer"
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/tools/internal/tail"
 )
 
@@ -119,9 +120,9 @@ func consoleSource(c *cli.Context) (tail.Source, error) {
 	switch text := strings.ToLower(c.String("offset")); {
 	case !c.IsSet("offset"):
 	case text == "earliest":
-		source.Offset = new(tail.Earliest)
+		source.Offset = new(route.Earliest)
 	case text == "latest":
-		source.Offset = new(tail.Latest)
+		source.Offset = new(route.Latest)
 	default:
 		offset, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || offset < 0 {

@@ -22,7 +22,7 @@ func simpleConsumerCommand() *cli.Command {
 			&cli.StringFlag{Name: "topic", Usage: "the topic's `NAME`"},
 			&cli.IntFlag{Name: "partition", Usage: "the partition's `NUMBER`"},
 			&cli.IntFlag{Name: "replica", Value: route.NoBroker, Usage: "read from the broker with this `ID`, or with -1 from the leader"},
-			&cli.Int64Flag{Name: "offset", Value: tail.Earliest, Usage: "start at `OFFSET`, or with -2 at the beginning and with -1 at the end"},
+			&cli.Int64Flag{Name: "offset", Value: route.Earliest, Usage: "start at `OFFSET`, or with -2 at the beginning and with -1 at the end"},
 			&cli.Int64Flag{Name: "max-messages", DefaultText: "no limit", Usage: "stop after `COUNT` records"},
 			&cli.BoolFlag{Name: "no-wait-at-logend", Usage: "stop at the end of the log"},
 			&cli.BoolFlag{Name: "print-offsets", Usage: "print the next offset before each record"},
@@ -53,7 +53,7 @@ func runSimpleConsumer(c *cli.Context) error {
 	if err := errors.Join(partitionErr, brokerErr, sizeErr, waitErr); err != nil {
 		return err
 	}
-	if c.Int64("offset") < tail.Earliest {
+	if c.Int64("offset") < route.Earliest {
 		return usagef(c, "--offset %d: want -2, -1 or an offset", c.Int64("offset"))
 	}
 	config, err := clusterConfig(c, settingSources{shorthands: map[string]string{"clientId": "client.id"}})

@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,16 +91,9 @@ func absentAt(ctx context.Context, conn *route.Conn) (absent, sure bool, err err
 		}
 		return err == nil && listed.ErrorCode == 0 && len(listed.Groups) == 0, false, err
 	}
-	partition := kmsg.NewListOffsetsRequestTopicPartition()
-	partition.Timestamp = route.Latest
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: kafka.OffsetsTopic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	response, err := route.Ask[*kmsg.ListOffsetsResponse](ctx, conn, request, 2)
-	if err != nil {
-		return false, false, err
+	answers, err := conn.ListOffsets(ctx, route.OffsetsRequest{Partitions: []kafka.TopicPartition{{Topic: kafka.OffsetsTopic}}, At: route.Latest})
+	if err != nil || errors.Is(answers[0].Err, route.ErrLeftOut) {
+		return false, false, cmp.Or(err, route.ErrLeftOut)
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return false, false, route.ErrLeftOut
-	}
-	return response.Topics[0].Partitions[0].ErrorCode == kerr.UnknownTopicOrPartition.Code, true, nil
+	return errors.Is(answers[0].Err, kerr.UnknownTopicOrPartition), true, nil
 }

@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func (k Kafka) fetch(ctx context.Context, group string, partitions []kafka.Topic
 	if mayExist, err := k.MayExist(ctx); !mayExist {
 		return nil, err
 	}
-	return k.Cluster.FetchOffsetsIsolated(ctx, group, partitions, k.Isolation)
+	return k.Cluster.FetchOffsets(ctx, group, partitions, k.Isolation)
 }
 
 // Write implements Store. A commit is one batch of __consumer_offsets, so one that passes
@@ -109,10 +110,7 @@ func (k Kafka) Write(ctx context.Context, group string, commits Commits) error {
 		}
 		pending = pending[size:]
 	}
-	if len(failed) == 0 {
-		return nil
-	}
-	return failed
+	return failed.OrNil()
 }
 
 // mayBeTooLarge includes the "unknown server error" that Kafka 4's coordinator gives for it.
@@ -178,8 +176,5 @@ func deleteAt(ctx context.Context, conn *route.Conn, group string, partitions []
 			}
 		}
 	}
-	if response.ErrorCode != 0 || len(failed) == 0 {
-		return kerr.ErrorForCode(response.ErrorCode)
-	}
-	return failed
+	return cmp.Or(kerr.ErrorForCode(response.ErrorCode), failed.OrNil())
 }

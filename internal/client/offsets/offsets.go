@@ -105,10 +105,7 @@ func (r Results) Err() error {
 			failed[tp] = result.Err
 		}
 	}
-	if len(failed) == 0 {
-		return nil
-	}
-	return failed
+	return failed.OrNil()
 }
 
 // ErrorOf gives one partition's part in the error of a Write.

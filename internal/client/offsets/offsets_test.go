@@ -151,7 +151,7 @@ func TestAHiddenOffsetsTopicIsNotAnAbsentOne(t *testing.T) {
 				return &kmsg.ListGroupsResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}
 			case *kmsg.ListOffsetsRequest:
 				code := map[string]*kerr.Error{"0.11": kerr.UnknownTopicOrPartition, "1.0": kerr.TopicAuthorizationFailed}[release].Code
-				return &kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{{Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: code}}}}}
+				return &kmsg.ListOffsetsResponse{Topics: []kmsg.ListOffsetsResponseTopic{{Topic: kafka.OffsetsTopic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{ErrorCode: code}}}}}
 			case *kmsg.FindCoordinatorRequest:
 				return &kmsg.FindCoordinatorResponse{NodeID: 1, Host: b.Host, Port: b.Port}
 			}

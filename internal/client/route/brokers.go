@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/client/wire"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // hedgeDelay is how long AskAny waits for one broker before it asks another as well.
@@ -42,6 +43,15 @@ func (c *Cluster) OnAnyBroker(ctx context.Context, use func(*Conn) error) error 
 		return err
 	}
 	return c.OnBroker(ctx, broker, use)
+}
+
+// OnLeader lends use a connection to a partition's leader.
+func (c *Cluster) OnLeader(ctx context.Context, tp kafka.TopicPartition, use func(*Conn) error) error {
+	leader, err := c.Leader(ctx, tp)
+	if err != nil {
+		return err
+	}
+	return c.OnBroker(ctx, leader, use)
 }
 
 // OnController lends use a connection to the controller.

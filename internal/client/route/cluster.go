@@ -106,6 +106,9 @@ func (c *Cluster) Refresh(ctx context.Context) error {
 // Brokers returns the live brokers by id. The caller must not modify the slice.
 func (c *Cluster) Brokers() []Broker { return c.table.snapshot().brokers }
 
+// Broker finds one of the live brokers.
+func (c *Cluster) Broker(id int32) (_ Broker, live bool) { return c.table.snapshot().broker(id) }
+
 // ClusterID is empty for Kafka before 0.10.1.
 func (c *Cluster) ClusterID() string { return c.table.snapshot().clusterID }
 

@@ -41,14 +41,11 @@ var NoMember = Member{Generation: -1}
 // FetchOffsets reads a group's offsets from Kafka's own store: those of the given partitions, or
 // with nil all of them. A partition with no commit has no entry. It retries until ctx ends, or
 // without a deadline for the request timeout. What succeeded comes back beside a PartitionErrors.
-func (c *Cluster) FetchOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Committed, error) {
-	return c.FetchOffsetsIsolated(ctx, group, partitions, ReadUncommitted)
-}
-
-// FetchOffsetsIsolated with ReadCommitted gives kerr.UnstableOffsetCommit for a partition whose offset an open
+//
+// With ReadCommitted it gives kerr.UnstableOffsetCommit for a partition whose offset an open
 // transaction may yet replace (KIP-447). It does not retry for that, since the others would have to wait too.
 // Kafka before 2.5 cannot tell.
-func (c *Cluster) FetchOffsetsIsolated(ctx context.Context, group string, partitions []kafka.TopicPartition, isolation Isolation) (map[kafka.TopicPartition]Committed, error) {
+func (c *Cluster) FetchOffsets(ctx context.Context, group string, partitions []kafka.TopicPartition, isolation Isolation) (map[kafka.TopicPartition]Committed, error) {
 	ctx, cancel := c.withDeadline(ctx)
 	defer cancel()
 	var offsets map[kafka.TopicPartition]Committed
@@ -117,7 +114,7 @@ func fetchOffsets(ctx context.Context, conn *Conn, group string, partitions []ka
 			}
 		}
 	}
-	return offsets, failed.orNil()
+	return offsets, failed.OrNil()
 }
 
 // allPartitions never returns nil without an error.
@@ -152,7 +149,7 @@ func (c *Cluster) CommitOffsets(ctx context.Context, group string, member Member
 
 // CommitOffsetsOnce is CommitOffsets without retries, for a commit that a later one will overtake.
 func (c *Cluster) CommitOffsetsOnce(ctx context.Context, group string, member Member, offsets map[kafka.TopicPartition]Committed) error {
-	return c.commit(ctx, group, member, offsets, slices.Collect(maps.Keys(offsets))).orNil()
+	return c.commit(ctx, group, member, offsets, slices.Collect(maps.Keys(offsets))).OrNil()
 }
 
 func (c *Cluster) commit(ctx context.Context, group string, member Member, offsets map[kafka.TopicPartition]Committed, partitions []kafka.TopicPartition) PartitionErrors {
@@ -183,7 +180,7 @@ func (c *Cluster) commit(ctx context.Context, group string, member Member, offse
 				failed[tp] = errorOf(code)
 			}
 		}
-		return failed.orNil()
+		return failed.OrNil()
 	})
 	if err != nil && len(failed) == 0 {
 		failed.setAll(partitions, err)

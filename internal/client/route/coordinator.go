@@ -26,11 +26,6 @@ func (c coordinated) String() string {
 	return "group " + c.name
 }
 
-// Coordinator finds a group's coordinator. The first such request to a cluster creates its offsets topic.
-func (c *Cluster) Coordinator(ctx context.Context, group string) (Broker, error) {
-	return c.coordinator(ctx, coordinated{sarama.CoordinatorGroup, group})
-}
-
 func (c *Cluster) coordinator(ctx context.Context, of coordinated) (Broker, error) {
 	c.coordinatorsMu.Lock()
 	broker, cached := c.coordinators[of]
@@ -64,7 +59,7 @@ func (c *Cluster) coordinator(ctx context.Context, of coordinated) (Broker, erro
 }
 
 // OnCoordinator lends use a connection to the group's coordinator, and looks for it afresh next
-// time if use's error says that it has moved.
+// time if use's error says that it has moved. The first call to a cluster creates its offsets topic.
 func (c *Cluster) OnCoordinator(ctx context.Context, group string, use func(*Conn) error) error {
 	return c.onCoordinator(ctx, coordinated{sarama.CoordinatorGroup, group}, use)
 }

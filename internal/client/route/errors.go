@@ -44,7 +44,8 @@ func (e PartitionErrors) setAll(partitions []kafka.TopicPartition, err error) {
 	}
 }
 
-func (e PartitionErrors) orNil() error {
+// OrNil is nil if no partition failed.
+func (e PartitionErrors) OrNil() error {
 	if len(e) == 0 {
 		return nil
 	}

@@ -52,8 +52,8 @@ type FetchPartition struct {
 type Fetched struct {
 	Err error
 	// Records holds batches or message sets as they are stored. The last may be cut off.
-	Records                                         []byte
-	HighWatermark, LastStableOffset, LogStartOffset int64
+	Records                         []byte
+	HighWatermark, LastStableOffset int64
 	// Aborted lists the aborted transactions that reach into Records, under ReadCommitted.
 	Aborted []AbortedTransaction
 }
@@ -88,6 +88,17 @@ func (c *Conn) Fetch(ctx context.Context, request FetchRequest) ([]Fetched, erro
 			return fetched, err
 		}
 	}
+}
+
+// FetchOne is Fetch for one partition, which takes the place of the request's own and sets its MaxBytes.
+// That partition's error is returned too.
+func (c *Conn) FetchOne(ctx context.Context, asked FetchPartition, request FetchRequest) (Fetched, error) {
+	request.Partitions, request.MaxBytes = []FetchPartition{asked}, asked.MaxBytes
+	answers, err := c.Fetch(ctx, request)
+	if err != nil {
+		return Fetched{}, err
+	}
+	return answers[0], answers[0].Err
 }
 
 // fetchOnce also reports whether a quota may have kept all records out.
@@ -147,11 +158,11 @@ func (r FetchRequest) encode() *kmsg.FetchRequest {
 
 func fetchedOf(answer *kmsg.FetchResponseTopicPartition) Fetched {
 	if answer == nil {
-		return Fetched{Err: ErrLeftOut, HighWatermark: NoOffset, LastStableOffset: NoOffset, LogStartOffset: NoOffset}
+		return Fetched{Err: ErrLeftOut, HighWatermark: NoOffset, LastStableOffset: NoOffset}
 	}
 	fetched := Fetched{
 		Err: kerr.ErrorForCode(answer.ErrorCode), Records: answer.RecordBatches,
-		HighWatermark: answer.HighWatermark, LastStableOffset: answer.LastStableOffset, LogStartOffset: answer.LogStartOffset,
+		HighWatermark: answer.HighWatermark, LastStableOffset: answer.LastStableOffset,
 	}
 	for _, aborted := range answer.AbortedTransactions {
 		fetched.Aborted = append(fetched.Aborted, AbortedTransaction{ProducerID: aborted.ProducerID, FirstOffset: aborted.FirstOffset})

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/Shopify/sarama"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/internal/kafka"
@@ -16,6 +17,9 @@ const (
 	Earliest int64 = -2
 	Latest   int64 = -1
 )
+
+// MaxTimestamp, in place of a time, asks Conn.ListOne for the record with the largest timestamp (KIP-734).
+const MaxTimestamp int64 = -3
 
 // NoOffset answers a time that is later than every record.
 const NoOffset int64 = -1
@@ -146,4 +150,38 @@ func (c *Conn) ListOffsets(ctx context.Context, asked OffsetsRequest) ([]Listed,
 		}
 	}
 	return answers, nil
+}
+
+// ListOne is ListOffsets for one partition, which takes the place of the request's own. It also knows MaxTimestamp.
+func (c *Conn) ListOne(ctx context.Context, tp kafka.TopicPartition, asked OffsetsRequest) ([]int64, error) {
+	if asked.At == MaxTimestamp {
+		return c.listMaxTimestamp(ctx, tp)
+	}
+	asked.Partitions = []kafka.TopicPartition{tp}
+	answers, err := c.ListOffsets(ctx, asked)
+	if err != nil {
+		return nil, err
+	}
+	return answers[0].Offsets, answers[0].Err
+}
+
+// listMaxTimestamp needs a version that sarama lacks.
+func (c *Conn) listMaxTimestamp(ctx context.Context, tp kafka.TopicPartition) ([]int64, error) {
+	const version = 7 // Older ones would take -3 for a time.
+	if _, err := c.Version(kmsg.ListOffsets, version, version); err != nil {
+		return nil, err
+	}
+	asked := kmsg.NewListOffsetsRequestTopicPartition()
+	asked.Partition, asked.Timestamp = tp.Partition, MaxTimestamp
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: tp.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}}}
+	response, err := Ask[*kmsg.ListOffsetsResponse](ctx, c, request, version)
+	if err != nil {
+		return nil, err
+	}
+	if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
+		return nil, ErrLeftOut
+	}
+	answer := response.Topics[0].Partitions[0]
+	return []int64{answer.Offset}, kerr.ErrorForCode(answer.ErrorCode)
 }

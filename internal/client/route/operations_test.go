@@ -65,7 +65,7 @@ func wantOperations(t *testing.T, cluster *route.Cluster, topic string, timestam
 
 func wantCommitted(t *testing.T, cluster *route.Cluster, group string, want map[kafka.TopicPartition]route.Committed, asked ...kafka.TopicPartition) {
 	t.Helper()
-	got, err := cluster.FetchOffsets(testenv.Context(t), group, asked)
+	got, err := cluster.FetchOffsets(testenv.Context(t), group, asked, route.ReadUncommitted)
 	if diff := cmp.Diff(want, got); err != nil || len(want)+len(got) > 0 && diff != "" {
 		t.Errorf("the offsets of %v: %v\n%s", asked, err, diff)
 	}
@@ -86,16 +86,19 @@ func TestOperationsFollowAFailover(t *testing.T) {
 	for _, cluster := range clusters {
 		testenv.Must(t, errors.Join(cluster.Track(ctx, []string{"t"}), cluster.CommitOffsets(ctx, "g", route.NoMember, offsets)))
 	}
-	coordinator, err := clusters[0].Coordinator(ctx, "g")
-	testenv.Must(t, err)
-	c.Abort(coordinator.ID)
+	var coordinator int32
+	testenv.Must(t, clusters[0].OnCoordinator(ctx, "g", func(conn *route.Conn) error {
+		coordinator = conn.Broker.ID
+		return nil
+	}))
+	c.Abort(coordinator)
 	for _, cluster := range clusters {
 		wantCommitted(t, cluster, "g", offsets)
 		if ends, err := cluster.ListOffsets(ctx, all, route.Latest); err != nil || len(ends) != len(all) {
 			t.Errorf("the ends are %v, %v", ends, err)
 		}
 		cluster.Close()
-		_, err := cluster.FetchOffsets(context.Background(), "g", nil)
+		_, err := cluster.FetchOffsets(context.Background(), "g", nil, route.ReadUncommitted)
 		wantError(t, err, route.ErrClosed, "")
 	}
 }

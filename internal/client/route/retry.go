@@ -83,7 +83,7 @@ func (c *Cluster) retryPartitions(ctx context.Context, pending []kafka.TopicPart
 		return again
 	})
 	failed.setAll(pending, gaveUp)
-	return failed.orNil()
+	return failed.OrNil()
 }
 
 // withDeadline keeps an operation from retrying for ever when its caller set no deadline.

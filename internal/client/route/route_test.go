@@ -279,7 +279,7 @@ func TestOffsetsNeverGoToZooKeeperByAccident(t *testing.T) {
 	cluster, ctx := open(t, "bootstrap.servers="+b.Addr), testenv.Context(t)
 	err := cluster.CommitOffsets(ctx, "g", route.NoMember, map[kafka.TopicPartition]route.Committed{partition("t", 0): {}})
 	wantError(t, err, kerr.UnsupportedVersion, "OffsetCommit")
-	_, err = cluster.FetchOffsets(ctx, "g", nil)
+	_, err = cluster.FetchOffsets(ctx, "g", nil, route.ReadUncommitted)
 	wantError(t, err, kerr.UnsupportedVersion, "OffsetFetch")
 }
 

@@ -111,19 +111,12 @@ func (c *Cluster) fetchOne(ctx context.Context, asked FetchPartition, isolation 
 	ctx, cancel := context.WithTimeout(ctx, c.config.RequestTimeout)
 	defer cancel()
 	err = c.Retry(ctx, func() error {
-		leader, err := c.Leader(ctx, asked.TopicPartition)
-		if err != nil {
-			return err
-		}
-		return c.OnBroker(ctx, leader, func(conn *Conn) error {
-			answers, err := conn.Fetch(ctx, FetchRequest{Partitions: []FetchPartition{asked}, MaxBytes: asked.MaxBytes, Isolation: isolation})
-			if err != nil {
-				return err
-			}
-			if fetched = answers[0]; fetched.Err == nil && len(fetched.Records) == 0 && fetched.End(isolation) <= asked.Offset {
+		return c.OnLeader(ctx, asked.TopicPartition, func(conn *Conn) (err error) {
+			fetched, err = conn.FetchOne(ctx, asked, FetchRequest{Isolation: isolation})
+			if err == nil && len(fetched.Records) == 0 && fetched.End(isolation) <= asked.Offset {
 				return fmt.Errorf("%s shows nothing from offset %d on: %w", asked.TopicPartition, asked.Offset, kerr.OffsetNotAvailable)
 			}
-			return fetched.Err
+			return err
 		})
 	})
 	return fetched, err

@@ -64,7 +64,7 @@ type Client interface {
 	Moving(ctx context.Context) (map[kafka.TopicPartition]Reassignment, error)
 	// CancelMoves sends partitions back to where they were, and waits until they are there. Only brokers can.
 	CancelMoves(ctx context.Context, partitions []kafka.TopicPartition) error
-	// ElectPreferred moves leadership where it can; Describe shows where it could not.
+	// ElectPreferred, given sorted partitions, moves leadership where it can; Describe shows where it could not.
 	ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) error
 
 	Close()

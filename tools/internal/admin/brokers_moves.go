@@ -16,7 +16,7 @@ func (viaBrokers) TakesReassignment(context.Context) error { return nil }
 // Reassign cancels the move of a partition whose target is nil, unless it has just ended.
 func (b viaBrokers) Reassign(ctx context.Context, targets Assignment) error {
 	request := &kmsg.AlterPartitionAssignmentsRequest{TimeoutMillis: controllerTimeoutMillis}
-	for name, partitions := range byTopic(kafka.Sorted(targets)) {
+	for name, partitions := range kafka.ByTopic(kafka.Sorted(targets)) {
 		topic := kmsg.AlterPartitionAssignmentsRequestTopic{Topic: name}
 		for _, partition := range partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.AlterPartitionAssignmentsRequestTopicPartition{
@@ -74,7 +74,7 @@ func (b viaBrokers) CancelMoves(ctx context.Context, partitions []kafka.TopicPar
 
 func (b viaBrokers) ElectPreferred(ctx context.Context, partitions []kafka.TopicPartition) error {
 	request := &kmsg.ElectLeadersRequest{TimeoutMillis: controllerTimeoutMillis}
-	for name, indexes := range byTopic(partitions) {
+	for name, indexes := range kafka.ByTopic(partitions) {
 		request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: name, Partitions: indexes})
 	}
 	var elected []kafka.TopicPartition
@@ -109,12 +109,4 @@ func (b viaBrokers) awaitPreferred(ctx context.Context, elected []kafka.TopicPar
 		}
 		return err
 	})
-}
-
-func byTopic(partitions []kafka.TopicPartition) map[string][]int32 {
-	grouped := map[string][]int32{}
-	for _, tp := range partitions {
-		grouped[tp.Topic] = append(grouped[tp.Topic], tp.Partition)
-	}
-	return grouped
 }

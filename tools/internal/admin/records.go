@@ -48,14 +48,10 @@ func DeleteRecords(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPa
 }
 
 func deleteRecords(ctx context.Context, cluster *route.Cluster, tp kafka.TopicPartition, before int64) (start int64, err error) {
-	leader, err := cluster.Leader(ctx, tp)
-	if err != nil {
-		return 0, err
-	}
 	request := &kmsg.DeleteRecordsRequest{TimeoutMillis: controllerTimeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{{
 		Topic: tp.Topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: tp.Partition, Offset: before}},
 	}}}
-	err = cluster.OnBroker(ctx, leader, func(conn *route.Conn) error {
+	err = cluster.OnLeader(ctx, tp, func(conn *route.Conn) error {
 		response, err := route.Ask[*kmsg.DeleteRecordsResponse](ctx, conn, request, 2)
 		if err != nil {
 			return err

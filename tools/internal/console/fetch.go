@@ -76,21 +76,13 @@ func whyWithheld(aborted bool, readWith route.Isolation) string {
 }
 
 // fetchAny reads committed as far as it can, since only then does a broker say what was aborted.
+// It waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
 func fetchAny(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64) (route.Fetched, route.Isolation, error) {
-	fetched, err := fetch(ctx, conn, tp, offset, route.ReadCommitted)
+	asked := route.FetchPartition{TopicPartition: tp, Offset: offset, MaxBytes: fetchBytes}
+	fetched, err := conn.FetchOne(ctx, asked, route.FetchRequest{Isolation: route.ReadCommitted})
 	if err != nil || len(fetched.Records) > 0 {
 		return fetched, route.ReadCommitted, err
 	}
-	fetched, err = fetch(ctx, conn, tp, offset, route.ReadUncommitted)
+	fetched, err = conn.FetchOne(ctx, asked, route.FetchRequest{Isolation: route.ReadUncommitted})
 	return fetched, route.ReadUncommitted, err
-}
-
-// fetch waits for nothing, where a consumer's poll could not tell a gap from a slow broker.
-func fetch(ctx context.Context, conn *route.Conn, tp kafka.TopicPartition, offset int64, isolation route.Isolation) (route.Fetched, error) {
-	asked := route.FetchPartition{TopicPartition: tp, Offset: offset, MaxBytes: fetchBytes}
-	answers, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{asked}, MaxBytes: fetchBytes, Isolation: isolation})
-	if err != nil {
-		return route.Fetched{}, err
-	}
-	return answers[0], answers[0].Err
 }

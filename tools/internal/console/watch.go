@@ -183,10 +183,8 @@ func readEnds(ctx context.Context, cluster *route.Cluster, p *picture) {
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var asking sync.WaitGroup
-	running := cluster.Brokers()
 	for i, shown := range p.Brokers {
-		if at := slices.IndexFunc(running, func(b route.Broker) bool { return b.ID == shown.ID }); at >= 0 && shown.Live {
-			live := running[at]
+		if live, running := cluster.Broker(shown.ID); running && shown.Live {
 			asking.Go(func() {
 				err := cluster.OnBroker(limited, live, func(conn *route.Conn) error { return askEnds(limited, conn, live.ID, p) })
 				p.Brokers[i].Silent = err != nil && ctx.Err() == nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -54,23 +53,19 @@ type replicaReader struct {
 }
 
 func (r *replicaReader) on(ctx context.Context, use func(*route.Conn) error) error {
-	brokers := r.cluster.Brokers()
-	i := slices.IndexFunc(brokers, func(b route.Broker) bool { return b.ID == r.broker })
-	if i < 0 {
+	broker, live := r.cluster.Broker(r.broker)
+	if !live {
 		return errors.New("the broker is down")
 	}
-	return r.cluster.OnBroker(ctx, brokers[i], use)
+	return r.cluster.OnBroker(ctx, broker, use)
 }
 
 // start moves to the replica's first offset.
 func (r *replicaReader) start(ctx context.Context) {
 	r.err = r.on(ctx, func(conn *route.Conn) error {
-		listed, err := conn.ListOffsets(ctx, route.OffsetsRequest{Partitions: []kafka.TopicPartition{r.tp}, At: route.Earliest, AnyReplica: true})
+		starts, err := conn.ListOne(ctx, r.tp, route.OffsetsRequest{At: route.Earliest, AnyReplica: true})
 		if err == nil {
-			err = listed[0].Err
-		}
-		if err == nil {
-			r.logStart, r.next = listed[0].Offsets[0], max(r.next, listed[0].Offsets[0])
+			r.logStart, r.next = starts[0], max(r.next, starts[0])
 		}
 		return err
 	})
@@ -78,8 +73,8 @@ func (r *replicaReader) start(ctx context.Context) {
 
 // fill leaves marks empty only at the end.
 func (r *replicaReader) fill(ctx context.Context) error {
-	const usualBytes, mostBytes = 1 << 20, 64 << 20
-	for maxBytes := int32(usualBytes); r.err == nil && len(r.marks) == 0 && r.next < r.end; maxBytes = min(4*maxBytes, mostBytes) {
+	const usualBytes = 1 << 20
+	for maxBytes := int32(usualBytes); r.err == nil && len(r.marks) == 0 && r.next < r.end; maxBytes = min(4*maxBytes, route.MostFetchBytes) {
 		asked := r.next
 		data, err := r.fetch(ctx, maxBytes)
 		if errors.Is(err, kerr.OffsetOutOfRange) { // Retention may have moved the start.
@@ -87,7 +82,7 @@ func (r *replicaReader) fill(ctx context.Context) error {
 				continue
 			}
 		}
-		if r.err = cmp.Or(err, r.take(data)); r.err == nil && r.next == asked && (len(data) == 0 || maxBytes == mostBytes) {
+		if r.err = cmp.Or(err, r.take(data)); r.err == nil && r.next == asked && (len(data) == 0 || maxBytes == route.MostFetchBytes) {
 			r.err = fmt.Errorf("its log ends before the high watermark, %d", r.end)
 		}
 	}
@@ -100,12 +95,9 @@ func (r *replicaReader) fill(ctx context.Context) error {
 func (r *replicaReader) fetch(ctx context.Context, maxBytes int32) (data []byte, err error) {
 	err = r.on(ctx, func(conn *route.Conn) error {
 		asked := route.FetchPartition{TopicPartition: r.tp, Offset: r.next, MaxBytes: maxBytes}
-		answers, err := conn.Fetch(ctx, route.FetchRequest{Partitions: []route.FetchPartition{asked}, MaxBytes: maxBytes, AnyReplica: true})
-		if err != nil {
-			return err
-		}
-		data = answers[0].Records
-		return answers[0].Err
+		fetched, err := conn.FetchOne(ctx, asked, route.FetchRequest{AnyReplica: true})
+		data = fetched.Records
+		return err
 	})
 	return data, err
 }

@@ -11,18 +11,14 @@ import (
 	"github.com/gregor/gregor/consumer"
 	"github.com/gregor/gregor/internal/base/logging"
 	"github.com/gregor/gregor/internal/base/wait"
-)
-
-// Offsets that stand for the two ends of a log.
-const (
-	Earliest int64 = -2
-	Latest   int64 = -1
+	"github.com/gregor/gregor/internal/client/route"
 )
 
 // Source says what to read.
 type Source struct {
 	consumer.Subscription
 	// Partition picks one partition of the only topic, and Offset where to start in it.
+	// That may be route.Earliest or route.Latest.
 	Partition *int32
 	Offset    *int64
 }
@@ -59,9 +55,9 @@ func assign(ctx context.Context, c *consumer.Consumer, source Source) error {
 	switch err := c.Assign(tp); {
 	case err != nil || source.Offset == nil:
 		return err
-	case *source.Offset == Earliest:
+	case *source.Offset == route.Earliest:
 		return c.SeekToBeginning(ctx)
-	case *source.Offset == Latest:
+	case *source.Offset == route.Latest:
 		return c.SeekToEnd(ctx)
 	}
 	return c.Seek(tp, *source.Offset)

@@ -19,7 +19,7 @@ type Replica struct {
 	kafka.TopicPartition
 	// Broker is route.NoBroker for whichever leads.
 	Broker int32
-	// Offset may be Earliest or Latest.
+	// Offset may be route.Earliest or route.Latest.
 	Offset     int64
 	FetchBytes int32
 	MaxWait    time.Duration
@@ -95,37 +95,26 @@ func (r *Replica) findBroker(ctx context.Context) (route.Broker, error) {
 	if replicas := partitions[r.Partition].Replicas; !slices.Contains(replicas, r.Broker) {
 		return route.Broker{}, fmt.Errorf("broker %d has no replica of it; %v have", r.Broker, replicas)
 	}
-	brokers := r.Cluster.Brokers()
-	if i := slices.IndexFunc(brokers, func(b route.Broker) bool { return b.ID == r.Broker }); i >= 0 {
-		return brokers[i], nil
+	if broker, live := r.Cluster.Broker(r.Broker); live {
+		return broker, nil
 	}
 	return route.Broker{}, fmt.Errorf("broker %d is down", r.Broker)
 }
 
 func (r *Replica) locate(ctx context.Context, conn *route.Conn) error {
-	listed, err := conn.ListOffsets(ctx, route.OffsetsRequest{Partitions: []kafka.TopicPartition{r.TopicPartition}, At: r.Offset, AnyReplica: r.isNamed()})
-	if err != nil {
-		return err
+	offsets, err := conn.ListOne(ctx, r.TopicPartition, route.OffsetsRequest{At: r.Offset, AnyReplica: r.isNamed()})
+	if err == nil {
+		r.Offset = offsets[0]
 	}
-	if listed[0].Err == nil {
-		r.Offset = listed[0].Offsets[0]
-	}
-	return listed[0].Err
+	return err
 }
 
 func (r *Replica) fetch(ctx context.Context, conn *route.Conn) (route.Fetched, error) {
-	request := route.FetchRequest{
-		Partitions: []route.FetchPartition{{TopicPartition: r.TopicPartition, Offset: r.Offset, MaxBytes: r.FetchBytes}},
-		MaxBytes:   r.FetchBytes, AnyReplica: r.isNamed(),
-	}
+	request := route.FetchRequest{AnyReplica: r.isNamed()}
 	if !r.StopAtEnd {
 		request.MaxWait, request.MinBytes = r.MaxWait, 1
 	}
-	answers, err := conn.Fetch(ctx, request)
-	if err != nil {
-		return route.Fetched{}, err
-	}
-	return answers[0], answers[0].Err
+	return conn.FetchOne(ctx, route.FetchPartition{TopicPartition: r.TopicPartition, Offset: r.Offset, MaxBytes: r.FetchBytes}, request)
 }
 
 func (r *Replica) print(out io.Writer, data []byte) error {

@@ -135,10 +135,10 @@ func TestCopiesThatTheTargetHasDroppedAreMissed(t *testing.T) {
 	testenv.Must(t, p.verify())
 }
 
-func TestADeletionThatWasNeverCopiedFailsVerifyAndTheCutover(t *testing.T) {
+func TestADeletionThatWasNeverCopiedStopsThePartition(t *testing.T) {
 	inBothModes(t, func(t *testing.T, p *pair) {
 		p.source.create("state", 1, "cleanup.policy=compact", "segment.ms=1", "min.cleanable.dirty.ratio=0", "delete.retention.ms=1")
-		at := time.Now()
+		tp, at := kafka.TopicPartition{Topic: "state"}, time.Now()
 		send := func(key string, value []byte) {
 			at = at.Add(time.Second)
 			p.source.send(&kgo.Record{Topic: "state", Key: []byte(key), Value: value, Timestamp: at})
@@ -160,9 +160,20 @@ func TestADeletionThatWasNeverCopiedFailsVerifyAndTheCutover(t *testing.T) {
 		testenv.Must(t, errors.Join(p.catchUp(), p.verify()))
 		send("user", nil)
 		compactAway("secret")
-		testenv.Must(t, p.catchUp())
+		copyAndDie := p.open().newRunner().newShard(shardOf(tp))
+		copyAndDie.adopt([]assigned{{tp, topicRules{keepsOffsets: p.keeps, maxBytes: 1 << 20, compacted: true}}})
+		testenv.Eventually(t, "the copy to pass the gap", func() error {
+			_, err := copyAndDie.round(p.ctx, true)
+			if _, end := p.source.span("state", 0); copyAndDie.known[tp].position < end {
+				return errors.Join(err, errors.New("it is behind"))
+			}
+			return err
+		})
 		wantCode(t, p.verify(), migrate.CodeRecordsDiffer, "1 key", "offset 1")
 		wantCode(t, p.openTopics(), migrate.CodeRecordsDiffer)
+		for _, err := range []error{p.catchUp(), p.status(), p.catchUp()} {
+			wantCode(t, err, migrate.CodeRecordsDiffer, "1 key", "offset 1", "copy the topic anew")
+		}
 	})
 }
 

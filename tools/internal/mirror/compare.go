@@ -66,6 +66,9 @@ func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int
 		if readErr != nil {
 			err = fmt.Errorf("the source: %w", readErr)
 		}
+		if err == nil && lenient == supersededMayLack { // Other walks are short, and a round waits for them.
+			err = m.pace(ctx, len(original.Key)+len(original.Value))
+		}
 		if err == nil {
 			err = w.find(original)
 		}

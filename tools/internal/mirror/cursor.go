@@ -38,6 +38,10 @@ type cursor struct {
 	fetchBytes int32
 	singlyUpTo int64
 
+	// auditAt, unless 0, is the position from which an audit is due, though not before auditAfter.
+	auditAt    int64
+	auditAfter time.Time
+
 	// failures counts those in a row, since failingSince. The next try is at retryAt.
 	failures              int
 	failingSince, retryAt time.Time

@@ -34,6 +34,9 @@ type head struct {
 	Lost [][2]int64 `json:"lost,omitempty"`
 	// Settled is an offset that the target is known to have reached.
 	Settled int64 `json:"settled"`
+	// GapsTo is the source's offset after the last gap that the copy has come to. Those below AuditedTo hid no deletion.
+	GapsTo    int64 `json:"gapsTo,omitempty"`
+	AuditedTo int64 `json:"auditedTo,omitempty"`
 	claim
 	// Rivals are claims that were given up, as when the source no longer had their records. A write that
 	// was under way may still make one of them true, and only the target's records can tell.
@@ -85,6 +88,8 @@ func (h head) stoppedFor(codes ...migrate.Code) bool {
 func (h head) lost(offset int64) bool {
 	return offset < h.Start || slices.ContainsFunc(h.Lost, func(gap [2]int64) bool { return gap[0] <= offset && offset < gap[1] })
 }
+
+func (h head) awaitsAudit() bool { return h.GapsTo > h.AuditedTo && !h.Opened }
 
 func (c claim) begun() bool { return len(c.Runs) > 0 }
 

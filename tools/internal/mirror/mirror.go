@@ -16,6 +16,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/client/route"
@@ -74,6 +75,8 @@ type Mirror struct {
 	targetSettings map[string]string
 	// takesZstd is false of a target before Kafka 2.1.
 	takesZstd bool
+	// limiter is nil if there is no limit.
+	limiter *rate.Limiter
 }
 
 // Open connects, and checks that the clusters are two, and that the target can take a mirror.
@@ -82,6 +85,9 @@ func Open(ctx context.Context, source route.Config, target map[string]string, op
 	m := &Mirror{
 		options: options, log: source.Log(), targetSettings: target, identities: identities{read: map[string]identityAt{}},
 		timing: timing{doubt: 10 * time.Second, retry: 15 * time.Second, topics: 2 * time.Second, unwatched: time.Second},
+	}
+	if limit := options.BytesPerSecond; limit > 0 {
+		m.limiter = rate.NewLimiter(rate.Limit(limit), int(max(leastFetchBytes, min(limit/4, usualFetchBytes))))
 	}
 	if err := m.open(ctx, source); err != nil {
 		m.Close()

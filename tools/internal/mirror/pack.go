@@ -40,6 +40,8 @@ type parcel struct {
 	batches []outgoing
 	// used is how many of the fetched bytes went into it.
 	used int
+	// gapsTo is the source's offset after the last that had no record, or 0.
+	gapsTo int64
 }
 
 // packer turns the source's batches into the target's. It does no I/O.
@@ -96,6 +98,8 @@ func (p *packer) add(batch record.Batch, aborts *route.AbortFilter) error {
 	next := max(p.Read, batch.LastOffset()+1)
 	switch {
 	case aborts.Hides(batch) || next == p.Read:
+		p.skipTo(batch.BaseOffset())
+		p.Read = next
 	case p.passes(batch):
 		if err := cmp.Or(p.cover(batch.BaseOffset()), p.flush()); err != nil {
 			return err
@@ -115,8 +119,15 @@ func (p *packer) add(batch record.Batch, aborts *route.AbortFilter) error {
 			}
 		}
 	}
-	p.Read = next
+	p.skipTo(next)
 	return nil
+}
+
+// skipTo passes the offsets before one, at which the source has nothing.
+func (p *packer) skipTo(offset int64) {
+	if offset > p.Read {
+		p.Read, p.gapsTo = offset, offset
+	}
 }
 
 // passes reports whether a batch can go as it is, with a new header.
@@ -135,6 +146,7 @@ func (p *packer) passes(batch record.Batch) bool {
 
 // place gives the target's offset for so many of the source's in a row.
 func (p *packer) place(source, count int64) (target int64) {
+	p.skipTo(source)
 	if target = source; !p.keepsOffsets {
 		target = p.end
 		p.Runs.add(run{source, target, count})

@@ -110,7 +110,7 @@ func (m *Mirror) pickClaim(ctx context.Context, s sides, h head) (head, error) {
 			h.claim, h.Rivals = c, slices.Delete(claims, i, i+1)
 			return h, nil
 		}
-		if migrate.ProblemOf(err).Code != migrate.CodeRecordsDiffer {
+		if !isDifference(err) {
 			return h, err
 		}
 		failure = fmt.Errorf("%w"+startOver, err)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/gregor/gregor/consumer"
@@ -31,8 +32,8 @@ type runner struct {
 	mapped  *offsetMap
 	work    work
 	courier *courier
-	// limiter is nil if there is no limit. fetchBytes is the most that a partition is asked for, unless a batch is longer.
-	limiter    *rate.Limiter
+	audits  *semaphore.Weighted
+	// fetchBytes is the most that a partition is asked for, unless a batch is longer.
 	fetchBytes int32
 	// warnings keeps an outage from filling the log.
 	warnings       *rate.Limiter
@@ -41,12 +42,22 @@ type runner struct {
 
 func (m *Mirror) newRunner() *runner {
 	r := &runner{Mirror: m, mapped: m.newOffsetMap(false), courier: newCourier(m.target), fetchBytes: usualFetchBytes, warnings: rate.NewLimiter(rate.Every(5*time.Second), 1)}
+	r.audits = semaphore.NewWeighted(auditsAtOnce)
 	r.work.prepared, r.work.refused = map[string]int{}, map[string]stop{}
-	if limit := m.options.BytesPerSecond; limit > 0 {
-		r.fetchBytes = int32(max(leastFetchBytes, min(limit/4, usualFetchBytes)))
-		r.limiter = rate.NewLimiter(rate.Limit(limit), int(r.fetchBytes))
+	if m.limiter != nil {
+		r.fetchBytes = int32(m.limiter.Burst())
 	}
 	return r
+}
+
+// pace waits until Options.BytesPerSecond allows for bytes that were read from the source.
+func (m *Mirror) pace(ctx context.Context, bytes int) error {
+	for left := bytes; left > 0 && m.limiter != nil; left -= m.limiter.Burst() {
+		if err := m.limiter.WaitN(ctx, min(left, m.limiter.Burst())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Run copies until ctx ends, which is no error. With untilCaughtUp it returns once all that the source had at

@@ -48,10 +48,15 @@ func (r *runner) newShard(id int32) *shard {
 // runShard goes on until ctx ends, or the map cannot be used.
 func (r *runner) runShard(ctx context.Context, id int32) error {
 	s := r.newShard(id)
+	audits := auditor{shard: s}
+	defer audits.running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	for busy, failures := true, 0; ctx.Err() == nil; {
 		s.adopt(r.work.of(id))
 		var err error
 		busy, err = s.round(ctx, busy)
+		audits.step(ctx)
 		if err = cmp.Or(err, s.recordStops(ctx)); err == nil || ctx.Err() != nil {
 			failures = 0
 			continue
@@ -180,6 +185,7 @@ func (s *shard) packAll(due []*cursor, fetched []route.Fetched) (parcels []packe
 		}
 		c.unwatched = c.unwatched || time.Since(c.fetchedAt) > s.timing.unwatched+idleWait
 		c.fetchedAt, behind = time.Now(), behind || p.Read < fetched[i].End(route.ReadCommitted)
+		c.planAudit(fetched[i].End(route.ReadCommitted))
 		if p.Read > c.position || len(p.batches) > 0 || c.unwritten {
 			parcels = append(parcels, packed{c, p, len(fetched[i].Records), len(p.batches) > 0 || p.Read >= fetched[i].End(route.ReadCommitted)})
 		} else {
@@ -191,10 +197,8 @@ func (s *shard) packAll(due []*cursor, fetched []route.Fetched) (parcels []packe
 
 func (s *shard) limit(ctx context.Context, parcels []packed) error {
 	for _, p := range parcels {
-		for left := p.fetchedBytes; left > 0 && s.limiter != nil; left -= s.limiter.Burst() {
-			if err := s.limiter.WaitN(ctx, min(left, s.limiter.Burst())); err != nil {
-				return err
-			}
+		if err := s.pace(ctx, p.fetchedBytes); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -209,6 +213,7 @@ func (s *shard) write(ctx context.Context, parcels []packed) error {
 	for i, p := range parcels {
 		entries[i].tp = p.tp
 		entries[i].head, entries[i].page = p.head.extended(p.end, p.claim)
+		entries[i].head.GapsTo = max(p.head.GapsTo, p.gapsTo)
 	}
 	if err := s.ledger.write(ctx, entries); err != nil {
 		return err

@@ -131,7 +131,7 @@ func (w *watch) copies(p *Partition) bool {
 func (w *watch) done() bool {
 	return !slices.ContainsFunc(w.last.Partitions, func(p Partition) bool {
 		// A stop in the map, even an old one, is there until a round has got past it.
-		reached := p.Problem == nil && p.head.Stopped == nil && p.State != NotStarted && p.Copied >= w.goals[p.TopicPartition]
+		reached := p.Problem == nil && p.head.Stopped == nil && !p.head.awaitsAudit() && p.State != NotStarted && p.Copied >= w.goals[p.TopicPartition]
 		return !reached && p.State != Stopped
 	})
 }

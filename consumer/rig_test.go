@@ -120,7 +120,7 @@ func (s site) growTopic(t testing.TB, topic string, partitions int32) {
 	t.Helper()
 	ctx := testenv.Context(t)
 	if s.zk != nil {
-		testenv.Must(t, topics.AddPartitions(ctx, s.zk, topic, partitions, nil, false))
+		testenv.Must(t, topics.AddPartitions(ctx, s.zk, topic, partitions, nil, topics.Options{}))
 	} else {
 		results, err := kadm.NewClient(s.client).UpdatePartitions(ctx, int(partitions), topic)
 		testenv.Must(t, errors.Join(err, results.Error()))

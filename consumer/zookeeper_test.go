@@ -257,7 +257,7 @@ func TestZnodesWithItsOwnNameBelongToTheirSession(t *testing.T) {
 	awaitLog("another session's registration as g_a")
 	wantEqual(t, "member id", c.MemberID(), "")
 
-	testenv.Must(t, roles.UnregisterMember(ctx, predecessor, "g", "g_a"))
+	testenv.Must(t, predecessor.DeleteTree(ctx, "/consumers/g/ids/g_a"))
 	awaitLog("Waiting for g_a-0 to release")
 	pollUntil(t, c, "a poll without the claim", holds(c))
 	predecessor.Close()

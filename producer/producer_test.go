@@ -232,7 +232,7 @@ func TestAddedPartitionsAreUsed(t *testing.T) {
 	for topic, address := range map[string]string{"a": viaZooKeeper(c), "b": viaMetadata(c)} {
 		p, second := open(t, address), producer.Record{Topic: topic, Partition: new(int32(1))}
 		wantError(t, p.Send(ctx, second, nil), nil, "has no partition 1")
-		testenv.Must(t, topics.AddPartitions(ctx, c.ZK, topic, 2, nil, false))
+		testenv.Must(t, topics.AddPartitions(ctx, c.ZK, topic, 2, nil, topics.Options{}))
 		testenv.Eventually(t, "a send to the new partition", func() error {
 			_, err := p.SendSync(ctx, second)
 			return err

@@ -36,7 +36,7 @@ func (config Config) rights() (rights, error) {
 // may hold some.
 func (r rights) at(path string) []zk.ACL {
 	switch {
-	case within(path, znode.ConsumersPath), !r.enforced && (!r.adopted || !within(path, clusterRoots...)):
+	case znode.Within(path, znode.ConsumersPath), !r.enforced && (!r.adopted || !znode.Within(path, clusterRoots...)):
 		return zk.WorldACL(zk.PermAll)
 	case strings.HasPrefix(path, znode.UserConfigsPath+"/") || strings.HasPrefix(path, znode.BrokerConfigsPath+"/"):
 		return r.owner

@@ -21,7 +21,7 @@ func TestACommitNeedsItsMember(t *testing.T) {
 	committed := offsets{tp("t", 0): 0, tp("t", 1): 2, tp("u", 0): 3}
 	testenv.Must(t, conn.CommitOffsets(ctx, "g", "c", committed))
 
-	testenv.Must(t, roles.UnregisterMember(ctx, conn, "g", "c"))
+	testenv.Must(t, conn.DeleteTree(ctx, "/consumers/g/ids/c"))
 	testenv.WantErrorIs(t, conn.CommitOffsets(ctx, "g", "c", offsets{tp("t", 0): 9, tp("t", 2): 9}), zkmeta.ErrFenced)
 	got, err := conn.Offsets(ctx, "g", []zkmeta.TopicPartition{tp("t", 0), tp("t", 1), tp("t", 2), tp("u", 0)})
 	testenv.Must(t, err)
@@ -59,7 +59,7 @@ func TestOnlyAGroupWithoutMembersIsDeleted(t *testing.T) {
 	testenv.WantErrorIs(t, conn.DeleteGroup(ctx, "g"), zkmeta.ErrNotEmpty)
 	testenv.WantEqual(t, "offset", zktest.Get(t, conn, "/consumers/g/offsets/t/0"), "1")
 
-	testenv.Must(t, roles.UnregisterMember(ctx, conn, "g", "c"))
+	testenv.Must(t, conn.DeleteTree(ctx, "/consumers/g/ids/c"))
 	testenv.Must(t, conn.DeleteGroup(ctx, "g"))
 	groups, err := conn.Groups(ctx)
 	testenv.Must(t, err)

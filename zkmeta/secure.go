@@ -3,7 +3,6 @@ package zkmeta
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/go-zookeeper/zk"
 
@@ -25,10 +24,6 @@ var (
 	// clusterRoots hold all of a cluster's znodes but those of old consumers.
 	clusterRoots = slices.Concat(smallRoots, []string{brokersPath})
 )
-
-func within(path string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") })
-}
 
 // adoptProtection keeps a tool that has a protected cluster's credentials from leaving open znodes in it.
 func (c *Conn) adoptProtection(ctx context.Context) error {
@@ -68,7 +63,7 @@ func (c *Conn) secureExisting(ctx context.Context) error {
 			return err
 		}
 		paths = slices.DeleteFunc(paths, func(path string) bool { return path == brokersPath })
-		if err := c.secure(ctx, paths, first || within(root, authorizerRoots...)); err != nil {
+		if err := c.secure(ctx, paths, first || znode.Within(root, authorizerRoots...)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 // leastOutage is the shortest silence after which a session is given up without word from a server.
@@ -155,10 +157,7 @@ func (c *Conn) keepConfirming() {
 			s.lose(fmt.Errorf("no server has answered for %v", outage))
 		}
 		cancel()
-		select {
-		case <-time.After(c.SessionTimeout() / 5):
-		case <-s.alive.Done():
-		}
+		wait.Sleep(s.alive, c.SessionTimeout()/5)
 	}
 }
 

@@ -18,7 +18,7 @@ func (h *Handler) createPartitions(c *call, req *kmsg.CreatePartitionsRequest) *
 		for _, assigned := range req.Topics[i].Assignment {
 			added = append(added, assigned.Replicas)
 		}
-		return topics.AddPartitionsWith(ctx, conn, req.Topics[i].Topic, req.Topics[i].Count, added, h.topicOptions(req.ValidateOnly))
+		return topics.AddPartitions(ctx, conn, req.Topics[i].Topic, req.Topics[i].Count, added, h.topicOptions(req.ValidateOnly))
 	})
 	if !req.ValidateOnly {
 		// The controller announces all the new partitions together.

@@ -24,7 +24,7 @@ func hold(ctx context.Context, conn *zkmeta.Conn, path string, data []byte) (zkm
 		case node.Stat.EphemeralOwner != conn.SessionID():
 			return node, fmt.Errorf("%s: %w", path, zkmeta.ErrNodeExists)
 		case string(node.Data) != string(data):
-			return node, repeat(ctx, conn, zkmeta.SetOp(path, data, zkmeta.AnyVersion))
+			return node, Repeat(ctx, conn, zkmeta.SetOp(path, data, zkmeta.AnyVersion))
 		}
 		return node, nil
 	}

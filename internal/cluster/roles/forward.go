@@ -22,7 +22,7 @@ func ForwardToController(ctx context.Context, conn *zkmeta.Conn, request []byte)
 			conn.Logger().Debugf("Could not remove %s: %v", path, err)
 		}
 	}()
-	if err := repeat(ctx, conn, zkmeta.EphemeralOp(path, request)); errs.Unless(err, zkmeta.ErrNodeExists) != nil {
+	if err := Repeat(ctx, conn, zkmeta.EphemeralOp(path, request)); errs.Unless(err, zkmeta.ErrNodeExists) != nil {
 		return nil, err
 	}
 	watcher := conn.Watch()

@@ -25,15 +25,6 @@ func RegisterMember(ctx context.Context, conn *zkmeta.Conn, group string, member
 	return err
 }
 
-// UnregisterMember leaves a group. Another session's registration is left alone.
-func UnregisterMember(ctx context.Context, conn *zkmeta.Conn, group, id string) error {
-	path, err := znode.MemberPath(group, id)
-	if err != nil {
-		return err
-	}
-	return release(ctx, conn, path)
-}
-
 // Claim makes one of this session's streams the owner of a partition. It gives ErrNodeExists
 // while another session owns it: read Owner through a Watcher to hear when that ends.
 func Claim(ctx context.Context, conn *zkmeta.Conn, group string, tp kafka.TopicPartition, threadID string) error {

@@ -21,7 +21,6 @@ func TestOwnershipGoesBySessionAndNotByData(t *testing.T) {
 	testenv.WantErrorIs(t, roles.RegisterMember(ctx, twin, "g", member), zkmeta.ErrNodeExists)
 	testenv.WantErrorIs(t, roles.Claim(ctx, twin, "g", tp("t", 0), "g_c-0"), zkmeta.ErrNodeExists, "g_c-0")
 	testenv.Must(t, roles.Release(ctx, twin, "g", tp("t", 0)))
-	testenv.Must(t, roles.UnregisterMember(ctx, twin, "g", member.ID))
 	owners, err := twin.Owners(ctx, "g")
 	testenv.Must(t, err)
 	testenv.WantEqual(t, "owners", owners, map[zkmeta.TopicPartition]string{tp("t", 0): "g_c-0"})

@@ -40,7 +40,7 @@ func decodeLogDirEvent(from zkmeta.Node) ([]int32, error) {
 // recovered. The controller then asks that broker about each of its replicas.
 func (l Leader) NotifyLogDirEvent(ctx context.Context, brokerID int32) error {
 	data := znode.Encode(logDirEventNode{Version: 1, Broker: &brokerID, Event: 1})
-	return repeat(ctx, l.Conn, zkmeta.SequentialOp(znode.Child(l.NoticeRoot+znode.LogDirEventsPath, "log_dir_event_"), data))
+	return Repeat(ctx, l.Conn, zkmeta.SequentialOp(znode.Child(l.NoticeRoot+znode.LogDirEventsPath, "log_dir_event_"), data))
 }
 
 // TakeISRChanges removes the leaders' notices and returns the partitions that they named.

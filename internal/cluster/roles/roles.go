@@ -27,8 +27,8 @@ func malformed(node zkmeta.Node, err error) error {
 	return &zkmeta.MalformedError{Path: node.Path, Data: node.Data, Err: err}
 }
 
-// repeat is for operations that do no harm if they are applied twice.
-func repeat(ctx context.Context, conn *zkmeta.Conn, ops ...zkmeta.Op) error {
+// Repeat is Multi until it has an answer, for operations that do no harm if they are sent twice.
+func Repeat(ctx context.Context, conn *zkmeta.Conn, ops ...zkmeta.Op) error {
 	for {
 		if err := conn.Multi(ctx, ops...); !errors.Is(err, zkmeta.ErrUnknownOutcome) {
 			return err

@@ -163,7 +163,7 @@ func (w *stateWrite) settleOne(ctx context.Context, tp kafka.TopicPartition) (pe
 	case err != nil:
 		return false, err
 	case !node.Exists && want.Version == NotWritten:
-		err := repeat(ctx, w.conn, zkmeta.CreateOp(znode.Parent(node.Path), nil))
+		err := Repeat(ctx, w.conn, zkmeta.CreateOp(znode.Parent(node.Path), nil))
 		if !errs.IsAny(err, zkmeta.ErrNoNode, zkmeta.ErrNoAuth) {
 			return true, errs.Unless(err, zkmeta.ErrNodeExists)
 		}

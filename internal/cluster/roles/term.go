@@ -97,7 +97,7 @@ func (t *Term) commit(ctx context.Context, ops ...zkmeta.Op) error {
 }
 
 func (t *Term) repeatCommit(ctx context.Context, ops ...zkmeta.Op) error {
-	return repeat(ctx, t.conn, append([]zkmeta.Op{t.fence()}, ops...)...)
+	return Repeat(ctx, t.conn, append([]zkmeta.Op{t.fence()}, ops...)...)
 }
 
 // put writes a node whose parent exists, whatever it held.

@@ -13,12 +13,7 @@ import (
 )
 
 // AddPartitions grows a topic to total partitions. If added is nil, it places them itself.
-func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, validateOnly bool) error {
-	return AddPartitionsWith(ctx, conn, name, total, added, Options{ValidateOnly: validateOnly})
-}
-
-// AddPartitionsWith is AddPartitions within other limits than the default ones.
-func AddPartitionsWith(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, options Options) error {
+func AddPartitions(ctx context.Context, conn *zkmeta.Conn, name string, total int32, added [][]int32, options Options) error {
 	for {
 		topic, err := readTopic(ctx, conn, name)
 		if err != nil {

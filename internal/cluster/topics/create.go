@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -106,10 +105,8 @@ type site struct {
 func fold(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 func survey(ctx context.Context, conn *zkmeta.Conn, options Options) (*site, error) {
-	names, err := conn.TopicNames(ctx)
-	if errors.Is(err, zkmeta.ErrNoNode) {
-		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
-	} else if err != nil {
+	names, err := Names(ctx, conn)
+	if err != nil {
 		return nil, err
 	}
 	s := &site{names: make(map[string]string, len(names)), hides: options.Hides, start: rand.IntN(1 << 20)}

@@ -5,6 +5,7 @@ package topics
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -94,4 +95,13 @@ func await(ctx context.Context, conn *zkmeta.Conn, done func(*zkmeta.Watcher) (b
 			return ctx.Err()
 		}
 	}
+}
+
+// Names lists the topics, and says what to check where there is no cluster.
+func Names(ctx context.Context, conn *zkmeta.Conn) ([]string, error) {
+	names, err := conn.TopicNames(ctx)
+	if errors.Is(err, zkmeta.ErrNoNode) {
+		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
+	}
+	return names, err
 }

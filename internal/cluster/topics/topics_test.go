@@ -86,7 +86,7 @@ func TestATopicMarkedForDeletionTakesNoOtherChange(t *testing.T) {
 	testenv.Must(t, topics.Delete(ctx, conn, "t"))
 	_, err := topics.Create(ctx, conn, topics.Spec{Name: "t", Partitions: 1, ReplicationFactor: 1})
 	expectError(t, "create", err, kerr.TopicAlreadyExists)
-	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.InvalidTopicException)
+	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, topics.Options{}), kerr.InvalidTopicException)
 	expectError(t, "move", topics.Reassign(ctx, conn, targets{tp(0): {2}}), kerr.InvalidTopicException)
 	expectError(t, "the offsets topic", topics.Delete(ctx, conn, kafka.OffsetsTopic), kerr.InvalidTopicException)
 	expectError(t, "the transactions topic", topics.Delete(ctx, conn, kafka.TransactionsTopic), kerr.InvalidTopicException)
@@ -118,7 +118,7 @@ func TestTheDefaultLimitCountsThePartitionsInZooKeeper(t *testing.T) {
 	}
 	_, err := topics.Create(ctx, conn, topics.Spec{Name: "more", Partitions: 1, ReplicationFactor: 1})
 	expectError(t, "create", err, kerr.PolicyViolation)
-	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, false), kerr.PolicyViolation)
+	expectError(t, "grow", topics.AddPartitions(ctx, conn, "t", 4, nil, topics.Options{}), kerr.PolicyViolation)
 }
 
 func TestEachOfManyDeletionsHasItsOwnOutcome(t *testing.T) {

@@ -29,11 +29,6 @@ func (f Format) before(numbers ...int) bool {
 	return f.Release.Before(release)
 }
 
-// Encode gives the record's key and value as Kafka 3.9 writes them.
-func (e Entry) Encode() (key, value []byte, err error) {
-	return Format{Release: kafka.LatestRelease}.Encode(e)
-}
-
 // Encode gives the record's key and value. A tombstone's value is nil.
 func (f Format) Encode(e Entry) (key, value []byte, err error) {
 	if e.Group != nil && len(e.Group.Members) == 0 && f.before(0, 10, 1) { // Until then, an empty group was removed.

@@ -63,7 +63,7 @@ func TestKafkasRecordsAreReadAndWrittenBackTheSame(t *testing.T) {
 		if key, payload := entry.DumpText(); key != test.dumpKey || payload != test.payload {
 			t.Errorf("dumped as %s %s, want %s %s", key, payload, test.dumpKey, test.payload)
 		}
-		key, value, err := entry.Encode()
+		key, value, err := latest.Encode(entry)
 		if err != nil || !bytes.Equal(key, test.key) || !bytes.Equal(value, test.value) {
 			t.Errorf("%v encodes as %x %x (%v), want %x %x", entry, key, value, err, test.key, test.value)
 		}
@@ -141,7 +141,7 @@ func TestDamageIsToldFromLaterVersions(t *testing.T) {
 func TestEncodeRefusesWhatDoesNotFit(t *testing.T) {
 	long := strings.Repeat("x", 1<<15)
 	for _, entry := range []Entry{GroupEntry(long, nil), OffsetEntry("g", kafka.TopicPartition{}, &Offset{Metadata: long})} {
-		if _, _, err := entry.Encode(); !errors.Is(err, ErrTooLong) {
+		if _, _, err := latest.Encode(entry); !errors.Is(err, ErrTooLong) {
 			t.Errorf("got %v, want ErrTooLong", err)
 		}
 	}
@@ -180,7 +180,7 @@ func FuzzDecode(f *testing.F) {
 		if text := entry.String() + dumpKey + payload; strings.ContainsAny(text, "\n\r\x1b") {
 			t.Fatalf("control character in %q", text)
 		}
-		key, value, err = entry.Encode()
+		key, value, err = latest.Encode(entry)
 		if errors.Is(err, ErrTooLong) {
 			return
 		}
@@ -189,3 +189,5 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+var latest = Format{Release: kafka.LatestRelease}

@@ -3,7 +3,6 @@ package record
 import (
 	"encoding/binary"
 	"math/bits"
-	"slices"
 )
 
 // Builder makes magic 2 batches. The zero value is ready for use.
@@ -24,9 +23,6 @@ func (b *Builder) release() {
 
 // Reset empties the builder and keeps its memory.
 func (b *Builder) Reset() { b.plain, b.count = b.plain[:0], 0 }
-
-// Grow makes room for n more bytes.
-func (b *Builder) Grow(n int) { b.plain = slices.Grow(b.plain, n) }
 
 // Count is the number of records added.
 func (b *Builder) Count() int { return int(b.count) }

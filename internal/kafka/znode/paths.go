@@ -5,6 +5,7 @@ package znode
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -96,6 +97,11 @@ func Parent(path string) string { return path[:max(strings.LastIndexByte(path, '
 
 // Child adds a step to a path.
 func Child(path, name string) string { return strings.TrimSuffix(path, "/") + "/" + name }
+
+// Within reports whether a path is one of the roots, or below one.
+func Within(path string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return path == root || strings.HasPrefix(path, Child(root, "")) })
+}
 
 // Decimal spells a broker id or a partition number.
 func Decimal(n int32) string { return strconv.Itoa(int(n)) }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -28,11 +27,7 @@ func (z viaZooKeeper) Brokers(ctx context.Context) ([]placement.Broker, error) {
 }
 
 func (z viaZooKeeper) TopicNames(ctx context.Context) ([]string, error) {
-	names, err := z.conn.TopicNames(ctx)
-	if errors.Is(err, zkmeta.ErrNoNode) {
-		return nil, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
-	}
-	return names, err
+	return topics.Names(ctx, z.conn)
 }
 
 func (z viaZooKeeper) Describe(ctx context.Context, names []string) ([]Topic, error) {
@@ -91,7 +86,7 @@ func (z viaZooKeeper) Create(ctx context.Context, spec topics.Spec) error {
 }
 
 func (z viaZooKeeper) AddPartitions(ctx context.Context, topic string, total int32, added [][]int32) error {
-	return topics.AddPartitions(ctx, z.conn, topic, total, added, false)
+	return topics.AddPartitions(ctx, z.conn, topic, total, added, topics.Options{})
 }
 
 func (z viaZooKeeper) AwaitLeaders(ctx context.Context, topic string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/cluster/hold"
+	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/tools/internal/admin"
@@ -51,9 +52,9 @@ func (c Cluster) Close() { c.conn.Close() }
 
 // Status changes nothing.
 func (c Cluster) Status(ctx context.Context) (status Status, err error) {
-	names, err := c.conn.TopicNames(ctx)
+	names, err := topics.Names(ctx, c.conn)
 	if err != nil {
-		return status, fmt.Errorf("%w; has a broker started, and is the chroot right?", err)
+		return status, err
 	}
 	held, err := hold.Read(ctx, c.conn.Reader)
 	if err != nil {

@@ -135,7 +135,7 @@ func (s *site) wantZooKeeper(group string, want map[string]int64) {
 func (s *site) joinInZooKeeper(group, id string) (leave func()) {
 	s.t.Helper()
 	testenv.Must(s.t, roles.RegisterMember(s.ctx, s.conn, group, zkmeta.Member{ID: id, Pattern: zkmeta.PatternStatic, Subscription: map[string]int{"t": 1}}))
-	return func() { testenv.Must(s.t, roles.UnregisterMember(s.ctx, s.conn, group, id)) }
+	return func() { testenv.Must(s.t, s.conn.DeleteTree(s.ctx, "/consumers/"+group+"/ids/"+id)) }
 }
 
 // joinInKafka starts a new consumer, and returns once it is a member.

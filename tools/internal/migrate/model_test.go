@@ -148,7 +148,7 @@ func (m *model) changeWorld() {
 		if m.leave == nil {
 			m.note("old consumers wake")
 			testenv.Must(m.t, roles.RegisterMember(m.ctx, m.conn, m.name, zkmeta.Member{ID: "c", Pattern: zkmeta.PatternStatic, Subscription: map[string]int{m.name: 1}}))
-			m.leave = func() { testenv.Must(m.t, roles.UnregisterMember(m.ctx, m.conn, m.name, "c")) }
+			m.leave = func() { testenv.Must(m.t, m.conn.DeleteTree(m.ctx, "/consumers/"+m.name+"/ids/c")) }
 		}
 	case 3, 4:
 		m.stopOld()

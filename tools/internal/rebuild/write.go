@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/gregor/gregor/internal/cluster/hold"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
 // With no leader and nobody in sync, the controller waits for every replica and elects the longest log.
-const leaderless = `{"controller_epoch":0,"leader":-1,"version":1,"leader_epoch":0,"isr":[]}`
+var leaderless = zkmeta.PartitionState{Leader: zkmeta.NoLeader}
 
 // Write puts the cluster into a ZooKeeper that holds none. No broker may be running.
 func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
@@ -36,9 +37,7 @@ func Write(ctx context.Context, conn *zkmeta.Conn, cluster Cluster) error {
 	}
 	// A producer id that was given out before would make new records look like duplicates.
 	// Ids count up from 0 in blocks of 1,000, so the clock is far beyond any of them.
-	unused := time.Now().UnixMicro()
-	block := fmt.Appendf(nil, `{"version":1,"broker":%d,"block_start":"%d","block_end":"%d"}`, cluster.Brokers[0], unused, unused+999)
-	if err := conn.Put(ctx, znode.ProducerIDBlockPath, block); err != nil {
+	if _, _, err := roles.NextProducerIDBlock(ctx, conn, cluster.Brokers[0], time.Now().UnixMicro()); err != nil {
 		return err
 	}
 	for _, topic := range cluster.Topics {
@@ -59,7 +58,7 @@ func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic, rete
 		return err
 	}
 	for _, tp := range topic.Partitions() {
-		if err := conn.Put(ctx, znode.StatePath(tp), []byte(leaderless)); err != nil {
+		if err := conn.Put(ctx, znode.StatePath(tp), leaderless.Encode()); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,6 @@ func AcceptLoss(ctx context.Context, config route.Config, tp kafka.TopicPartitio
 		ElectionType: unclean, TimeoutMillis: 20_000,
 		Topics: []kmsg.ElectLeadersRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}},
 	}
-	underWay := false
 	return cluster.OnController(ctx, func(conn *route.Conn) error {
 		if _, err := conn.Version(kmsg.ElectLeaders, firstWithType, newest); err != nil {
 			return err
@@ -45,14 +44,11 @@ func AcceptLoss(ctx context.Context, config route.Config, tp kafka.TopicPartitio
 		for _, topic := range response.Topics {
 			for _, result := range topic.Partitions {
 				switch err := kafka.ErrorFor(result.ErrorCode, result.ErrorMessage); {
-				case errors.Is(err, kerr.ElectionNotNeeded) && underWay:
-					return nil
 				case errors.Is(err, kerr.ElectionNotNeeded):
 					return fmt.Errorf("%s has a leader, and that knows of no damage: there is no loss to accept", tp)
 				case errors.Is(err, kerr.EligibleLeadersNotAvailable):
 					return fmt.Errorf("no replica of %s is up; start one first", tp)
 				default:
-					underWay = errors.Is(err, kerr.RequestTimedOut)
 					return err
 				}
 			}

@@ -11,7 +11,7 @@ import (
 
 func TestKafkasFormattersAndDeserializers(t *testing.T) {
 	commit := offsetlog.OffsetEntry("g", kafka.TopicPartition{Topic: "haha"}, &offsetlog.Offset{Offset: 40, LeaderEpoch: offsetlog.NoLeaderEpoch})
-	key, value, err := commit.Encode()
+	key, value, err := offsetlog.Format{Release: kafka.LatestRelease}.Encode(commit)
 	testenv.Must(t, err)
 	counts := map[string]string{
 		"print.key":          "true",

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -230,10 +231,7 @@ func (w *writer) verifyAndFinish(ctx context.Context) (Report, error) {
 	} else if !w.plan.cluster.Exists {
 		ops = append(ops, zkmeta.DeleteOp(clusterPath, zkmeta.AnyVersion))
 	}
-	err = w.Target.Multi(ctx, ops...)
-	for errors.Is(err, zkmeta.ErrUnknownOutcome) {
-		err = w.Target.Multi(ctx, ops...)
-	}
+	err = roles.Repeat(ctx, w.Target, ops...)
 	// Those two are the answers if it was done before.
 	if errs.Unless(err, zkmeta.ErrBadVersion, zkmeta.ErrNoNode) != nil {
 		return report, v.target.failed(err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gregor/gregor/internal/base/errs"
+	"github.com/gregor/gregor/internal/cluster/roles"
 	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -62,10 +63,7 @@ func (m *marker) advance(ctx context.Context, conn *zkmeta.Conn, ops []zkmeta.Op
 	next.Written += int64(len(ops))
 	next.zkVersion++
 	ops = append([]zkmeta.Op{zkmeta.FenceOp(znode.ClusterIDPath, m.zkVersion), zkmeta.SetOp(znode.ClusterIDPath, znode.Encode(next), m.zkVersion)}, ops...)
-	err := conn.Multi(ctx, ops...)
-	for errors.Is(err, zkmeta.ErrUnknownOutcome) {
-		err = conn.Multi(ctx, ops...)
-	}
+	err := roles.Repeat(ctx, conn, ops...)
 	if errors.Is(err, zkmeta.ErrFenced) {
 		var found marker
 		found, _, err = readMarker(ctx, conn)

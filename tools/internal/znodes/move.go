@@ -39,17 +39,11 @@ func (m Move) Validate() error {
 		}
 	}
 	for _, path := range m.Exclude {
-		if path == "/" || isUnder(path, clustersOwn...) {
+		if path == "/" || znode.Within(path, clustersOwn...) {
 			return fmt.Errorf("%s cannot be excluded: the cluster needs it", path)
 		}
 	}
 	return nil
-}
-
-func isUnder(path string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool {
-		return path == root || strings.HasPrefix(path, znode.Child(root, ""))
-	})
 }
 
 // sides brings both sessions up to date, and checks that the source is a cluster and not the target.
@@ -81,7 +75,7 @@ func (m Move) sides(ctx context.Context) (source, target side, err error) {
 // keepsCounts is false where the counts would be dear to keep. A write raises a version by one, and
 // an offset may have been committed millions of times.
 func (m Move) keepsCounts(path string) bool {
-	return !isUnder(path, znode.ConsumersPath) && !isUnder(path, m.ResetVersions...)
+	return !znode.Within(path, znode.ConsumersPath) && !znode.Within(path, m.ResetVersions...)
 }
 
 // version is the data version that a node's copy is to have. That of /brokers/seqid counts the

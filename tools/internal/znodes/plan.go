@@ -117,7 +117,7 @@ func (m Move) stepsOf(node record) (creation, change step) {
 	}
 	change = step{Path: node.Path, Data: node.Data, Sets: m.version(node)}
 	// `migrate --prefer newer` compares these with the nodes under offsets.
-	if len(names) > 4 && isUnder(node.Path, znode.ConsumersPath) && names[3] == "offset" {
+	if len(names) > 4 && znode.Within(node.Path, znode.ConsumersPath) && names[3] == "offset" {
 		creation.Alone, change.Alone = true, true
 	}
 	if change.Sets == 0 {

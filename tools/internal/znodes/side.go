@@ -62,7 +62,7 @@ func (s side) read(ctx context.Context, paths ...string) ([]record, error) {
 			r.children, err = s.conn.Children(ctx, r.Path)
 		}
 		r.Exists = err == nil
-		r.children = slices.DeleteFunc(r.children, func(name string) bool { return isUnder(znode.Child(r.Path, name), s.excluded...) })
+		r.children = slices.DeleteFunc(r.children, func(name string) bool { return znode.Within(znode.Child(r.Path, name), s.excluded...) })
 		return errs.Unless(err, zkmeta.ErrNoNode)
 	})
 	return records, s.failed(err)

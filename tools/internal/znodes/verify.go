@@ -171,7 +171,7 @@ func (v *verifier) compareOrder(original, copied record) {
 				return
 			}
 		}
-	case isUnder(path, znode.ConsumersPath) && len(names) > 4: // /consumers/<group>/<branch>/<topic>
+	case znode.Within(path, znode.ConsumersPath) && len(names) > 4: // /consumers/<group>/<branch>/<topic>
 		if topic, exists := v.topics[names[4]]; exists && !changed.keepOrderWith(topic) {
 			v.note(path, "is older than its topic on one side only")
 		}

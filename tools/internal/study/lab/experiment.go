@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/tools/internal/study/narrate"
 )
 
@@ -89,9 +90,7 @@ func (x *experiment) step(title string) {
 // until waits for something that the script has made certain to happen.
 func (x *experiment) until(what string, happened func() bool) {
 	for !happened() {
-		select {
-		case <-time.After(pollInterval):
-		case <-x.ctx.Done():
+		if !wait.Sleep(x.ctx, pollInterval) {
 			x.must(fmt.Errorf("waiting until %s: %w", what, x.ctx.Err()))
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/gregor/gregor/internal/base/wait"
 )
 
 // Acceptor owns a listener and its connections.
@@ -26,7 +28,9 @@ func Start(listener net.Listener, limit int, log logrus.FieldLogger, handle func
 		for ctx.Err() == nil {
 			conn, err := listener.Accept()
 			if err != nil {
-				pauseAfter(ctx, err, log)
+				if wait.Sleep(ctx, 100*time.Millisecond) { // It is usually a lack of file descriptors.
+					log.WithError(err).Warn("Cannot accept connections")
+				}
 				continue
 			}
 			select {
@@ -44,15 +48,6 @@ func Start(listener net.Listener, limit int, log logrus.FieldLogger, handle func
 		}
 	})
 	return a
-}
-
-// pauseAfter waits out a failure to accept, which is usually a lack of file descriptors.
-func pauseAfter(ctx context.Context, err error, log logrus.FieldLogger) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(100 * time.Millisecond):
-		log.WithError(err).Warn("Cannot accept connections")
-	}
 }
 
 // Close closes the listener and every connection, and waits for the handlers.

@@ -9,7 +9,9 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/test/testenv"
 )
 
@@ -114,4 +116,25 @@ func TestRetentionThatARestoreBringsBackSetsRecordsAside(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestATransactionWhoseMarkerWasCutOffDoesNotJoinTheNext(t *testing.T) {
+	s := startSite(t, 1)
+	s.create("t", []int32{1})
+	s.awaitISR(part("t", 0), 1)
+	p := dialRaw(t, s.brokers[1].Addr()).newTransactor("tx", "t")
+	p.begin(0, 1)
+	p.expectAnswer("to abort", p.end(false), 3, nil)
+	p.awaitEnd(-1, 2)
+	p.expectAnswer("for the next", p.add(0), 3, nil)
+	testenv.Must(t, s.brokers[1].Stop(testenv.Context(t)))
+	testenv.Must(t, os.Truncate(filepath.Join(s.dirs[1], "t-0"+firstSegment+".log"), int64(len(s.bytesOf(1, "t-0"))-record.MarkerSize)))
+	s.start(1)
+	s.produce(part("t", 0), "plain")
+	p.raw = dialRaw(t, s.brokers[1].Addr())
+	p.expectAnswer("into the old one", p.write(1), 3, kerr.InvalidTxnState)
+	s.awaitLog("may have lost its marker")
+	p.expectAnswer("to abort both", p.end(false), 3, nil)
+	p.begin(1, 2)
+	p.expectAnswer("to a new one", p.write(2), 3, nil)
 }

@@ -71,12 +71,12 @@ func newAbortSet(aborted []format.AbortedTxn) abortSet {
 	return set
 }
 
-// abortsOf returns the aborted transactions that have offsets in a run of segments.
-func (l *Log) abortsOf(group []source) (set abortSet, err error) {
+// abortsBetween is abortedBetween for a caller that holds no lock.
+func (l *Log) abortsBetween(from, to int64) (set abortSet, err error) {
 	err = l.withSoundTxnIndex(func() error {
 		l.layout.RLock()
 		defer l.layout.RUnlock()
-		aborted, err := l.abortedBetween(group[0].base, group[len(group)-1].limit)
+		aborted, err := l.abortedBetween(from, to)
 		set = newAbortSet(aborted)
 		return err
 	})
@@ -88,9 +88,15 @@ func (set abortSet) of(batch record.Batch) (txn format.AbortedTxn, aborted bool)
 	if !batch.Transactional() {
 		return txn, false
 	}
-	own := set[batch.ProducerID()]
-	i, _ := slices.BinarySearchFunc(own, batch.LastOffset(), func(txn format.AbortedTxn, offset int64) int { return cmp.Compare(txn.LastOffset, offset) })
-	if i == len(own) || own[i].FirstOffset > batch.LastOffset() {
+	txn, aborted = set.endingFrom(batch.ProducerID(), batch.LastOffset())
+	return txn, aborted && txn.FirstOffset <= batch.LastOffset()
+}
+
+// endingFrom returns a producer's first aborted transaction whose marker is not below an offset.
+func (set abortSet) endingFrom(id, offset int64) (txn format.AbortedTxn, found bool) {
+	own := set[id]
+	i, _ := slices.BinarySearchFunc(own, offset, func(txn format.AbortedTxn, offset int64) int { return cmp.Compare(txn.LastOffset, offset) })
+	if i == len(own) {
 		return txn, false
 	}
 	return own[i], true
@@ -104,9 +110,7 @@ func (set abortSet) hides(batch record.Batch) bool {
 
 // abortMarkerOf stands in for a marker of which only the index entry is left.
 func abortMarkerOf(txn format.AbortedTxn, leaderEpoch int32) record.Batch {
-	marker := record.Marker{ProducerID: txn.ProducerID}.Batch(record.NoTimestamp)
-	marker.Stamp(txn.LastOffset, leaderEpoch)
-	return marker
+	return markerAt(record.Marker{ProducerID: txn.ProducerID}, txn.LastOffset, leaderEpoch)
 }
 
 // loadTxnIndexes returns the offset below which they can be trusted. Without the sums, as after Kafka, they need only make sense.

@@ -56,6 +56,9 @@ func (l *Log) checkTransaction(batch record.Batch, leaderEpoch int32, origin Ori
 	}
 	id := batch.ProducerID()
 	p := l.transactions.producers[id]
+	if l.isInDoubt(p) {
+		return fmt.Errorf("producer %d has had a transaction open since before an unclean election, and must abort: %w", id, kerr.InvalidTxnState)
+	}
 	if !batch.Transactional() || p.isOpen() {
 		return nil
 	}

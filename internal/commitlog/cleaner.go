@@ -118,7 +118,7 @@ func (c *cleaner) learnKeys(sources []source) error {
 			continue
 		}
 		var err error
-		if aborted, err = c.log.abortsOf(sources[i : i+1]); err != nil {
+		if aborted, err = c.log.abortsBetween(sources[i].base, sources[i].limit); err != nil {
 			return err
 		}
 		if err = c.eachBatch(&sources[i], learn); err == nil {

@@ -76,6 +76,8 @@ type Log struct {
 	flushTimer *time.Timer
 	// producersSwept is when silent producers were last looked for, to make room for a new one.
 	producersSwept time.Time
+	// uncleanEpoch is what DoubtTransactions was last told.
+	uncleanEpoch int32
 	// txnSumsDue is set when the transaction index of a sealed segment may differ from format.TxnSumsFile.
 	txnSumsDue bool
 	// epochsDisordered is set for a log whose batches' epochs fall, so that no table can describe them.

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sort"
 	"sync"
 	"time"
 
@@ -23,12 +22,15 @@ import (
 // ErrNoGoodCopy is how a Copier says that no replica has sound batches for some offsets.
 var ErrNoGoodCopy = errors.New("no replica that is up has a good copy")
 
+// errEnough ends a walk early.
+var errEnough = errors.New("enough")
+
 // Copier gets from other replicas the batches that hold the offsets from first and below next.
 // It fails if it cannot get them all.
 type Copier func(ctx context.Context, first, next int64, add func(record.Batch) error) error
 
 // Mend puts copies in the place of all damage. With giveUp, what has no good copy is set aside,
-// and its offsets are left empty. One segment that cannot be mended holds up no other.
+// and its offsets are left empty but for markers. One segment that cannot be mended holds up no other.
 func (l *Log) Mend(ctx context.Context, copier Copier, giveUp bool) error {
 	l.reshaping.Lock()
 	defer l.reshaping.Unlock()
@@ -42,7 +44,8 @@ func (l *Log) Mend(ctx context.Context, copier Copier, giveUp bool) error {
 		cancel(errInterrupted)
 	})
 	var failures []error
-	for _, base := range l.damagedSegments() {
+	// The log is read again after each, and would forget what it knows of markers in later damage.
+	for _, base := range slices.Backward(l.damagedSegments()) {
 		m := mender{log: l, copier: copier, giveUp: giveUp}
 		failures = append(failures, m.mend(ctx, base))
 	}
@@ -72,8 +75,17 @@ type mender struct {
 	aborted []format.AbortedTxn
 	// epochsWrong is set if the other replicas agree with a batch that this log's epochs contradict.
 	epochsWrong bool
-	// copiedTransactions is set if a replay that stepped over the damage has missed any.
-	copiedTransactions bool
+	// replayDue is set if the new segment may say other things of transactions than the log has in memory.
+	replayDue bool
+	// unended, which is nil unless markers may be given up, are the transactions that are open where the writer is.
+	unended unendedTxns
+	// givenUp is set aside once the whole segment is known to do without it.
+	givenUp []givenUpRange
+}
+
+type givenUpRange struct {
+	damagedRange
+	why string
 }
 
 func (m *mender) mend(ctx context.Context, base int64) error {
@@ -83,7 +95,6 @@ func (m *mender) mend(ctx context.Context, base int64) error {
 	}
 	// A trial spares the disk a rewrite each time that there is still no good copy.
 	for _, d := range m.view.damage {
-		errEnough := errors.New("enough")
 		if err := m.copy(ctx, d, func(record.Batch) error { return errEnough }); errs.Unless(err, errEnough) != nil && !m.canDoWithout(d, err) {
 			return fmt.Errorf("offsets %d to %d: %w", d.first, d.next-1, err)
 		}
@@ -134,7 +145,12 @@ func (m *mender) copy(ctx context.Context, d damagedRange, add func(record.Batch
 	return nil
 }
 
-func (m *mender) fill(ctx context.Context, w *segmentWriter) error {
+func (m *mender) fill(ctx context.Context, w *segmentWriter) (err error) {
+	if m.giveUp && m.log.Transactional() {
+		if m.unended, err = m.log.unendedAt(ctx, m.view.base); err != nil {
+			return err
+		}
+	}
 	m.aborted = slices.Concat(slices.Collect(maps.Values(w.aborted))...)
 	slices.SortFunc(m.aborted, func(a, b format.AbortedTxn) int { return cmp.Compare(a.LastOffset, b.LastOffset) })
 	position := int64(0)
@@ -147,10 +163,25 @@ func (m *mender) fill(ctx context.Context, w *segmentWriter) error {
 		}
 		position = d.to
 	}
-	if err := m.keep(ctx, w, position, m.view.size); err != nil || !m.copiedTransactions {
+	if err := m.keep(ctx, w, position, m.view.size); err != nil {
 		return err
 	}
+	for _, lost := range m.givenUp {
+		if err := m.log.setAsideCopy(&m.view.segment, lost.damagedRange, lost.why); err != nil {
+			return err
+		}
+	}
+	if !m.replayDue {
+		return nil
+	}
 	return m.log.doubtTransactions(&m.view)
+}
+
+func (m *mender) add(w *segmentWriter, batch record.Batch) error {
+	if m.unended != nil {
+		m.unended.observe(batch)
+	}
+	return w.add(batch)
 }
 
 // keep carries over the segment's own batches between two positions.
@@ -158,7 +189,7 @@ func (m *mender) keep(ctx context.Context, w *segmentWriter, from, to int64) err
 	scanner := m.view.scan(from, wholeBatches)
 	defer scanner.close()
 	for scanner.end = to; scanner.next(); {
-		if err := cmp.Or(ctx.Err(), w.add(scanner.batch)); err != nil {
+		if err := cmp.Or(ctx.Err(), m.add(w, scanner.batch)); err != nil {
 			return err
 		}
 	}
@@ -184,13 +215,13 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 			return err
 		}
 		next, m.copiedBytes = batch.LastOffset()+1, m.copiedBytes+len(batch)
-		m.copiedTransactions = m.copiedTransactions || batch.Transactional()
+		m.replayDue = m.replayDue || batch.Transactional() || batch.Count() == 0 && m.log.Transactional() // A marker may have been given up.
 		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
-		return w.add(batch)
+		return m.add(w, batch)
 	})
 	epoch, atEnd := m.log.EpochAt(next), d.to == m.view.size
 	if err == nil && atEnd && next < d.next { // The others have a gap there, which would look like damage again.
-		return m.leaveEmpty(w, next, d, epoch)
+		return m.leaveEmpty(w, next, d, m.abortsAmong(next, d.next, epoch))
 	}
 	if err == nil {
 		return m.keepAborts(w, next, d.next)
@@ -198,65 +229,5 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 	if !m.canDoWithout(d, err) {
 		return err
 	}
-	if d.epochOnly && next == d.first {
-		batch := make(record.Batch, d.to-d.from)
-		if _, err := m.view.file.ReadAt(batch, d.from); err != nil {
-			return err
-		}
-		batch.Stamp(batch.BaseOffset(), epoch)
-		return w.add(batch)
-	}
-	why := fmt.Sprintf("offsets %d to %d were given up: %v", next, d.next-1, d.err)
-	if err := m.log.setAsideCopy(&m.view.segment, d, why); err != nil || epoch < 0 && !atEnd || next == d.next {
-		return err
-	}
-	return m.leaveEmpty(w, next, d, epoch)
-}
-
-// leaveEmpty covers the damaged offsets from one on. Followers cannot cross a gap at the end of a log,
-// but they can copy an empty batch. The old formats have none.
-func (m *mender) leaveEmpty(w *segmentWriter, from int64, d damagedRange, epoch int32) error {
-	switch {
-	case m.log.settings().Magic() == 2:
-		return m.fillEmpty(w, from, d.next, epoch)
-	case d.to == m.view.size:
-		return m.log.allowGapBefore(d.next)
-	}
-	return nil
-}
-
-// fillEmpty covers offsets with empty batches, and with the abort markers that were among them.
-func (m *mender) fillEmpty(w *segmentWriter, from, next int64, epoch int32) error {
-	var batches []byte
-	skipTo := func(offset int64) {
-		if from < offset {
-			batches = append(batches, record.EmptyBatch(from, offset-1, epoch)...)
-		}
-		from = offset + 1
-	}
-	for _, txn := range m.abortsEndingIn(from, next) {
-		skipTo(txn.LastOffset)
-		batches = append(batches, abortMarkerOf(txn, epoch)...)
-	}
-	skipTo(next)
-	return w.add(batches)
-}
-
-// keepAborts is for offsets that another replica has compacted away. This log may still have the aborted records.
-func (m *mender) keepAborts(w *segmentWriter, from, next int64) error {
-	for _, txn := range m.abortsEndingIn(max(from, m.log.StartOffset()), next) {
-		if err := w.add(abortMarkerOf(txn, m.log.EpochAt(txn.LastOffset))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// abortsEndingIn finds the markers that the index remembers. Without one, readers would take the
-// producer's next transaction for part of the aborted one.
-func (m *mender) abortsEndingIn(from, next int64) []format.AbortedTxn {
-	place := func(offset int64) int {
-		return sort.Search(len(m.aborted), func(i int) bool { return m.aborted[i].LastOffset >= offset })
-	}
-	return m.aborted[place(from):place(max(from, next))]
+	return m.doWithout(ctx, w, next, d)
 }

@@ -13,7 +13,7 @@ import (
 // replace turns a group of segments into one. That is written as .cleaned, which a start
 // discards, and then renamed to .swap, which a start puts in the group's place.
 func (l *Log) replace(group []source, fill func(*segmentWriter) error) error {
-	aborted, err := l.abortsOf(group)
+	aborted, err := l.abortsBetween(group[0].base, group[len(group)-1].limit)
 	if err != nil {
 		return err
 	}

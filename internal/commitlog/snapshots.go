@@ -70,6 +70,15 @@ func (l *Log) removeSnapshotsAfter(offset int64) error {
 // loadSnapshot sets the producers from the newest sound snapshot at or before an offset, and returns its own, or 0.
 func (l *Log) loadSnapshot(latest int64) (int64, error) {
 	l.forgetProducers()
+	offset, entries, err := l.readSnapshot(latest)
+	for _, entry := range entries {
+		l.restoreProducer(entry)
+	}
+	return offset, err
+}
+
+// readSnapshot finds that snapshot. The log must be excluded.
+func (l *Log) readSnapshot(latest int64) (int64, []format.SnapshotEntry, error) {
 	for _, offset := range slices.Backward(l.snapshots) {
 		if offset > latest {
 			continue
@@ -77,13 +86,13 @@ func (l *Log) loadSnapshot(latest int64) (int64, error) {
 		path := l.pathOf(offset, format.Snapshot)
 		data, err := disk.ReadFile(l.store.disk, path)
 		if err != nil {
-			return 0, err
+			return 0, nil, err
 		}
 		entries, err := format.DecodeSnapshot(data)
 		if err != nil {
 			l.logger().WithError(err).Warnf("Removing %s, and reading the log instead", path)
 			if err := l.removeSnapshots(func(other int64) bool { return other == offset }); err != nil {
-				return 0, err
+				return 0, nil, err
 			}
 			continue
 		}
@@ -91,12 +100,9 @@ func (l *Log) loadSnapshot(latest int64) (int64, error) {
 		if offset < max(l.segments[0].base, l.compactedTo.Load()) && slices.ContainsFunc(entries, format.SnapshotEntry.InTransaction) {
 			continue
 		}
-		for _, entry := range entries {
-			l.restoreProducer(entry)
-		}
-		return offset, nil
+		return offset, entries, nil
 	}
-	return 0, nil
+	return 0, nil, nil
 }
 
 func (l *Log) restoreProducer(entry format.SnapshotEntry) {

@@ -83,7 +83,7 @@ func runAcceptLoss(c *cli.Context) error {
 	if err := repair.AcceptLoss(ctx, config, tp); err != nil {
 		return err
 	}
-	fmt.Fprintf(c.App.Writer, "%s goes on with the records that its running replicas have.\n", tp)
+	fmt.Fprintf(c.App.Writer, "%s goes on with the records that its running replicas have. Its leader's log names any transaction whose marker may be lost.\n", tp)
 	return nil
 }
 

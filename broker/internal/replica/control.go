@@ -85,6 +85,9 @@ func (m *Manager) assign(assigned control.Partition, configOf func(string) topic
 			p.replicas, p.replicationFactor = assigned.Replicas, len(assigned.Replicas)-len(assigned.Adding)
 			p.giveUpDamage = result.Damaged && (p.giveUpDamage || assigned.GiveUpDamage)
 		}
+		if newTerm && p.role.Leads() {
+			p.log.DoubtTransactions(assigned.State.UncleanEpoch)
+		}
 		result.LastEpoch, result.EndOffset = role.LastEpoch(p.log), p.log.EndOffset()
 		return newTerm
 	})

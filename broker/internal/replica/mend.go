@@ -64,12 +64,12 @@ func (p *partition) mend() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	noGoodCopy := errors.Is(err, commitlog.ErrNoGoodCopy)
-	if noGoodCopy && !p.noGoodCopy {
+	if noGoodCopy && (giveUp || !p.noGoodCopy) {
 		p.logger().WithError(err).Error("Cannot mend the log yet. Reads of those offsets fail, until a good replica is back or `gregor accept-loss` gives them up")
 	} else if err != nil && !noGoodCopy && p.manager.ctx.Err() == nil {
 		p.logger().WithError(err).Warn("Cannot mend the log; will try again")
 	}
-	p.noGoodCopy, p.giveUpDamage = noGoodCopy, p.giveUpDamage && (!giveUp || err != nil)
+	p.noGoodCopy, p.giveUpDamage = noGoodCopy, p.giveUpDamage && (!giveUp || err != nil && !noGoodCopy)
 	return err == nil
 }
 

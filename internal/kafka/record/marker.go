@@ -12,6 +12,9 @@ type Marker struct {
 	Commit           bool
 }
 
+// MarkerSize is the size of every marker's batch.
+const MarkerSize = BatchHeaderSize + 7 + markerKeySize + markerValueSize
+
 const (
 	abortType, commitType          = 0, 1
 	markerKeySize, markerValueSize = 4, 6

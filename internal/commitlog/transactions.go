@@ -30,7 +30,8 @@ type txnProducer struct {
 	epoch            int16
 	coordinatorEpoch int32
 	firstOffset      int64 // -1 unless it has a transaction open
-	timestamp        int64
+	// timestamp is the broker's clock, by which it expires. While it is open, and cannot, it is the last record's time if that is earlier.
+	timestamp int64
 	// markerOffset and serial are those of its last marker. No file has them.
 	markerOffset, serial int64
 }
@@ -89,6 +90,9 @@ func (t *transactions) observe(batch record.Batch, nowMs int64) (txn format.Abor
 	p.epoch, p.timestamp = max(p.epoch, batch.ProducerEpoch()), nowMs
 	if !batch.Control() {
 		t.begin(p, batch.BaseOffset())
+		if sent := batch.MaxTimestamp(); sent >= 0 { // A recovery, or a follower, sees the batch late.
+			p.timestamp = min(sent, nowMs)
+		}
 		return txn, false
 	}
 	marker, err := batch.Marker()
@@ -176,6 +180,8 @@ func (t *transactions) describe(id int64, batches []format.SnapshotEntry) []form
 		entries[i].CoordinatorEpoch, entries[i].TxnFirstOffset = p.coordinatorEpoch, p.firstOffset
 	}
 	last := &entries[len(entries)-1]
-	last.Timestamp = max(last.Timestamp, p.timestamp)
+	if p.isOpen() || p.timestamp > last.Timestamp {
+		last.Timestamp = p.timestamp
+	}
 	return entries
 }

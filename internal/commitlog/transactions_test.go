@@ -301,3 +301,19 @@ func TestMendKeepsAnAbortMarkerThatTheOtherReplicaHasCompactedAway(t *testing.T)
 		t.Fatalf("got %v, want %v", got, want)
 	}
 }
+
+func TestAnOpenTransactionKeepsItsAgeThroughRecoveryAndCopying(t *testing.T) {
+	f, follower := newFixture(t), newFixture(t)
+	f.begin(0, 0)
+	must(t, f.log.Sync())
+	f.pass(time.Hour)
+	f.crash(nil)
+	must(t, f.open())
+	equal(t, "after a crash", f.log.Producers()[0].Timestamp, startTime)
+	f.restart()
+	equal(t, "after a restart", f.log.Producers()[0].Timestamp, startTime)
+	follower.pass(time.Hour)
+	_, err := follower.log.AppendReplicated(f.allBytes())
+	must(t, err)
+	equal(t, "on a new replica", follower.log.Producers()[0].Timestamp, startTime)
+}

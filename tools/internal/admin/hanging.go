@@ -82,16 +82,17 @@ func (s HangingSearch) partitions(ctx context.Context, cluster *route.Cluster) (
 
 // stillOpen drops the transactions that ended in the ordinary way while their coordinators were being asked.
 func stillOpen(ctx context.Context, cluster *route.Cluster, suspects []Producer, broker int32) ([]Producer, error) {
-	partitions := map[kafka.TopicPartition]bool{}
+	type place struct {
+		partition             kafka.TopicPartition
+		producer, startOffset int64
+	}
+	partitions, wereOpen := map[kafka.TopicPartition]bool{}, map[place]bool{}
 	for _, p := range suspects {
 		partitions[p.topicPartition()] = true
+		wereOpen[place{p.topicPartition(), p.ID, p.StartOffset}] = true
 	}
 	now, err := DescribeProducers(ctx, cluster, kafka.Sorted(partitions), broker)
-	return slices.DeleteFunc(now, func(p Producer) bool {
-		return !slices.ContainsFunc(suspects, func(s Producer) bool {
-			return s.topicPartition() == p.topicPartition() && s.ID == p.ID && s.StartOffset == p.StartOffset
-		})
-	}), err
+	return slices.DeleteFunc(now, func(p Producer) bool { return !wereOpen[place{p.topicPartition(), p.ID, p.StartOffset}] }), err
 }
 
 // transactionsOf asks the coordinators about producers. One that has no entry is known to none of them.

@@ -74,15 +74,9 @@ func runACLs(c *cli.Context) error {
 	})
 }
 
-func patternFilter(p acls.Pattern) acls.Filter {
-	filter := acls.Everything
-	filter.Type, filter.Name, filter.PatternType = p.Type, &p.Name, p.PatternType
-	return filter
-}
-
 func patternFilters(patterns []acls.Pattern) (filters []acls.Filter) {
 	for _, pattern := range patterns {
-		filters = append(filters, patternFilter(pattern))
+		filters = append(filters, pattern.Filter())
 	}
 	return filters
 }
@@ -102,9 +96,7 @@ func listACLs(c *cli.Context, patterns []acls.Pattern) error {
 func removeACLs(c *cli.Context, patterns []acls.Pattern, bindings []acls.Binding) error {
 	var filters []acls.Filter
 	for _, acl := range bindings {
-		filter := patternFilter(acl.Pattern)
-		filter.Principal, filter.Host, filter.Operation, filter.Permission = &acl.Principal, &acl.Host, acl.Operation, acl.Permission
-		filters = append(filters, filter)
+		filters = append(filters, acl.Filter())
 	}
 	if len(bindings) == 0 {
 		if !c.Bool("force") || slices.ContainsFunc([]string{"operation", "producer", "consumer"}, c.IsSet) {

@@ -66,9 +66,14 @@ func clusterConfig(c *cli.Context, sources settingSources) (route.Config, error)
 	if err != nil {
 		return config, err
 	}
+	return applySettings(c, config, values, "command-config")
+}
+
+// applySettings warns of the settings that are unknown, by the name of the file in a flag.
+func applySettings(c *cli.Context, config route.Config, values map[string]string, fileFlag string) (route.Config, error) {
 	unknown, err := config.Settings().Apply(values)
 	for _, setting := range unknown {
-		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s\n", c.String("command-config"), setting)
+		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s\n", c.String(fileFlag), setting)
 	}
 	return config, err
 }

@@ -148,7 +148,7 @@ type entityConfig struct {
 }
 
 func describeConfigs(c *cli.Context, client admin.Client, wanted zkmeta.Entity) error {
-	entities, err := matchEntities(c, client, wanted)
+	entities, err := admin.MatchEntities(c.Context, client, wanted)
 	if err != nil {
 		return err
 	}
@@ -169,22 +169,4 @@ func describeConfigs(c *cli.Context, client admin.Client, wanted zkmeta.Entity) 
 			fmt.Fprintf(w, "Configs for %s '%s' are %s\n", strings.TrimSuffix(entity.Type, "s"), entity.Name, joinPairs(entity.Config))
 		}
 	}))
-}
-
-func matchEntities(c *cli.Context, client admin.Client, wanted zkmeta.Entity) (entities []zkmeta.Entity, err error) {
-	if wanted.Type == zkmeta.EntityTopics {
-		names, err := admin.MatchTopics(c.Context, client, wanted.Name)
-		for _, name := range names {
-			entities = append(entities, zkmeta.TopicEntity(name))
-		}
-		return entities, err
-	}
-	if wanted.Name != "" {
-		return []zkmeta.Entity{wanted}, nil
-	}
-	brokers, err := client.Brokers(c.Context)
-	for _, broker := range brokers {
-		entities = append(entities, zkmeta.BrokerEntity(broker.ID))
-	}
-	return append(entities, admin.DefaultBroker), err
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -71,24 +70,9 @@ func consoleConsume(c *cli.Context) error {
 	if err != nil {
 		return unlessInterrupted(c, err)
 	}
-	printed, err := tail.Copy(c.Context, c.App.Writer, reader, format, limits)
-	timedOut := err == nil && c.Err() == nil && (limits.Records == 0 || printed < limits.Records)
-	neverJoined := config.Group != "" && source.Partition == nil && reader.MemberID() == "" && printed == 0
-	switch {
-	case timedOut && neverJoined:
-		err = fmt.Errorf("timed out before joining group %s; raise --timeout-ms, or see why with --log-level info", config.Group)
-	case timedOut:
-		err = unlessInterrupted(c, tail.CheckReachable(c.Context, config, reader.Assignment()))
-	}
+	printed, err := reader.Copy(c.Context, c.App.Writer, format, limits)
 	fmt.Fprintf(c.App.ErrWriter, "Processed a total of %d messages\n", printed)
-
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Context), patience)
-	defer cancel()
-	if config.AutoCommit { // What was polled but not printed has been put back.
-		return errors.Join(err, reader.CommitAndClose(ctx))
-	}
-	return errors.Join(err, reader.Close(ctx))
+	return errors.Join(unlessInterrupted(c, err), reader.Close())
 }
 
 func consoleSource(c *cli.Context) (tail.Source, error) {
@@ -158,18 +142,21 @@ func consoleOutput(c *cli.Context) (format tail.Format, limits tail.Limits, err 
 
 func consoleConsumerConfig(c *cli.Context) (consumer.Config, error) {
 	config := consumer.DefaultConfig()
-	config.ClientID, config.Logger = "console-consumer", newLogger(c, logrus.WarnLevel)
+	config.ClientID = "console-consumer"
+	shorthands := map[string]string{"group": "group.id", "isolation-level": "isolation.level"}
+	return consumerConfig(c, config, "from-beginning", consumer.Earliest, shorthands)
+}
+
+// consumerConfig adds the settings that were given to a command's defaults. Its resetFlag stands for that auto.offset.reset.
+func consumerConfig(c *cli.Context, config consumer.Config, resetFlag string, reset consumer.Reset, shorthands map[string]string) (consumer.Config, error) {
+	config.Logger = newLogger(c, logrus.WarnLevel)
 	pairs, err := pairsFlag(c, "consumer-property")
 	if err != nil {
 		return config, err
 	}
-	if c.Bool("from-beginning") {
-		pairs["auto.offset.reset"] = string(consumer.Earliest)
+	if c.Bool(resetFlag) {
+		pairs["auto.offset.reset"] = string(reset)
 	}
-	sources := settingSources{
-		fileFlag: "consumer.config", pairs: pairs,
-		shorthands: map[string]string{"group": "group.id", "isolation-level": "isolation.level"},
-	}
-	err = sources.applyTo(c, config.Apply)
+	err = settingSources{fileFlag: "consumer.config", pairs: pairs, shorthands: shorthands}.applyTo(c, config.Apply)
 	return config, err
 }

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
 	"github.com/gregor/gregor/consumer"
@@ -62,19 +61,7 @@ func runConsumerPerf(c *cli.Context) error {
 
 func consumerPerfConfig(c *cli.Context) (consumer.Config, error) {
 	config := consumer.DefaultConfig()
-	config.ClientID, config.Logger = "perf-consumer-client", newLogger(c, logrus.WarnLevel)
-	config.Group, config.Reset = fmt.Sprint("perf-consumer-", rand.Uint32()), consumer.Earliest
-	pairs, err := pairsFlag(c, "consumer-property")
-	if err != nil {
-		return config, err
-	}
-	if c.Bool("from-latest") {
-		pairs["auto.offset.reset"] = string(consumer.Latest)
-	}
-	sources := settingSources{
-		fileFlag: "consumer.config", pairs: pairs,
-		shorthands: map[string]string{"group": "group.id", "fetch-size": "max.partition.fetch.bytes"},
-	}
-	err = sources.applyTo(c, config.Apply)
-	return config, err
+	config.ClientID, config.Group, config.Reset = "perf-consumer-client", fmt.Sprint("perf-consumer-", rand.Uint32()), consumer.Earliest
+	shorthands := map[string]string{"group": "group.id", "fetch-size": "max.partition.fetch.bytes"}
+	return consumerConfig(c, config, "from-latest", consumer.Latest, shorthands)
 }

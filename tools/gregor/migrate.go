@@ -153,15 +153,11 @@ func withMigration(c *cli.Context, use func(*migrate.Migration) error) error {
 
 // oldClusterConfig is for the brokers that the ZooKeeper lists, when those are not the target.
 func oldClusterConfig(c *cli.Context, target route.Config) (*route.Config, error) {
-	path, config := c.String("source-command-config"), route.DefaultConfig()
-	values, err := settings.ReadFile(path)
+	values, err := settings.ReadFile(c.String("source-command-config"))
 	if err != nil {
 		return nil, err
 	}
-	unknown, err := config.Settings().Apply(values)
-	for _, setting := range unknown {
-		fmt.Fprintf(c.App.ErrWriter, "warning: %s: %s\n", path, setting)
-	}
+	config, err := applySettings(c, route.DefaultConfig(), values, "source-command-config")
 	config.ZooKeeper, config.Logger = target.ZooKeeper, target.Logger
 	return &config, err
 }

@@ -173,20 +173,14 @@ func verifyReassignment(c *cli.Context, client admin.Client, targets admin.Assig
 	if err != nil {
 		return err
 	}
-	unfinished := 0
-	for _, move := range moves {
-		if move.Status != admin.MoveDone {
-			unfinished++
-		}
-	}
 	err = printTable(c, moves, func(w io.Writer) {
 		fmt.Fprintln(w, "PARTITION\tSTATUS\tREPLICAS\tTARGET")
 		for _, move := range moves {
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", move.TopicPartition, move.Status, joinIDs(move.Replicas), joinIDs(move.Target))
 		}
 	})
-	if unfinished > 0 {
-		return fmt.Errorf("%d of %d partitions are not at their target; if they are in progress, run --verify again later", unfinished, len(moves))
+	if unfinished := admin.CheckDone(moves); unfinished != nil {
+		return unfinished
 	}
 	return errors.Join(err, liftThrottle(c, client, targets))
 }

@@ -119,6 +119,18 @@ var Everything = Filter{
 	Operation: kmsg.ACLOperationAny, Permission: kmsg.ACLPermissionTypeAny,
 }
 
+// Filter selects all the ACLs of the pattern.
+func (p Pattern) Filter() Filter {
+	filter := Everything
+	filter.Type, filter.Name, filter.PatternType = p.Type, &p.Name, p.PatternType
+	return filter
+}
+
+// Filter selects this ACL.
+func (b Binding) Filter() Filter {
+	return Filter{b.Type, &b.Name, b.PatternType, &b.Principal, &b.Host, b.Operation, b.Permission}
+}
+
 // Validate refuses a filter with a value that the protocol calls unknown.
 func (f Filter) Validate() error {
 	const unknown = "UNKNOWN"

@@ -117,3 +117,22 @@ func (b viaBrokers) AlterConfig(ctx context.Context, entity zkmeta.Entity, set m
 		return err
 	})
 }
+
+// MatchEntities finds topics as MatchTopics does. For brokers, no name means the live ones and DefaultBroker.
+func MatchEntities(ctx context.Context, client Client, wanted zkmeta.Entity) (entities []zkmeta.Entity, err error) {
+	if wanted.Type == zkmeta.EntityTopics {
+		names, err := MatchTopics(ctx, client, wanted.Name)
+		for _, name := range names {
+			entities = append(entities, zkmeta.TopicEntity(name))
+		}
+		return entities, err
+	}
+	if wanted.Name != "" {
+		return []zkmeta.Entity{wanted}, nil
+	}
+	brokers, err := client.Brokers(ctx)
+	for _, broker := range brokers {
+		entities = append(entities, zkmeta.BrokerEntity(broker.ID))
+	}
+	return append(entities, DefaultBroker), err
+}

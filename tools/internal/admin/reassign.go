@@ -165,3 +165,12 @@ func Progress(ctx context.Context, client Client, targets Assignment) ([]Move, e
 	}
 	return moves, nil
 }
+
+// CheckDone fails unless every partition is at its target. Until then the throttle must stay.
+func CheckDone(moves []Move) error {
+	unfinished := slices.DeleteFunc(slices.Clone(moves), func(move Move) bool { return move.Status == MoveDone })
+	if len(unfinished) > 0 {
+		return fmt.Errorf("%d of %d partitions are not at their target; if they are in progress, run --verify again later", len(unfinished), len(moves))
+	}
+	return nil
+}

@@ -23,8 +23,15 @@ type Source struct {
 	Offset    *int64
 }
 
-// Open returns a consumer that is ready to be polled. The config must have a Logger.
-func Open(ctx context.Context, config consumer.Config, source Source) (*consumer.Consumer, error) {
+// Reader is one run of console-consumer.
+type Reader struct {
+	consumer *consumer.Consumer
+	config   consumer.Config
+	joins    bool
+}
+
+// Open returns a Reader that is ready to Copy. The config must have a Logger.
+func Open(ctx context.Context, config consumer.Config, source Source) (*Reader, error) {
 	if source.Offset != nil && *source.Offset >= 0 {
 		config.Reset = consumer.NoReset // Someone who names an offset wants that record or an error.
 	}
@@ -40,7 +47,18 @@ func Open(ctx context.Context, config consumer.Config, source Source) (*consumer
 	if err != nil {
 		return nil, errors.Join(err, c.Close(context.WithoutCancel(ctx)))
 	}
-	return c, nil
+	return &Reader{consumer: c, config: config, joins: config.Group != "" && source.Partition == nil}, nil
+}
+
+// Close leaves the group. If commits are automatic, it first commits what was printed.
+func (r *Reader) Close() error {
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if r.config.AutoCommit {
+		return r.consumer.CommitAndClose(ctx)
+	}
+	return r.consumer.Close(ctx)
 }
 
 func assign(ctx context.Context, c *consumer.Consumer, source Source) error {
@@ -95,9 +113,9 @@ func awaitMembership(ctx context.Context, c *consumer.Consumer) error {
 	return nil
 }
 
-// CheckReachable tells the end of the records from a cluster that has stopped answering, by asking
+// checkReachable tells the end of the records from a cluster that has stopped answering, by asking
 // the leaders of the partitions where their logs end. It uses a consumer of its own, to move no position.
-func CheckReachable(ctx context.Context, config consumer.Config, partitions []consumer.TopicPartition) error {
+func checkReachable(ctx context.Context, config consumer.Config, partitions []consumer.TopicPartition) error {
 	if len(partitions) == 0 {
 		return nil
 	}

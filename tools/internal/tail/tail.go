@@ -4,6 +4,7 @@ package tail
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -20,11 +21,14 @@ type Limits struct {
 // Copy prints until a limit is reached or ctx ends, neither of which is an error, and returns
 // how many records it printed. Those that it polled but could not print are put back, so that
 // an automatic commit leaves them for the group's next reader.
-func Copy(ctx context.Context, out io.Writer, from *consumer.Consumer, format Format, limits Limits) (printed int64, err error) {
+func (r *Reader) Copy(ctx context.Context, out io.Writer, format Format, limits Limits) (printed int64, err error) {
 	var text []byte
 	var ends []int
 	for limits.Records == 0 || printed < limits.Records {
-		records, err := poll(ctx, from, limits.Idle)
+		records, err := poll(ctx, r.consumer, limits.Idle)
+		if len(records) == 0 && err == nil && ctx.Err() == nil {
+			err = r.checkSilence(ctx, printed)
+		}
 		if len(records) == 0 {
 			return printed, err
 		}
@@ -42,11 +46,19 @@ func Copy(ctx context.Context, out io.Writer, from *consumer.Consumer, format Fo
 			whole++
 		}
 		printed += int64(whole)
-		if err = errors.Join(err, putBack(from, records[whole:])); err != nil {
+		if err = errors.Join(err, putBack(r.consumer, records[whole:])); err != nil {
 			return printed, err
 		}
 	}
 	return printed, nil
+}
+
+// checkSilence fails if Limits.Idle ran out for another reason than the end of the records.
+func (r *Reader) checkSilence(ctx context.Context, printed int64) error {
+	if r.joins && r.consumer.MemberID() == "" && printed == 0 {
+		return fmt.Errorf("timed out before joining group %s; raise --timeout-ms, or see why with --log-level info", r.config.Group)
+	}
+	return checkReachable(ctx, r.config, r.consumer.Assignment())
 }
 
 // poll returns neither records nor an error when it is time to stop.

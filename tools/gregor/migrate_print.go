@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
@@ -85,15 +84,30 @@ func terminalProgress(w io.Writer) func(phase string, total int) (step func()) {
 	if file, ok := w.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
 		return nil
 	}
-	return func(phase string, total int) func() {
-		bar := progressbar.NewOptions(total,
-			progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(phase), progressbar.OptionShowCount(),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetVisibility(total > 1))
-		var mu sync.Mutex
-		return func() {
-			mu.Lock()
-			defer mu.Unlock()
-			_ = bar.Add(1) // A bar that cannot be drawn is no reason to stop a migration.
+	return func(phase string, total int) func() { return progressBar(w, phase, total, time.Now) }
+}
+
+// progressBar draws one line, with the time spent and the time left, and clears it at the last step.
+// The steps may come from any goroutine.
+func progressBar(w io.Writer, phase string, total int, now func() time.Time) (step func()) {
+	const width, redrawAfter, clearLine = 20, 100 * time.Millisecond, "\r\x1b[K"
+	var mu sync.Mutex
+	var drawn time.Time
+	began, done := now(), 0
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		switch at := now(); {
+		case total < 2:
+		case done == total:
+			fmt.Fprint(w, clearLine)
+		case at.Sub(drawn) >= redrawAfter:
+			drawn = at
+			spent := at.Sub(began)
+			left := spent / time.Duration(done) * time.Duration(total-done)
+			fmt.Fprintf(w, "%s%s %3d%% |%-*s| (%d/%d) [%s:%s]", clearLine, phase, 100*done/total,
+				width, strings.Repeat("█", width*done/total), done, total, spent.Round(time.Second), left.Round(time.Second))
 		}
 	}
 }

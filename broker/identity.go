@@ -99,7 +99,7 @@ func (b *Broker) holdOldFormats(ctx context.Context, conn *zkmeta.Conn) (err err
 		return err
 	}
 	held, err := hold.Arrive(ctx, conn, arrival)
-	b.logs.NestRetiredDirs(held.Active())
+	b.logs.NestDeletedDirs(held.Active())
 	if err == nil && held.Active() && !arrival.AsKafka08 {
 		b.log.Infof("keeping the formats of Kafka %s, so that it can take the cluster back; %s", held.Release, kafka.RaiseAdvice)
 	}

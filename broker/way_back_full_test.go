@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -69,4 +70,28 @@ func TestFullAnOldKafkaStartsAfterALogWasSetAside(t *testing.T) {
 	}
 	s.start(1)
 	testenv.WantEqual(t, "what is set aside", contentsOf(t, []byte(s.setAside(1))), []string{"x"})
+}
+
+func TestFullKafkaStartsBesideWhatWasSetAsideWithNoHold(t *testing.T) {
+	s := startSite(t, 1)
+	s.create("t", []int32{1})
+	s.produce(part("t", 0), "a")
+	s.stopCleanly(1)
+	// The first is set aside now, and the second is where the last release left it.
+	for _, dir := range []string{"gone-0", "old-0." + strings.Repeat("0", 32) + "-stray"} {
+		testenv.Must(t, os.Mkdir(filepath.Join(s.dirs[1], dir), 0o700))
+		testenv.Must(t, os.WriteFile(filepath.Join(s.dirs[1], dir, "00000000000000000000.log"), recordsFor(9, "x"), 0o600))
+	}
+	s.start(1)
+	s.produce(part("t", 0), "b")
+	s.awaitLog("Set records aside")
+	s.stopCleanly(1)
+	for _, release := range []peers.Release{peers.Kafka28, peers.Kafka39} {
+		k := s.startKafkaOn(release, 1)
+		s.produceToKafka(k, 7, "c")
+		k.Stop()
+	}
+	s.start(1)
+	s.awaitContents(part("t", 0), "a", "b", "c", "c")
+	testenv.WantEqual(t, "what is set aside", contentsOf(t, []byte(s.setAside(1))), []string{"x", "x"})
 }

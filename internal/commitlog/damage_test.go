@@ -21,11 +21,15 @@ import (
 
 // setAside returns the bytes of the segments that have been set aside.
 func (f *fixture) setAside() (data []byte) {
-	for _, dir := range f.names("/") {
+	if !slices.Contains(f.names("/"), format.NestDir) {
+		return nil
+	}
+	const nest = "/" + format.NestDir + "/"
+	for _, dir := range f.names(nest) {
 		if _, isStray := format.ParseStrayDirName(dir); isStray {
-			for _, name := range f.names("/" + dir) {
+			for _, name := range f.names(nest + dir) {
 				if strings.HasSuffix(name, format.Log) {
-					data = append(data, f.file("/"+dir+"/"+name)...)
+					data = append(data, f.file(nest+dir+"/"+name)...)
 				}
 			}
 		}

@@ -72,6 +72,9 @@ func (d *logDir) open() (err error) {
 
 // load opens every log in the directory.
 func (d *logDir) load() error {
+	if err := d.nestStrays(); err != nil {
+		return err
+	}
 	entries, err := d.store.disk.List(d.path)
 	if err != nil {
 		return err

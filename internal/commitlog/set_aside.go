@@ -36,7 +36,7 @@ func (s *Store) SetAside(tp kafka.TopicPartition, why string) error {
 	if err != nil {
 		return err
 	}
-	return l.announceSetAside(path, why)
+	return errors.Join(l.announceSetAside(path, why), s.disk.SyncDir(l.dir.path))
 }
 
 // announceSetAside leaves a note with the records, and makes their directory durable.
@@ -51,17 +51,45 @@ func (l *Log) announceSetAside(path, why string) error {
 	return errors.Join(err, l.store.disk.SyncDir(filepath.Dir(path)))
 }
 
-// NestRetiredDirs says whether the directories that are no longer served go into format.NestDir.
-func (s *Store) NestRetiredDirs(nests bool) { s.nests.Store(nests) }
+// NestDeletedDirs says whether deleted logs go into format.NestDir too, as those that are set aside always do.
+func (s *Store) NestDeletedDirs(nests bool) { s.nestsDeleted.Store(nests) }
 
 // retiredPath gives a new name with the ending, whose parent exists.
 func (d *logDir) retiredPath(tp kafka.TopicPartition, ending string) (string, error) {
 	name := format.RetiredDirName(tp, kafka.NewID(), ending)
-	if !d.store.nests.Load() {
+	if ending == format.DeletedDir && !d.store.nestsDeleted.Load() {
 		return filepath.Join(d.path, name), nil
 	}
+	return d.nestedPath(name)
+}
+
+// nestedPath gives a name's place in format.NestDir, which it makes.
+func (d *logDir) nestedPath(name string) (string, error) {
 	nest := filepath.Join(d.path, format.NestDir)
 	return filepath.Join(nest, name), errors.Join(d.store.disk.MkdirAll(nest), d.store.disk.SyncDir(d.path))
+}
+
+// nestStrays moves what an earlier release, or Kafka, set aside beside the logs. A failure, as on a
+// full disk, does not stop the start: only an old Kafka minds where they are.
+func (d *logDir) nestStrays() error {
+	entries, err := d.store.disk.List(d.path)
+	for _, entry := range entries {
+		if _, isStray := format.ParseStrayDirName(entry.Name); !isStray || !entry.IsDir {
+			continue
+		}
+		from := filepath.Join(d.path, entry.Name)
+		to, err := d.nestedPath(entry.Name)
+		if err == nil {
+			err = d.store.disk.Rename(from, to)
+		}
+		if err == nil {
+			err = errors.Join(d.store.disk.SyncDir(filepath.Dir(to)), d.store.disk.SyncDir(d.path))
+		}
+		if err != nil {
+			d.store.logger.WithError(err).Warnf("Cannot move %s to %s; most releases of Kafka do not start beside it", from, to)
+		}
+	}
+	return err
 }
 
 func (s *Store) noteSetAside(event SetAsideEvent) {

@@ -47,7 +47,8 @@ type Store struct {
 	onDirChange func(dir string, failure error)
 	dirs        []*logDir
 	missesLogs  bool
-	nests       atomic.Bool
+	// nestsDeleted is set while a Kafka that does not know format.DeletedDir may take the logs back.
+	nestsDeleted atomic.Bool
 	// largeBatch admits one caller at a time to decompress more than most batches ever need.
 	largeBatch chan struct{}
 

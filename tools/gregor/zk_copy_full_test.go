@@ -88,7 +88,7 @@ func (c *movingCluster) run(args func(node int) []string) (stop func()) {
 			if said := server.LastLines(10_000); strings.Contains(said, "back in time") {
 				c.t.Errorf("node %d said:\n%s", node+1, said)
 			}
-			stray, err := fs.Glob(os.DirFS(c.dirs[node]), "*-stray")
+			stray, err := fs.Glob(os.DirFS(c.dirs[node]), "*/*-stray")
 			if len(stray) > 0 || err != nil {
 				c.t.Errorf("node %d has set aside %v: %v", node+1, stray, err)
 			}

@@ -60,8 +60,8 @@ func TestLogsThatDoNotMatchAreSetAside(t *testing.T) {
 		recreated := assignment(0, 1, 0, 1)
 		recreated.TopicID = kafka.ID{2}
 		testenv.Must(t, h.request(control.LeaderAndISR{Full: true, Partitions: []control.Partition{recreated}}))
-		h.wantSegments("t-0.*-stray", 1)
-		h.wantSegments("t-1.*-stray", 1)
+		h.wantSegments("gregor-set+aside-0/t-0.*-stray", 1)
+		h.wantSegments("gregor-set+aside-0/t-1.*-stray", 1)
 		if stats, end := h.Stats(), h.log(0).EndOffset(); stats != (Stats{Partitions: 1, Leaders: 1, UnderReplicated: 1}) || end != 0 {
 			t.Errorf("it should lead one empty log, but that ends at %d; %+v", end, stats)
 		}

@@ -74,8 +74,8 @@ const (
 	StrayDir   = "-stray"
 )
 
-// NestDir holds the directories with those endings in a cluster that an old Kafka may take back. That
-// stops at a name that does not end in a number, and takes this for an empty log. No topic can have the name.
+// NestDir holds the directories with those endings, out of Kafka's sight. That stops at a name whose
+// ending it does not know, and takes this for an empty log. No topic can have the name.
 const NestDir = "gregor-set+aside-0"
 
 const offsetDigits = 20

@@ -165,6 +165,11 @@ func TestWithNoGoodCopyOnlyTheDamagedOffsetsFail(t *testing.T) {
 	testenv.WantEqual(t, "after it", contentsOf(t, from(2).RecordBatches), []string{"record-2"})
 	s.awaitLog("gregor accept-loss")
 
+	s.create("later", []int32{1}) // The controller hears of the damage before this topic is led.
+	s.produce(part("later", 0), "x")
+	if err := s.electUnclean(1, tp); !errors.Is(err, kerr.ElectionNotNeeded) {
+		t.Fatalf("an unclean election of a partition with a leader: %v", err)
+	}
 	testenv.Eventually(t, "the request", func() error { return s.acceptLoss(1, tp) })
 	testenv.Eventually(t, "a read past the damage", func() error { return kerr.ErrorForCode(from(1).ErrorCode) })
 	testenv.WantEqual(t, "from the damage", contentsOf(t, from(1).RecordBatches), []string{"record-2"})

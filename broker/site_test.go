@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/cluster/topics"
 	"github.com/gregor/gregor/internal/kafka"
@@ -211,9 +212,15 @@ func expectNoStraysIn(t testing.TB, dir string) {
 	}
 }
 
-// acceptLoss asks for an unclean election.
 func (s *site) acceptLoss(through int32, tp kafka.TopicPartition) error {
+	return s.electUnclean(through, tp, kafka.TagAcceptLoss)
+}
+
+func (s *site) electUnclean(through int32, tp kafka.TopicPartition, tags ...uint32) error {
 	request := &kmsg.ElectLeadersRequest{ElectionType: 1, TimeoutMillis: 30_000, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}}}
+	for _, tag := range tags {
+		control.SetTag(&request.UnknownTags, tag, 1)
+	}
 	answer := ask[*kmsg.ElectLeadersResponse](dialRaw(s.t, s.brokers[through].Addr()), request, 2).Topics[0].Partitions[0]
 	if answer.ErrorCode != 0 {
 		return fmt.Errorf("%w: %s", kerr.ErrorForCode(answer.ErrorCode), *answer.ErrorMessage)
@@ -223,7 +230,7 @@ func (s *site) acceptLoss(through int32, tp kafka.TopicPartition) error {
 
 // setAside returns the bytes of the segments that a broker has set aside.
 func (s *site) setAside(id int32) string {
-	return s.bytesOf(id, "*-stray") + s.bytesOf(id, "*/*-stray")
+	return s.bytesOf(id, "*/*-stray")
 }
 
 // bytesOf joins the segments in a broker's directories of a name.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/tools/internal/admin"
 	"github.com/gregor/gregor/tools/internal/repair"
@@ -73,14 +74,14 @@ func electUnclean(c *cli.Context, client admin.Client, partitions []kafka.TopicP
 	}
 	elected := []kafka.TopicPartition{}
 	failed := forEach(leaderless, func(tp kafka.TopicPartition) error {
-		err := repair.AcceptLoss(c.Context, config, tp)
+		err := repair.ElectUnclean(c.Context, config, tp)
 		if err == nil {
 			elected = append(elected, tp)
 		}
-		return err
+		return errs.Unless(err, repair.ErrHasLeader) // A replica may have come back meanwhile.
 	})
 	return errors.Join(failed, printResult(c, elected, func(w io.Writer) {
-		if len(leaderless) == 0 {
+		if len(elected) == 0 && failed == nil {
 			fmt.Fprintln(w, "Every partition has a leader.")
 		}
 		for _, tp := range elected {

@@ -170,3 +170,24 @@ func TestAcceptLossLetsAPartitionGoOnWithoutItsDisk(t *testing.T) {
 	mustProduce(t, "new\n", "--zookeeper", cluster.ZooKeeper, "--topic", "haha")
 	testenv.WantEqual(t, "the records", o.do("console-consumer --topic haha --from-beginning --max-messages 1"), "new\n")
 }
+
+func TestOnlyAcceptLossGivesUpDamage(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 1, map[string]string{"gregor.log.check.interval.ms": "20"})
+	cluster.CreateTopic("haha", 1, 1, nil)
+	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper}}
+	for _, line := range []string{"rotten\n", "sound\n"} {
+		mustProduce(t, line, "--zookeeper", cluster.ZooKeeper, "--topic", "haha")
+	}
+	cluster.Stop(1)
+	segment := filepath.Join(cluster.LogDir(1), "haha-0", "00000000000000000000.log")
+	stored, err := os.ReadFile(segment)
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(segment, []byte(strings.Replace(string(stored), "rotten", "rotted", 1)), 0o600))
+	cluster.Restart(1)
+	o.await("topics --describe --topic haha", "Leader: 1")
+	o.do("leader-election --election-type unclean --topic haha --partition 0", "Every partition has a leader.")
+	o.await("accept-loss --topic haha --partition 0", "haha-0 goes on")
+	o.await("console-consumer --topic haha --from-beginning --max-messages 1", "sound")
+	testenv.WantPhrases(t, mustGregor(t, "set-aside", cluster.LogDir(1)), "gregor-set+aside-0")
+}

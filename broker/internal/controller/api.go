@@ -26,13 +26,20 @@ func (c *Controller) ControlledShutdown(ctx context.Context, id int32, epoch int
 	return remaining, err
 }
 
-// ElectLeaders holds a preferred or an unclean election, and gives each partition's outcome.
+// Election is a kind of election that an administrator can ask for.
+type Election requestKind
+
+// The kinds of Election. Machine has a method for each.
+const (
+	Preferred  = Election(kindElectPreferred)
+	Unclean    = Election(kindElectUnclean)
+	AcceptLoss = Election(kindAcceptLoss)
+)
+
+// ElectLeaders holds an election, and gives each partition's outcome.
 // Nil stands for all partitions that need one.
-func (c *Controller) ElectLeaders(ctx context.Context, partitions []kafka.TopicPartition, unclean bool) (map[kafka.TopicPartition]error, error) {
-	req := request{Kind: kindElectPreferred}
-	if unclean {
-		req.Kind = kindElectUnclean
-	}
+func (c *Controller) ElectLeaders(ctx context.Context, partitions []kafka.TopicPartition, election Election) (map[kafka.TopicPartition]error, error) {
+	req := request{Kind: requestKind(election)}
 	if partitions != nil {
 		req.Partitions = make([]partitionItem, len(partitions))
 	}

@@ -28,16 +28,11 @@ func (m *Machine) ElectPreferred(tp kafka.TopicPartition) error {
 }
 
 // ElectUnclean gives a partition that has no leader to the live replica with the longest log.
-// If it has one with damage that no replica can mend, that gives up the damaged records.
 func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	p := m.partition(tp)
 	switch {
 	case p == nil:
 		return unknownPartition(tp)
-	case p.damaged.has(p.state.Leader):
-		p.giveUpDamage = true
-		m.instruct(p)
-		return nil
 	case p.state.Leader != zkmeta.NoLeader:
 		return kafka.Refuse(kerr.ElectionNotNeeded, "broker %d already leads %s", p.state.Leader, tp)
 	case !m.hasPresentReplica(p):
@@ -45,6 +40,17 @@ func (m *Machine) ElectUnclean(tp kafka.TopicPartition) error {
 	}
 	p.unclean = true
 	m.review(p)
+	return nil
+}
+
+// AcceptLoss is ElectUnclean, but it also has a leader give up the damage that no replica can mend.
+func (m *Machine) AcceptLoss(tp kafka.TopicPartition) error {
+	p := m.partition(tp)
+	if p == nil || !p.damaged.has(p.state.Leader) {
+		return m.ElectUnclean(tp)
+	}
+	p.giveUpDamage = true
+	m.instruct(p)
 	return nil
 }
 

@@ -22,6 +22,7 @@ const (
 	kindControlledShutdown requestKind = "shut_down"
 	kindElectPreferred     requestKind = "elect_preferred"
 	kindElectUnclean       requestKind = "elect_unclean"
+	kindAcceptLoss         requestKind = "accept_loss"
 	kindReassign           requestKind = "reassign"
 	kindListReassignments  requestKind = "list_reassignments"
 )
@@ -75,7 +76,7 @@ func (m *Machine) start(req request) response {
 	case kindAwaitBrokers:
 	case kindControlledShutdown:
 		r.Error = errorOf(m.ShutDown(req.Broker, req.BrokerEpoch))
-	case kindElectPreferred, kindElectUnclean:
+	case kindElectPreferred, kindElectUnclean, kindAcceptLoss:
 		if req.Partitions == nil {
 			m.eachPartition(func(p *partition) {
 				if p.needsElection(req.Kind) {
@@ -121,12 +122,16 @@ func (m *Machine) finish(req request, r response) response {
 }
 
 func (p *partition) needsElection(kind requestKind) bool {
-	return kind == kindElectUnclean && p.state.Leader == zkmeta.NoLeader || kind == kindElectPreferred && p.state.Leader != p.replicas[0]
+	return (kind == kindElectUnclean || kind == kindAcceptLoss) && p.state.Leader == zkmeta.NoLeader || kind == kindElectPreferred && p.state.Leader != p.replicas[0]
 }
 
 func (m *Machine) elect(kind requestKind, tp kafka.TopicPartition) error {
-	if kind == kindElectUnclean {
+	switch kind {
+	case kindElectUnclean:
 		return m.ElectUnclean(tp)
+	case kindAcceptLoss:
+		return m.AcceptLoss(tp)
+	default:
+		return m.ElectPreferred(tp)
 	}
-	return m.ElectPreferred(tp)
 }

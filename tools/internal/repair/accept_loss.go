@@ -2,6 +2,7 @@ package repair
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -12,9 +13,26 @@ import (
 	"github.com/gregor/gregor/internal/kafka"
 )
 
-// AcceptLoss asks for an unclean election. A partition with no leader then goes on from the longest log
-// that is up. One whose leader has damage gives up the records of which no replica has a good copy.
+// ErrHasLeader means that a partition needed no election.
+var ErrHasLeader = errors.New("it has a leader")
+
+// ElectUnclean lets a partition with no leader go on from the longest log that is up.
+func ElectUnclean(ctx context.Context, config route.Config, tp kafka.TopicPartition) error {
+	return elect(ctx, config, tp, kmsg.Tags{})
+}
+
+// AcceptLoss is ElectUnclean, but a leader that has damage also gives up the records of which no replica has a good copy.
 func AcceptLoss(ctx context.Context, config route.Config, tp kafka.TopicPartition) error {
+	var tags kmsg.Tags
+	tags.Set(kafka.TagAcceptLoss, binary.AppendVarint(nil, 1))
+	err := elect(ctx, config, tp, tags)
+	if errors.Is(err, ErrHasLeader) {
+		return fmt.Errorf("%s has a leader, and that knows of no damage: there is no loss to accept", tp)
+	}
+	return err
+}
+
+func elect(ctx context.Context, config route.Config, tp kafka.TopicPartition, tags kmsg.Tags) error {
 	cluster, err := route.Open(ctx, config)
 	if err != nil {
 		return err
@@ -27,7 +45,7 @@ func AcceptLoss(ctx context.Context, config route.Config, tp kafka.TopicPartitio
 	}
 	const unclean, firstWithType, newest = 1, 1, 2
 	request := &kmsg.ElectLeadersRequest{
-		ElectionType: unclean, TimeoutMillis: 20_000,
+		ElectionType: unclean, TimeoutMillis: 20_000, UnknownTags: tags,
 		Topics: []kmsg.ElectLeadersRequestTopic{{Topic: tp.Topic, Partitions: []int32{tp.Partition}}},
 	}
 	return cluster.OnController(ctx, func(conn *route.Conn) error {
@@ -45,7 +63,7 @@ func AcceptLoss(ctx context.Context, config route.Config, tp kafka.TopicPartitio
 			for _, result := range topic.Partitions {
 				switch err := kafka.ErrorFor(result.ErrorCode, result.ErrorMessage); {
 				case errors.Is(err, kerr.ElectionNotNeeded):
-					return fmt.Errorf("%s has a leader, and that knows of no damage: there is no loss to accept", tp)
+					return ErrHasLeader
 				case errors.Is(err, kerr.EligibleLeadersNotAvailable):
 					return fmt.Errorf("no replica of %s is up; start one first", tp)
 				default:

@@ -136,7 +136,7 @@ func (w *world) acceptLoss() {
 	lacksLog := slices.ContainsFunc(w.zooKeeper.topic.Replicas[0], func(id int32) bool { return w.node(id).log == nil })
 	hasLosses := len(w.zooKeeper.state.Losses) > 0
 	if id := w.zooKeeper.controller; id != 0 && (w.ledger.wiped || w.backup != nil && (lacksLog || hasLosses) || lacksLog && hasLosses) && w.node(id).term.serving() &&
-		w.node(id).term.ElectUnclean(simPartition) == nil {
+		w.node(id).term.AcceptLoss(simPartition) == nil {
 		w.ledger.happened["accepted loss"]++
 		// The last copy may have been wiped too, or moved off the replicas and set aside.
 		holds := func(id int32) bool {

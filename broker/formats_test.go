@@ -239,3 +239,24 @@ func TestASettingThatWouldChangeSomethingInKafkaIsNotIgnoredInSilence(t *testing
 	testenv.Must(t, err)
 	b.awaitLog(t, "preallocate=true has no effect")
 }
+
+func TestOffsetsThatALeaderLostAreNotUsedAgainByItsSuccessor(t *testing.T) {
+	s, tp := startSite(t, 1, 2), part("t", 0)
+	s.createWith("t", values{"message.format.version": "0.8.2"}, []int32{1, 2})
+	produce := func(contents ...string) (offset int64) {
+		s.atLeader(tp, func(r *raw) error {
+			answer := r.tryProduce(produceRequest("t", 0, -1, recordsFor(0, contents...)), 0)
+			offset = answer.BaseOffset
+			return kerr.ErrorForCode(answer.ErrorCode)
+		})
+		return offset
+	}
+	produce("a")
+	s.stopCleanly(2)
+	produce("b", "c")
+	s.stopCleanly(1)
+	testenv.Must(t, os.Truncate(filepath.Join(s.dirs[1], "t-0"+firstSegment+".log"), int64(len(recordsFor(0, "a")))))
+	s.start(1, 2)
+	s.kill(s.awaitISR(tp, 1, 2).Leader)
+	testenv.WantEqual(t, "the next offset", produce("d"), 3)
+}

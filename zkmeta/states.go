@@ -22,6 +22,8 @@ type PartitionState struct {
 	Losses []Loss
 	// Ahead are the replicas that knew a later state than ZooKeeper did. It is cleared by an election.
 	Ahead []int32
+	// ResumeAt, unless 0, is the least offset of the next record, in an old format whose log has lost its end.
+	ResumeAt int64
 	// Version is the znode's.
 	Version int32
 	// Zxid is the transaction that wrote it, to compare with a broker's epoch. Only reads set it.
@@ -56,11 +58,13 @@ type stateNode struct {
 	UncleanEpoch    int32   `json:"gregor_unclean_epoch,omitempty"`
 	Losses          []Loss  `json:"gregor_losses,omitempty"`
 	Ahead           []int32 `json:"gregor_ahead,omitempty"`
+	// An old Kafka cannot parse a znode that has a number of over 32 bits.
+	ResumeAt int64 `json:"gregor_resume_at,omitempty,string"`
 }
 
 // Encode gives the data of the state's znode.
 func (s PartitionState) Encode() []byte {
-	return znode.Encode(stateNode{s.ControllerEpoch, &s.Leader, 1, s.LeaderEpoch, znode.OrEmpty(s.ISR), s.UncleanEpoch, s.Losses, s.Ahead})
+	return znode.Encode(stateNode{s.ControllerEpoch, &s.Leader, 1, s.LeaderEpoch, znode.OrEmpty(s.ISR), s.UncleanEpoch, s.Losses, s.Ahead, s.ResumeAt})
 }
 
 func decodeState(from Node) (PartitionState, error) {
@@ -76,7 +80,7 @@ func decodeState(from Node) (PartitionState, error) {
 	return PartitionState{
 		// Kafka writes -2 while it deletes the topic.
 		Leader: max(*node.Leader, NoLeader), LeaderEpoch: node.LeaderEpoch, ISR: node.ISR,
-		ControllerEpoch: node.ControllerEpoch, UncleanEpoch: node.UncleanEpoch, Losses: node.Losses, Ahead: node.Ahead,
+		ControllerEpoch: node.ControllerEpoch, UncleanEpoch: node.UncleanEpoch, Losses: node.Losses, Ahead: node.Ahead, ResumeAt: node.ResumeAt,
 		Version: from.Stat.Version, Zxid: from.Stat.Mzxid,
 	}, znode.CheckBrokerList(node.ISR)
 }

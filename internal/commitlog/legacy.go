@@ -66,8 +66,18 @@ func (l *Log) appendMessages(admitted *record.Admitted, leaderEpoch int32, confi
 // nextOffset is the offset that a leader gives its next record. It needs mu.
 func (l *Log) nextOffset() int64 { return max(l.EndOffset(), l.legacy.resumeAt) }
 
-// setResumeAt is durable when it returns.
-func (l *Log) setResumeAt(offset int64) error {
+// ResumeAt is the least offset that a message may get, or 0 if the log has never lost its end.
+func (l *Log) ResumeAt() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.legacy.resumeAt
+}
+
+// RaiseResumeAt keeps the offsets below one from being given to messages. It is durable when it returns.
+func (l *Log) RaiseResumeAt(offset int64) error {
+	if offset <= max(l.EndOffset(), l.ResumeAt()) {
+		return nil
+	}
 	if err := l.writeNumber(format.ResumeFile, offset); err != nil {
 		return err
 	}

@@ -178,7 +178,7 @@ func (l *Log) SkipLostOffsets(leaderEpoch int32) error {
 	l.logger().Errorf("Offsets %d to %d are lost, and stay empty", end, reached-1)
 	reached = min(reached, end+math.MaxInt32/2)
 	if l.settings().Magic() < 2 {
-		return l.setResumeAt(reached)
+		return l.RaiseResumeAt(reached)
 	}
 	_, err := l.AppendReplicated(record.EmptyBatch(end, reached-1, leaderEpoch))
 	return err

@@ -52,6 +52,7 @@ const (
 	TagLeaderEpoch
 	// TagCoordinatorEpoch, in a transaction of AddPartitionsToTxn, is the least that may vouch for it.
 	TagCoordinatorEpoch
+	tagResumeAt
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.

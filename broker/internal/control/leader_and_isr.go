@@ -39,6 +39,9 @@ func (m LeaderAndISR) Request() kmsg.Request {
 		if p.State.UncleanEpoch != 0 {
 			SetTag(&state.UnknownTags, tagUncleanEpoch, int64(p.State.UncleanEpoch))
 		}
+		if p.State.ResumeAt != 0 {
+			SetTag(&state.UnknownTags, tagResumeAt, p.State.ResumeAt)
+		}
 		setLosses(&state.UnknownTags, p.State.Losses)
 		setFlag(&state.UnknownTags, tagGiveUpDamage, p.GiveUpDamage)
 		topic := &req.TopicStates[len(req.TopicStates)-1]
@@ -63,6 +66,7 @@ func DecodeLeaderAndISR(req *kmsg.LeaderAndISRRequest) LeaderAndISR {
 				State: zkmeta.PartitionState{
 					Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, ISR: p.ISR, ControllerEpoch: p.ControllerEpoch,
 					UncleanEpoch: int32(ReadTag(&p.UnknownTags, tagUncleanEpoch, 0)), Losses: readLosses(&p.UnknownTags), Version: p.ZKVersion,
+					ResumeAt: ReadTag(&p.UnknownTags, tagResumeAt, 0),
 				},
 				Replicas: p.Replicas, Adding: p.AddingReplicas, Removing: p.RemovingReplicas, IsNew: p.IsNew,
 				GiveUpDamage: ReadTag(&p.UnknownTags, tagGiveUpDamage, 0) != 0,

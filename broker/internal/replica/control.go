@@ -76,6 +76,11 @@ func (m *Manager) assign(assigned control.Partition, configOf func(string) topic
 		result.Err = err
 		return result
 	}
+	if assigned.State.Leader == m.parts.BrokerID {
+		if result.Err = p.log.RaiseResumeAt(assigned.State.ResumeAt); result.Err != nil {
+			return result
+		}
+	}
 	if result.Damaged = p.log.Damaged(); result.Damaged {
 		defer wait.Wake(m.mender)
 	}

@@ -92,6 +92,8 @@ func (m *Manager) writeISRs(ctx context.Context, zk ZooKeeper, changed map[*part
 	for p := range changed {
 		p.mu.Lock()
 		if state, needed := p.role.Propose(); needed {
+			// No follower can copy the offsets that were skipped, so none joins the ISR unless the state has them.
+			state.ResumeAt = max(state.ResumeAt, p.log.ResumeAt())
 			proposals[p.TopicPartition], proposers = state, append(proposers, p)
 		}
 		p.mu.Unlock()

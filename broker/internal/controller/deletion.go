@@ -74,15 +74,12 @@ func (m *Machine) partitionCount(name string) int {
 	return 0
 }
 
-// SetHeld says whether an old Kafka may take the cluster back. It would take the logs that are left of
-// a deleted topic for those of a new one, so a name is then freed only when every broker has answered.
-func (m *Machine) SetHeld(held bool) { m.held = held }
-
-// awaited reports whether a deletion waits for a broker's answer.
+// awaited reports whether a deletion waits for a broker's answer. Under a hold it waits for dead ones too,
+// since an old Kafka would take the logs that are left of a deleted topic for those of a new one.
 func (m *Machine) awaited(r *deletedTopic) bool {
 	return slices.ContainsFunc(r.Brokers, func(id int32) bool {
 		b := m.brokers[id]
-		return m.held || b != nil && !b.cannotDelete.has(r.ID)
+		return m.hold.Active() || b != nil && !b.cannotDelete.has(r.ID)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gregor/gregor/internal/cluster/hold"
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -21,9 +22,14 @@ func (t *term) readHold(ctx context.Context) (changed bool, err error) {
 			return false, err
 		}
 	}
-	changed, t.hold = held != t.hold, held
-	t.machine.SetHeld(held.Active())
-	return changed, nil
+	return t.machine.SetHold(held), nil
+}
+
+// SetHold gives the hold as read, and reports whether it is another.
+func (m *Machine) SetHold(held znode.Hold) (changed bool) {
+	changed = held != m.hold
+	m.hold = held
+	return changed
 }
 
 // setTopic gives the machine a topic as read.
@@ -45,13 +51,13 @@ func (t *term) withID(topic zkmeta.Topic, savedID kafka.ID) zkmeta.Topic {
 // newID is for a topic that was written without one. Under a hold, it is the same for
 // every controller, and differs for a topic that is made again.
 func (t *term) newID(topic zkmeta.Topic) kafka.ID {
-	if !t.hold.Active() {
+	if !t.machine.hold.Active() {
 		return kafka.NewID()
 	}
 	return kafka.HeldID(fmt.Appendf(nil, "%s %s %d", t.clusterID, topic.Name, topic.Czxid))
 }
 
-func (t *term) storesIDs() bool { return !t.AsKafka08 || !t.hold.AsKafka08() }
+func (t *term) storesIDs() bool { return !t.AsKafka08 || !t.machine.hold.AsKafka08() }
 
 // storedID gives an id as it is to be written.
 func (t *term) storedID(id kafka.ID) kafka.ID {

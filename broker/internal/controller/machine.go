@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/gregor/gregor/internal/kafka"
+	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -45,8 +46,8 @@ type Machine struct {
 	// deletedTopics are the deleted topics that some broker may still hold.
 	deletedTopics map[kafka.ID]*deletedTopic
 
-	// held is set while an old Kafka may take the cluster back.
-	held bool
+	// hold is active while an old Kafka may take the cluster back.
+	hold znode.Hold
 
 	deleteRequests  set[string]
 	reassignRequest adminZnode
@@ -73,6 +74,7 @@ type adminZnode struct {
 func NewMachine(options MachineOptions) *Machine {
 	return &Machine{
 		MachineOptions: options,
+		hold:           znode.NoHold,
 		brokers:        map[int32]*broker{},
 		topics:         map[string]*topic{},
 		unreadable:     set[string]{},

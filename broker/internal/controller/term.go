@@ -12,7 +12,6 @@ import (
 
 	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/cluster/roles"
-	"github.com/gregor/gregor/internal/kafka/znode"
 	"github.com/gregor/gregor/zkmeta"
 )
 
@@ -27,7 +26,6 @@ type term struct {
 	conn    *zkmeta.Conn
 	zk      *roles.Term
 	machine *Machine
-	hold    znode.Hold
 	// clusterID is read only under a hold.
 	clusterID string
 	watch     watchers
@@ -54,7 +52,7 @@ type pendingRequest struct {
 
 func newTerm(options Options, conn *zkmeta.Conn, zk *roles.Term) *term {
 	t := &term{
-		Options: options, conn: conn, zk: zk, hold: znode.NoHold,
+		Options: options, conn: conn, zk: zk,
 		watch:   newWatchers(conn),
 		senders: map[int32]*sender{}, answers: make(chan answer), unfinished: make(chan struct{}, 1),
 		requests: make(chan *pendingRequest), ended: make(chan struct{}),

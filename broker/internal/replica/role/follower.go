@@ -12,18 +12,44 @@ import (
 // when no unclean election explains the difference.
 var ErrWouldLoseCommitted = errors.New("the leader lacks committed records")
 
-func (r *Replica) follow() {
-	r.leaderWatermark = unknownOffset
-	r.distrustEpochs(LastEpoch(r.log) < 0 && r.log.EndOffset() > r.log.StartOffset())
+// matching is how a follower finds where its log differs from its leader's. Only byEpoch names an epoch in fetches.
+type matching int8
+
+const (
+	byEpoch matching = iota
+	// byWatermark drops uncommitted records before the first fetch, as Kafka 0.8 did.
+	byWatermark
+	// byLastMessage is for records that a Kafka before 0.11 wrote, which have no epochs. A member of the ISR
+	// may be elected at any time, and its high watermark may lag, so it cuts only if the leader's record is another.
+	byLastMessage
+	// byWatermarkAndLastMessage is for such records outside the ISR: it cuts first, and then compares.
+	byWatermarkAndLastMessage
+	// unmatched follows a last message that differed. The log is cut to its high watermark, and nothing is left to compare.
+	unmatched
+)
+
+func (m matching) cutsToWatermark() bool { return m == byWatermark || m == byWatermarkAndLastMessage }
+
+func (m matching) comparesLastMessage() bool {
+	return m == byLastMessage || m == byWatermarkAndLastMessage
 }
 
-// distrustEpochs decides how the follower finds where it differs from its leader.
-func (r *Replica) distrustEpochs(distrust bool) {
-	// Records that a Kafka before 0.11 wrote have no epochs to compare. A member of the ISR may be elected
-	// at any time, and its high watermark may lag, so it cuts only if the leader's record is another.
-	r.comparesLastMessage = distrust && !r.options.TruncateToHighWatermark
-	r.namesNoEpoch = distrust || r.options.TruncateToHighWatermark
-	r.cutsToWatermark = r.options.TruncateToHighWatermark || r.comparesLastMessage && !slices.Contains(r.state.ISR, r.options.BrokerID)
+func (r *Replica) follow() {
+	r.leaderWatermark = unknownOffset
+	r.matching = byEpoch
+	if r.options.TruncateToHighWatermark || LastEpoch(r.log) < 0 && r.log.EndOffset() > r.log.StartOffset() {
+		r.matching = r.matchingWithoutEpochs()
+	}
+}
+
+func (r *Replica) matchingWithoutEpochs() matching {
+	switch {
+	case r.options.TruncateToHighWatermark:
+		return byWatermark
+	case slices.Contains(r.state.ISR, r.options.BrokerID):
+		return byLastMessage
+	}
+	return byWatermarkAndLastMessage
 }
 
 // Follows reports whether this replica should be fetching.
@@ -34,16 +60,16 @@ func (r *Replica) Follows() bool {
 // CutBeforeFetch gives the offset, if any, to which a follower must truncate before it fetches.
 func (r *Replica) CutBeforeFetch() (offset int64, cut bool) {
 	offset = r.log.HighWatermark()
-	return offset, r.cutsToWatermark && r.leaderWatermark == unknownOffset && offset < r.log.EndOffset()
+	return offset, r.matching.cutsToWatermark() && r.leaderWatermark == unknownOffset && offset < r.log.EndOffset()
 }
 
 // Position gives the place from which a follower fetches next.
 func (r *Replica) Position() Position {
 	at := Position{LeaderEpoch: r.state.LeaderEpoch, Offset: r.log.EndOffset(), LastEpoch: NoEpoch, LogStart: r.log.StartOffset()}
-	if !r.namesNoEpoch {
+	if r.matching == byEpoch {
 		at.LastEpoch = LastEpoch(r.log)
 	}
-	if r.leaderWatermark == unknownOffset && at.Offset > at.LogStart && (r.comparesLastMessage || at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch) {
+	if r.leaderWatermark == unknownOffset && at.Offset > at.LogStart && (r.matching.comparesLastMessage() || at.LastEpoch >= 0 && at.LastEpoch < r.state.UncleanEpoch) {
 		at.LastChecksum.CRC, at.LastChecksum.Known = r.log.ChecksumBefore(at.Offset)
 	}
 	return at
@@ -79,14 +105,14 @@ func (r *Replica) Diverged(leader EpochEnd) (Cut, error) {
 		offset = min(offset, end)
 	}
 	watermark := r.log.HighWatermark()
-	if leader == (EpochEnd{NoEpoch, r.log.EndOffset()}) && !r.namesNoEpoch {
+	if leader == (EpochEnd{NoEpoch, r.log.EndOffset()}) && r.matching == byEpoch {
 		// Kafka has had the leader's log, and dropped its epochs. This broker was down, and kept its own.
-		r.distrustEpochs(true)
+		r.matching = r.matchingWithoutEpochs()
 		return Cut{Offset: r.log.EndOffset()}, nil
 	}
-	if r.comparesLastMessage && leader.Epoch == NoEpoch && offset >= watermark {
+	if r.matching.comparesLastMessage() && leader.Epoch == NoEpoch && offset >= watermark {
 		if offset == r.log.EndOffset() { // The two differ, and nothing shows from where. Kafka's own rule is all that is left.
-			r.comparesLastMessage, offset = false, watermark
+			r.matching, offset = unmatched, watermark
 		}
 		return Cut{offset, offset < r.log.EndOffset()}, nil
 	}
@@ -116,8 +142,8 @@ func (r *Replica) AgreesWithLeader() bool {
 // starts with all of this one.
 func (r *Replica) Replicated(leaderWatermark int64) {
 	r.leaderWatermark = leaderWatermark
-	if r.namesNoEpoch && !r.options.TruncateToHighWatermark && LastEpoch(r.log) == r.state.LeaderEpoch {
-		r.namesNoEpoch = false
+	if r.matching != byEpoch && r.matching != byWatermark && LastEpoch(r.log) == r.state.LeaderEpoch {
+		r.matching = byEpoch
 	}
 	if committed := min(leaderWatermark, r.log.EndOffset()); committed > r.log.HighWatermark() {
 		r.log.SetHighWatermark(committed)

@@ -144,7 +144,7 @@ func (r *Replica) CheckFetch(at Position) (EpochEnd, error) {
 		if at.Offset >= r.log.StartOffset() && (epoch < at.LastEpoch || end < at.Offset) {
 			return EpochEnd{Epoch: epoch, EndOffset: end}, nil
 		}
-		if at.LastChecksum.Known && r.differsBefore(at) {
+		if r.differsBefore(at) {
 			epoch, end = r.log.EndOffsetForEpoch(at.LastEpoch - 1)
 			return EpochEnd{Epoch: epoch, EndOffset: max(end, 0)}, nil
 		}
@@ -160,14 +160,13 @@ func (r *Replica) onlyOneHasEpoch(at Position) bool {
 	return r.log.StartOffset() < at.Offset && at.Offset <= r.log.EndOffset() && (r.log.EpochAt(at.Offset-1) < 0) != (at.LastEpoch < 0)
 }
 
-func (r *Replica) hasAnotherBefore(at Position) bool {
-	own, known := r.log.ChecksumBefore(at.Offset)
-	return known && own != at.LastChecksum.CRC
-}
-
+// differsBefore reports whether a fetcher's last batch is known to be another than this log has there.
 func (r *Replica) differsBefore(at Position) bool {
+	if !at.LastChecksum.Known {
+		return false
+	}
 	own, known := r.log.ChecksumBefore(at.Offset)
-	return known && (own != at.LastChecksum.CRC || r.log.EpochAt(at.Offset-1) != at.LastEpoch)
+	return known && (own != at.LastChecksum.CRC || at.LastEpoch >= 0 && r.log.EpochAt(at.Offset-1) != at.LastEpoch)
 }
 
 // FollowerFetched is CheckFetch for a follower, whose position also tells what it has stored.
@@ -183,7 +182,7 @@ func (r *Replica) FollowerFetched(id int32, at Position, now time.Time) (EpochEn
 		return NoDivergence, fmt.Errorf("a follower must name its leader epoch: %w", kerr.FencedLeaderEpoch)
 	case at.LastEpoch < 0 && at.Offset > r.log.EndOffset():
 		return EpochEnd{Epoch: r.state.LeaderEpoch, EndOffset: r.log.EndOffset()}, nil
-	case at.LastEpoch < 0 && at.LastChecksum.Known && r.hasAnotherBefore(at):
+	case at.LastEpoch < 0 && r.differsBefore(at):
 		// The follower's log is all from before leader epochs, so it shares at most that part of this one.
 		_, firstWithEpoch := r.log.EndOffsetForEpoch(0)
 		return EpochEnd{Epoch: NoEpoch, EndOffset: max(firstWithEpoch, 0)}, nil

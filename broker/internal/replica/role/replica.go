@@ -60,12 +60,7 @@ type Replica struct {
 	stopped bool
 
 	leadership *leadership // nil unless state names this broker as the leader
-	// cutsToWatermark makes a follower drop its uncommitted records before its first fetch.
-	cutsToWatermark bool
-	// comparesLastMessage is set while a follower whose last record has no epoch has been told of no difference.
-	comparesLastMessage bool
-	// namesNoEpoch is set while a follower's fetches leave out the epoch of its last record.
-	namesNoEpoch bool
+	matching   matching
 	// leaderWatermark is the last high watermark that a follower heard of in this epoch.
 	leaderWatermark int64
 }

@@ -70,6 +70,8 @@ type rack struct {
 
 	// writesLeft is how many more writes to segments there is power for.
 	writesLeft atomic.Int64
+	// internalSyncs counts those of the internal topics' segments.
+	internalSyncs atomic.Int64
 
 	mu sync.Mutex
 	// promised is each record that a producer was told is stored, or that a consumer was shown.
@@ -118,6 +120,7 @@ func (r *rack) start(i int) {
 	config, err := broker.NewConfig(values{
 		"broker.id": strconv.Itoa(i + 1), "listeners": "PLAINTEXT://" + r.addrs[i], "log.dirs": r.dirs[i], "zookeeper.connect": r.zooKeeper,
 		"replica.high.watermark.checkpoint.interval.ms": "20", "replica.fetch.backoff.ms": "20",
+		"offsets.topic.num.partitions": "1", "transaction.state.log.num.partitions": "1",
 	})
 	testenv.Must(r.t, err)
 	config.UseDisk(r.disks[i])
@@ -130,6 +133,9 @@ func (r *rack) supplyPower(op disktest.Op, path string) error {
 	case op == disktest.Write && strings.HasSuffix(path, ".log"):
 		r.writesLeft.Add(-1)
 	case op == disktest.Sync && strings.HasSuffix(path, ".log"):
+		if strings.Contains(path, "/__") {
+			r.internalSyncs.Add(1)
+		}
 		time.Sleep(rand.N(4 * time.Millisecond)) // A disk is slower than the network, and no two are alike.
 	}
 	if r.writesLeft.Load() <= 0 {
@@ -164,6 +170,11 @@ func (r *rack) loadAndCutPower(torn bool) {
 
 	r.writesLeft.Store(1 + r.random.Int64N(200))
 	r.await("the power cut", func() bool { return r.writesLeft.Load() <= 0 })
+	r.cutPower(torn)
+}
+
+func (r *rack) cutPower(torn bool) {
+	r.writesLeft.Store(0)
 	var stopping sync.WaitGroup
 	for _, b := range r.brokers {
 		stopping.Go(func() { _ = b.abort() }) // It cannot close its logs.

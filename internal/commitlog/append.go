@@ -263,6 +263,7 @@ func (l *Log) write(data []byte, known epochs, now time.Time, config *topicconfi
 	for batch := range record.Batches(data) {
 		s.advance(batch, config.IndexIntervalBytes)
 		l.observe(s, batch, nowMs)
+		l.heedSyncHeader(batch)
 		l.legacy.atEnd = batch.Legacy()
 	}
 	l.epochs = next

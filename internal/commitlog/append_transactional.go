@@ -33,6 +33,8 @@ type Unverified struct {
 	// CoordinatorEpoch is that of the producer's last marker, or -1. An earlier coordinator's word is out of date.
 	CoordinatorEpoch int32
 	Verification     Verification
+	// Synced means that the topic syncs every write.
+	Synced bool
 }
 
 func (e *Unverified) Error() string {
@@ -69,7 +71,8 @@ func (l *Log) checkTransaction(batch record.Batch, leaderEpoch int32, origin Ori
 	}
 	// A marker since the question may have ended the transaction that the answer was about.
 	if v := origin.Verified; !v.given || v.leaderEpoch != leaderEpoch || p != nil && p.markerOffset >= v.endOffset {
-		unverified := &Unverified{id, batch.ProducerEpoch(), -1, Verification{true, leaderEpoch, l.EndOffset()}}
+		synced := l.settings().FlushMessages == 1 || l.settings().FlushInterval == 0
+		unverified := &Unverified{id, batch.ProducerEpoch(), -1, Verification{true, leaderEpoch, l.EndOffset()}, synced}
 		if p != nil {
 			unverified.CoordinatorEpoch = p.coordinatorEpoch
 		}

@@ -35,10 +35,10 @@ func (l *Log) Sync() error {
 }
 
 // DurableEnd is how far the log is as durable as its topic asks. That is its end, unless flush.ms
-// is 0 or flush.messages are unsynced. No append syncs: whoever would vouch for more must call Sync.
+// is 0, or flush.messages or a SyncHeader are unsynced. No append syncs: whoever would vouch for more must call Sync.
 func (l *Log) DurableEnd() int64 {
 	config, end, synced := l.settings(), l.EndOffset(), max(l.synced.Load(), l.StartOffset())
-	if config.FlushInterval > 0 && end-synced < config.FlushMessages {
+	if config.FlushInterval > 0 && end-synced < config.FlushMessages && synced >= l.syncWanted.Load() {
 		return end
 	}
 	return min(synced, end)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gregor/gregor/internal/commitlog/disk"
 	"github.com/gregor/gregor/internal/commitlog/format"
+	"github.com/gregor/gregor/internal/kafka"
 )
 
 // listing is a partition's directory, by file name.
@@ -56,6 +57,9 @@ func (l *Log) load(clean bool) error {
 	}
 	l.recoveryPoint.Store(min(synced, end))
 	l.synced.Store(min(synced, end))
+	if kafka.IsInternal(l.tp.Topic) { // A recovery reads no SyncHeader.
+		l.syncWanted.Store(end)
+	}
 	lower(&l.compactedTo, end)
 	l.SetHighWatermark(l.HighWatermark())
 	if headless {

@@ -50,6 +50,8 @@ type Log struct {
 	gapsTo        atomic.Int64
 	lostData      atomic.Bool
 	transactional atomic.Bool
+	// syncWanted is where the last batch ends that has asked for a sync.
+	syncWanted atomic.Int64
 	// doubtedTo, unless 0, is how far the next pass of retention must get before it is trusted to delete.
 	doubtedTo atomic.Int64
 	// replicatedTo is an offset that every replica has reached, in sync or not.

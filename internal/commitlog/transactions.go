@@ -34,6 +34,8 @@ type txnProducer struct {
 	timestamp int64
 	// markerOffset and serial are those of its last marker. No file has them.
 	markerOffset, serial int64
+	// unsynced is set if its last transaction is known to have begun without SyncHeader.
+	unsynced bool
 }
 
 func (p *txnProducer) isOpen() bool { return p != nil && p.firstOffset >= 0 }

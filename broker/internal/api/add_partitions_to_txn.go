@@ -3,10 +3,12 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/gregor/gregor/broker/internal/control"
 	"github.com/gregor/gregor/broker/internal/coordinator"
 	"github.com/gregor/gregor/internal/kafka"
 )
@@ -77,7 +79,11 @@ func (h *Handler) addForBroker(ctx context.Context, c *call, asked kmsg.AddParti
 	for topic, indexes := range kafka.ByTopic(claim.Partitions) {
 		answer := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic}
 		for _, index := range indexes {
-			code := h.code(cmp.Or(outcomes[kafka.TopicPartition{Topic: topic, Partition: index}], err))
+			outcome := cmp.Or(outcomes[kafka.TopicPartition{Topic: topic, Partition: index}], err)
+			code := control.Code(outcome)
+			if !errors.Is(outcome, coordinator.ErrOnlyIfSynced) { // That is no failure, to be counted.
+				code = h.code(outcome)
+			}
 			answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{Partition: index, ErrorCode: code})
 		}
 		answered.Topics = append(answered.Topics, answer)

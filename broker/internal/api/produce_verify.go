@@ -88,6 +88,7 @@ func (p *production) claim() (claim coordinator.Claim) {
 		}
 		claim.Partitions = append(claim.Partitions, p.partitions[i].TopicPartition)
 		claim.CoordinatorEpoch = max(claim.CoordinatorEpoch, unverified.CoordinatorEpoch)
+		claim.Synced = claim.Synced || unverified.Synced
 	}
 	return claim
 }

@@ -56,6 +56,6 @@ func (c *call) wordAbortable(err error, since int16) error {
 func claimOf(transactionalID string, unverified *replica.Unverified) coordinator.Claim {
 	return coordinator.Claim{
 		TransactionalID: transactionalID, Producer: txnlog.Producer{ID: unverified.ProducerID, Epoch: unverified.ProducerEpoch},
-		CoordinatorEpoch: unverified.CoordinatorEpoch,
+		CoordinatorEpoch: unverified.CoordinatorEpoch, Synced: unverified.Synced,
 	}
 }

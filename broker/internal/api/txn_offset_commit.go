@@ -68,8 +68,9 @@ func (h *Handler) commitPending(c *call, req *kmsg.TxnOffsetCommitRequest, offse
 		}
 		claim := claimOf(req.TransactionalID, unverified)
 		claim.Partitions = []kafka.TopicPartition{home}
-		if err := h.Transactions.Verify(c.ctx, claim)[home]; err != nil {
-			return err
+		verdict := h.Transactions.Verify(c.ctx, claim)[home]
+		if commit.Synced = errors.Is(verdict, coordinator.ErrOnlyIfSynced); verdict != nil && !commit.Synced {
+			return verdict
 		}
 		commit.Verified = unverified.Verification
 	}

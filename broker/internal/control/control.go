@@ -53,6 +53,8 @@ const (
 	// TagCoordinatorEpoch, in a transaction of AddPartitionsToTxn, is the least that may vouch for it.
 	TagCoordinatorEpoch
 	tagResumeAt
+	// TagSynced, in a transaction of AddPartitionsToTxn, says that one of its partitions syncs every write.
+	TagSynced
 )
 
 // Message is a LeaderAndISR, a StopReplica or an UpdateMetadata.
@@ -150,7 +152,8 @@ func ReadEpochs(tags *kmsg.Tags) (epochs []format.EpochStart, err error) {
 	return epochs, err
 }
 
-func setFlag(tags *kmsg.Tags, key uint32, set bool) {
+// SetFlag sets a tagged field to 1, or leaves it out.
+func SetFlag(tags *kmsg.Tags, key uint32, set bool) {
 	if set {
 		SetTag(tags, key, 1)
 	}

@@ -43,7 +43,7 @@ func (m LeaderAndISR) Request() kmsg.Request {
 			SetTag(&state.UnknownTags, tagResumeAt, p.State.ResumeAt)
 		}
 		setLosses(&state.UnknownTags, p.State.Losses)
-		setFlag(&state.UnknownTags, tagGiveUpDamage, p.GiveUpDamage)
+		SetFlag(&state.UnknownTags, tagGiveUpDamage, p.GiveUpDamage)
 		topic := &req.TopicStates[len(req.TopicStates)-1]
 		topic.PartitionStates = append(topic.PartitionStates, state)
 	}
@@ -99,7 +99,7 @@ func (m LeaderAndISR) Response(results []Result, err error) *kmsg.LeaderAndISRRe
 			SetTag(&answer.UnknownTags, tagLastEpoch, int64(result.LastEpoch))
 			SetTag(&answer.UnknownTags, tagEndOffset, result.EndOffset)
 		}
-		setFlag(&answer.UnknownTags, tagDamaged, result.Damaged)
+		SetFlag(&answer.UnknownTags, tagDamaged, result.Damaged)
 		if result.ElsewhereBefore != 0 {
 			SetTag(&answer.UnknownTags, tagElsewhereBefore, result.ElsewhereBefore)
 		}

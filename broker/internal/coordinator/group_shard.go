@@ -7,6 +7,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 	"github.com/gregor/gregor/internal/kafka/record"
@@ -162,7 +163,7 @@ func (s *groupShard) append(entries []offsetlog.Entry, within *PendingCommit) (a
 		return appended{}, err
 	}
 	var builder record.Builder
-	if err := encodeEntries(&builder, entries, config); err != nil {
+	if err := encodeEntries(&builder, entries, config, within != nil && within.Synced); err != nil {
 		return appended{}, err
 	}
 	if builder.Count() == 0 { // The members of such a group join again when its coordinator changes.
@@ -185,7 +186,7 @@ func (s *groupShard) append(entries []offsetlog.Entry, within *PendingCommit) (a
 const maxBatchBytes = 16 << 20
 
 // encodeEntries leaves out the entries that the log's format has no record for.
-func encodeEntries(builder *record.Builder, entries []offsetlog.Entry, config topicconfig.Config) error {
+func encodeEntries(builder *record.Builder, entries []offsetlog.Entry, config topicconfig.Config, synced bool) error {
 	hasHeaders := config.Magic() == 2
 	format := offsetlog.Format{Release: config.Protocol.Release, TrailingID: !hasHeaders && !config.AsKafka08}
 	now := time.Now().UnixMilli()
@@ -200,6 +201,9 @@ func encodeEntries(builder *record.Builder, entries []offsetlog.Entry, config to
 		var headers []record.Header
 		if hasHeaders && entry.Offset != nil && !entry.Offset.TopicID.IsZero() {
 			headers = []record.Header{{Key: []byte(offsetlog.TopicIDHeader), Value: entry.Offset.TopicID[:]}}
+		}
+		if synced {
+			headers = append(headers, commitlog.SyncHeader)
 		}
 		builder.Add(now, key, value, headers)
 		if builder.Size() > maxBatchBytes {

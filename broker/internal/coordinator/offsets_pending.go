@@ -19,6 +19,8 @@ type PendingCommit struct {
 	Offsets map[kafka.TopicPartition]offsetlog.Offset
 	// Verified answers the *replica.Unverified of an earlier try.
 	Verified replica.Verification
+	// Synced answers ErrOnlyIfSynced.
+	Synced bool
 }
 
 // CommitPending is Commit within a transaction. It fails with *replica.Unverified as an append does.

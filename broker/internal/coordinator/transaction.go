@@ -24,6 +24,8 @@ type transaction struct {
 	previous txnlog.Producer
 	// adders are the connections that have added partitions.
 	adders succession
+	// synced is set once the producer has come to a partition that syncs every write. The id's records, and its offsets, are then synced too.
+	synced bool
 	// marking is set from the append of a Prepare record until its markers are written, or it has failed.
 	marking bool
 	// rewriteAt, unless zero, is when to write what the log may lack.
@@ -95,7 +97,7 @@ func (t transaction) init(now time.Time, claim txnlog.Producer, timeout time.Dur
 		t.Producer = txnlog.Producer{ID: freshID}
 	}
 	t.Transaction = txnlog.Transaction{Producer: t.Producer, Timeout: timeout, State: txnlog.Empty, Updated: now}
-	t.previous = claim
+	t.previous, t.synced = claim, t.synced && claims
 	return t, nil
 }
 

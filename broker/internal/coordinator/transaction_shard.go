@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/gregor/gregor/internal/commitlog"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/record"
 	"github.com/gregor/gregor/internal/kafka/txnlog"
@@ -122,7 +123,11 @@ func encodeTransaction(id string, t *transaction) (record.Batch, error) {
 		return nil, err
 	}
 	var builder record.Builder
-	builder.Add(time.Now().UnixMilli(), key, value, nil)
+	var headers []record.Header
+	if t.synced {
+		headers = append(headers, commitlog.SyncHeader)
+	}
+	builder.Add(time.Now().UnixMilli(), key, value, headers)
 	return builder.Finish(record.None)
 }
 
@@ -177,7 +182,7 @@ func (s *transactionShard) read(r *record.Record, now time.Time, found map[strin
 		return false
 	}
 	t := s.blank(id)
-	t.logEnd, t.unreadable = r.Offset+1, err
+	t.logEnd, t.unreadable, t.synced = r.Offset+1, err, commitlog.HasSyncHeader(r)
 	if stored != nil {
 		t.restore(now, *stored)
 	}

@@ -86,7 +86,7 @@ func (b *bench) begin() Sender {
 }
 
 func (b *bench) vouch(from Sender, coordinatorEpoch int32) error {
-	return b.Vouch(b.t.Context(), Claim{"tx", from.Producer, []kafka.TopicPartition{t0}, coordinatorEpoch})[t0]
+	return b.Vouch(b.t.Context(), Claim{TransactionalID: "tx", Producer: from.Producer, Partitions: []kafka.TopicPartition{t0}, CoordinatorEpoch: coordinatorEpoch})[t0]
 }
 
 func (b *bench) stall(stalled bool) { b.log.change(func() { b.log.stalled = stalled }) }

@@ -24,7 +24,12 @@ type Claim struct {
 	// CoordinatorEpoch is the highest in the producer's markers there. A coordinator of a lower one has
 	// been deposed, and may not know that the transaction is over.
 	CoordinatorEpoch int32
+	// Synced means that one of the partitions syncs every write.
+	Synced bool
 }
+
+// ErrOnlyIfSynced vouches for a partition of the offsets topic, provided that it syncs the transaction.
+var ErrOnlyIfSynced = fmt.Errorf("the transaction's offsets must be synced: %w", kerr.PolicyViolation)
 
 func (c Claim) partitions() []kafka.TopicPartition { return c.Partitions }
 
@@ -37,7 +42,19 @@ func (c *Transactions) Vouch(ctx context.Context, claim Claim) Outcomes {
 			return kerr.NotCoordinator
 		}
 		for _, tp := range claim.Partitions {
-			outcomes[tp] = t.vouch(claim.Producer, tp)
+			if outcomes[tp] = t.vouch(claim.Producer, tp); outcomes[tp] != nil {
+				continue
+			}
+			if claim.Synced && !t.synced { // Or a power cut could leave the records, and no coordinator that knows of them.
+				next := t.transaction
+				next.synced = true
+				if _, err := s.write(t, next); err != nil {
+					return err
+				}
+			}
+			if t.synced && tp.Topic == kafka.OffsetsTopic {
+				outcomes[tp] = ErrOnlyIfSynced
+			}
 		}
 		end = t.logEnd
 		return nil
@@ -77,6 +94,8 @@ func asVerdict(outcome error) error {
 	switch {
 	case outcome == nil, errors.Is(outcome, kerr.InvalidProducerIDMapping), errors.Is(outcome, kerr.InvalidRequest):
 		return outcome
+	case errors.Is(outcome, kerr.PolicyViolation):
+		return ErrOnlyIfSynced
 	case errors.Is(outcome, kerr.TransactionAbortable):
 		return errNotAdded
 	case errors.Is(outcome, kerr.ProducerFenced):
@@ -116,6 +135,7 @@ func (c Claim) encode() kmsg.AddPartitionsToTxnRequestTransaction {
 		TransactionalID: c.TransactionalID, ProducerID: c.Producer.ID, ProducerEpoch: c.Producer.Epoch, VerifyOnly: true,
 	}
 	control.SetTag(&encoded.UnknownTags, control.TagCoordinatorEpoch, int64(c.CoordinatorEpoch))
+	control.SetFlag(&encoded.UnknownTags, control.TagSynced, c.Synced)
 	for topic, partitions := range kafka.ByTopic(c.Partitions) {
 		encoded.Topics = append(encoded.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: topic, Partitions: partitions})
 	}
@@ -127,6 +147,7 @@ func DecodeClaim(encoded kmsg.AddPartitionsToTxnRequestTransaction) Claim {
 	claim := Claim{
 		TransactionalID: encoded.TransactionalID, Producer: txnlog.Producer{ID: encoded.ProducerID, Epoch: encoded.ProducerEpoch},
 		CoordinatorEpoch: int32(control.ReadTag(&encoded.UnknownTags, control.TagCoordinatorEpoch, -1)),
+		Synced:           control.ReadTag(&encoded.UnknownTags, control.TagSynced, 0) != 0,
 	}
 	for _, topic := range encoded.Topics {
 		claim.Partitions = kafka.AppendPartitions(claim.Partitions, topic.Topic, topic.Partitions)

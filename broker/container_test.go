@@ -10,7 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/gregor/gregor/broker"
 	"github.com/gregor/gregor/test/testenv"
@@ -122,6 +124,27 @@ func TestUsersComeFromTheJAASFileInKafkaOpts(t *testing.T) {
 			t.Errorf("%+v: %v", login, err)
 		}
 	}
+}
+
+func TestUsersComeFromBitnamisVariables(t *testing.T) {
+	t.Parallel()
+	const quoted = `b"o\b`
+	_, addrs := startFrom(t, `KAFKA_CFG_ZOOKEEPER_CONNECT=zookeeper:2181
+		KAFKA_ZOOKEEPER_PROTOCOL=PLAINTEXT
+		KAFKA_CFG_LISTENERS=INTERNAL://kafka:9092,CLIENT://localhost:9093
+		KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP=INTERNAL:SASL_PLAINTEXT,CLIENT:SASL_PLAINTEXT
+		KAFKA_CFG_INTER_BROKER_LISTENER_NAME=INTERNAL
+		KAFKA_INTER_BROKER_USER=broker
+		KAFKA_INTER_BROKER_PASSWORD=between us
+		KAFKA_CLIENT_USERS=alice, bob
+		KAFKA_CLIENT_PASSWORDS_FILE=`+testenv.WriteFile(t, "passwords", "secret;"+quoted+"\n"))
+	create := func(topic string, login sasl.Mechanism) error { // That needs the brokers' own login too.
+		_, err := kadm.NewClient(testenv.NewClient(t, []string{addrs["9093"]}, kgo.SASL(login))).CreateTopic(t.Context(), 1, 1, nil, topic)
+		return err
+	}
+	testenv.Must(t, create("a", plain.Auth{User: "alice", Pass: "secret"}.AsMechanism()))
+	testenv.Must(t, create("b", scram.Auth{User: "bob", Pass: quoted}.AsSha512Mechanism()))
+	testenv.WantError(t, create("c", plain.Auth{User: "bob", Pass: "secret"}.AsMechanism()), kerr.SaslAuthenticationFailed.Message)
 }
 
 // Compose stops services at once unless one depends on the other, and kills what is slow to stop.

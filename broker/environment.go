@@ -20,6 +20,7 @@ import (
 var launcherVariables = []string{
 	"OPTS", "HEAP_OPTS", "JVM_", "JMX_", "GC_LOG_OPTS", "LOG4J_", "TOOLS_LOG4J_", "DEBUG", "HOME", "VERSION", "SERVICE_", "PORT_",
 	"CREATE_TOPICS", "ENABLE_KRAFT", "KRAFT_CLUSTER_ID", "CLUSTER_ID", "CLIENT_LISTENER_NAME",
+	"CLIENT_USERS", "CLIENT_PASSWORDS", "CLIENT_SASL_MECHANISM", "INTER_BROKER_USER", "INTER_BROKER_PASSWORD", "ZOOKEEPER_PROTOCOL",
 }
 
 // keySpelling is how the common images write in a variable's name what it cannot hold.
@@ -86,11 +87,11 @@ func listenWhereAdvertised(values map[string]string, environment []string) {
 	}
 }
 
-// completeInImage does nothing outside Gregor's own container image.
+// completeInImage only adds Bitnami's users outside Gregor's own container image.
 func completeInImage(values map[string]string, environment []string) (warnings []string, err error) {
 	container := image.Container{SecretsDir: image.SecretsDir, Getenv: func(name string) string { return getenv(environment, name) }}
 	if container.Getenv(image.Variable) == "" {
-		return nil, nil
+		return container.AddUsers(values)
 	}
 	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {

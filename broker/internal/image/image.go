@@ -66,7 +66,8 @@ func (c Container) Complete(values map[string]string) (warnings []string, err er
 			warnings = append(warnings, fmt.Sprintf("log.dirs: %s is not on a volume, so its records go with the container", dir))
 		}
 	}
-	return warnings, c.readSecrets(values)
+	unused, err := c.AddUsers(values)
+	return append(warnings, unused...), cmp.Or(err, c.readSecrets(values))
 }
 
 // readMountedSettings adds what no variable has set.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gregor/gregor/test/testenv"
@@ -115,4 +117,34 @@ func TestKeyStoresAndPasswordsComeFromTheSecretsDirectory(t *testing.T) {
 	}
 	_, err = c.Complete(map[string]string{"ssl.truststore.credentials": "absent"})
 	testenv.WantError(t, err, "ssl.truststore.credentials")
+}
+
+func TestBitnamisLoginsAreNeverPassedOverInSilence(t *testing.T) {
+	complete := func(values map[string]string, variables ...string) ([]string, error) {
+		c := container(t)
+		c.Getenv = func(name string) string {
+			if i := slices.Index(variables, strings.TrimPrefix(name, "KAFKA_")); i >= 0 {
+				return variables[i+1]
+			}
+			return ""
+		}
+		return c.Complete(values)
+	}
+	alice := []string{"CLIENT_USERS", "alice", "CLIENT_PASSWORDS", "hush"}
+	for want, variables := range map[string][]string{
+		"2 names and KAFKA_CLIENT_PASSWORDS has 1": {"CLIENT_USERS", "alice,bob", "CLIENT_PASSWORDS", "hush"},
+		"give both KAFKA_INTER_BROKER_USER":        {"INTER_BROKER_PASSWORD", "hush"},
+		"two passwords":                            append([]string{"INTER_BROKER_USER", "alice", "INTER_BROKER_PASSWORD", "other"}, alice...),
+		"KAFKA_CLIENT_PASSWORDS_FILE":              {"CLIENT_PASSWORDS_FILE", filepath.Join(t.TempDir(), "absent")},
+		"neither TLS nor SASL":                     {"ZOOKEEPER_PROTOCOL", "SASL"},
+		"keep to one way":                          alice,
+	} {
+		_, err := complete(map[string]string{"listeners": "SASL_SSL://:9092", "sasl.jaas.config": "given"}, variables...)
+		if testenv.WantError(t, err, want); strings.Contains(err.Error(), "hush") {
+			t.Errorf("the password is shown: %v", err)
+		}
+	}
+	warnings, err := complete(map[string]string{"listeners": "PLAINTEXT://:9092"}, alice...)
+	testenv.Must(t, err)
+	testenv.WantPhrases(t, strings.Join(warnings, " "), "no listener uses SASL")
 }

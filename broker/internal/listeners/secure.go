@@ -159,7 +159,7 @@ func (p *Plan) chooseLogin(l listener, policy *auth.Policy, client *security.Con
 	}
 	client.Mechanism, client.Username, client.Password = mechanism, jaas["username"], jaas["password"]
 	if client.Username == "" || client.Password == "" {
-		return fmt.Errorf("brokers log in to each other here, so %s needs the options username and password", l.jaasSource(mechanism))
+		return fmt.Errorf("brokers log in to each other here, so %s needs the options username and password, or KAFKA_INTER_BROKER_USER and _PASSWORD", l.jaasSource(mechanism))
 	}
 	return nil
 }

@@ -80,7 +80,7 @@ func stormFlags() []cli.Flag {
 
 func policyFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.BoolFlag{Name: "allow-rewind", Usage: "lower an offset in the target that is further on"},
+		&cli.BoolFlag{Name: "allow-rewind", Usage: "lower an offset in the target that is further on, or raise one that is newer"},
 		choiceFlag("out-of-range", string(migrate.SkipOutOfRange), "the `ACTION` for an offset outside its log",
 			string(migrate.SkipOutOfRange), string(migrate.ClampOutOfRange), string(migrate.KeepOutOfRange)),
 		choiceFlag("uncommitted", string(migrate.EarliestUncommitted), "the `START` of a partition that has no offset, in a topic that the group reads",

@@ -24,22 +24,11 @@ func (k Kafka) LastCommits(ctx context.Context) (map[string]time.Time, error) {
 	}
 	partitions, err := k.Cluster.Partitions(ctx, kafka.OffsetsTopic)
 	for id := 0; id < len(partitions) && err == nil; id++ {
-		commits := map[offsetlog.Key]int64{} // A group is in one partition, so this need not hold them all.
-		err = k.Cluster.Scan(ctx, kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: int32(id)}, route.Earliest, func(r *record.Record) (bool, error) {
-			switch entry, err := offsetlog.Decode(r.Key, r.Value); {
-			case errors.Is(err, offsetlog.ErrUnknownVersion) && entry.Key.Group == "": // A later Kafka's membership.
-			case err != nil:
-				return false, fmt.Errorf("offset %d of partition %d: %w: %w", r.Offset, id, err, kerr.CorruptMessage)
-			case entry.Offset != nil && entry.Offset.Offset >= 0:
-				commits[entry.Key] = entry.Offset.CommitTime.UnixMilli()
-			default:
-				delete(commits, entry.Key)
-			}
-			return true, nil
-		})
-		for key, at := range commits {
-			if known, found := latest[key.Group]; !found || at > known.UnixMilli() {
-				latest[key.Group] = time.UnixMilli(at)
+		var commits map[offsetlog.Key]offsetlog.Offset // A group is in one partition, so this need not hold them all.
+		commits, err = k.commitsIn(ctx, int32(id))
+		for key, commit := range commits {
+			if known, found := latest[key.Group]; !found || commit.CommitTime.After(known) {
+				latest[key.Group] = commit.CommitTime
 			}
 		}
 	}
@@ -47,4 +36,33 @@ func (k Kafka) LastCommits(ctx context.Context) (map[string]time.Time, error) {
 		return nil, fmt.Errorf("read %s: %w", kafka.OffsetsTopic, err)
 	}
 	return latest, nil
+}
+
+// CommitsBeside reads a group's partition of __consumer_offsets, and gives the last commits of all groups there.
+func (k Kafka) CommitsBeside(ctx context.Context, group string) (commits map[offsetlog.Key]offsetlog.Offset, err error) {
+	partitions, err := k.Cluster.Partitions(ctx, kafka.OffsetsTopic)
+	if err == nil && len(partitions) > 0 {
+		commits, err = k.commitsIn(ctx, kafka.PartitionByHashCode(group, int32(len(partitions))))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", kafka.OffsetsTopic, err)
+	}
+	return commits, nil
+}
+
+func (k Kafka) commitsIn(ctx context.Context, id int32) (map[offsetlog.Key]offsetlog.Offset, error) {
+	commits := map[offsetlog.Key]offsetlog.Offset{}
+	err := k.Cluster.Scan(ctx, kafka.TopicPartition{Topic: kafka.OffsetsTopic, Partition: id}, route.Earliest, func(r *record.Record) (bool, error) {
+		switch entry, err := offsetlog.Decode(r.Key, r.Value); {
+		case errors.Is(err, offsetlog.ErrUnknownVersion) && entry.Key.Group == "": // A later Kafka's membership.
+		case err != nil:
+			return false, fmt.Errorf("offset %d of partition %d: %w: %w", r.Offset, id, err, kerr.CorruptMessage)
+		case entry.Offset != nil && entry.Offset.Offset >= 0:
+			commits[entry.Key] = *entry.Offset
+		default:
+			delete(commits, entry.Key)
+		}
+		return true, nil
+	})
+	return commits, err
 }

@@ -135,9 +135,9 @@ func TestLookingCreatesNothing(t *testing.T) {
 
 func TestLargerKafkaOffsetIsKeptUnlessToldOtherwise(t *testing.T) {
 	s := newSite(t).committedOnly()
-	s.put("g/offsets/t/0", "40", "g/offsets/t/1", "40")
 	s.commit("g", 0, 60, "")
 	s.commit("g", 1, 20, "")
+	s.put("g/offsets/t/0", "40", "g/offsets/t/1", "40")
 	wantComplete(t, s.run(apply, Options{}, "g t-0 keep", "g t-1 copy"), "further on")
 	wantComplete(t, s.run(verify, Options{}, "g t-0 past", "g t-1 equal"))
 	s.run(apply, Options{Policy: Policy{AllowRewind: true}}, "g t-0 lower", "g t-1 equal")

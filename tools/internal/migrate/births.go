@@ -21,7 +21,7 @@ type births struct {
 
 // predates reports whether a reading's offset was written before its topic was made.
 func (b *births) predates(ctx context.Context, r reading, tp kafka.TopicPartition) (bool, error) {
-	written, known := r.Zxids[tp]
+	written, known := r.Writes[tp]
 	if !known {
 		return false, nil
 	}
@@ -35,5 +35,5 @@ func (b *births) predates(ctx context.Context, r reading, tp kafka.TopicPartitio
 		}
 		made, b.zxids[tp.Topic] = stat.Czxid, stat.Czxid
 	}
-	return written < made, nil
+	return written.Zxid < made, nil
 }

@@ -54,7 +54,7 @@ func (b bothStores) read(ctx context.Context, group string) (r reading, err erro
 		switch older, prefer := r.offset(tp), b.zooKeeper.Prefer; {
 		case older <= Offset(newer.Offset) || prefer == PreferKafka:
 			r.Offsets[tp] = route.Committed{Offset: newer.Offset}
-			delete(r.Zxids, tp)
+			delete(r.Writes, tp)
 		case prefer != PreferPlural && prefer != PreferSingular:
 			r.Faults = append(r.Faults, fault{tp, Problem{CodeConflict, fmt.Sprintf(
 				"the old cluster has %d in ZooKeeper and %d in Kafka; choose --prefer offsets or kafka", older, newer.Offset)}})

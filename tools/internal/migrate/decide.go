@@ -38,8 +38,10 @@ type facts struct {
 	doubt Problem
 	// ours means that the target's offset was written by this migration, so lowering it harms nobody.
 	ours bool
-	// superseded means that somebody has committed since the source's offset was copied.
+	// superseded means that somebody has committed since the source's offset was copied, or written.
 	superseded bool
+	// mayBeNewer, unless empty, says why that may be so of a commit that copying would raise.
+	mayBeNewer string
 	// ofEarlierTopic means that the source's offset is older than its topic.
 	ofEarlierTopic bool
 	// wasBelowStart and wasPastEnd are of an offset that was outside its own log, before it was translated.
@@ -57,6 +59,11 @@ func (f facts) belowStart() bool { return f.log.known() && (f.source < f.log.sta
 // targetOutside means that a consumer would not start at the target's offset, but by auto.offset.reset.
 func (f facts) targetOutside() bool {
 	return f.log.known() && f.target != None && (f.target < f.log.start || f.target > f.log.end)
+}
+
+// wouldRaise means that copying would make consumers skip records, unless they have read them already.
+func (f facts) wouldRaise() bool {
+	return f.target >= 0 && f.target < f.source && !f.targetOutside() && !f.pastEnd()
 }
 
 // verdict is an action, the offset that it writes, and why.
@@ -106,7 +113,9 @@ func decide(p Policy, f facts) verdict {
 	case f.stranded() && !keep:
 		return p.stranded(f)
 	case f.superseded && f.target < f.source && !p.AllowRewind && !f.targetOutside():
-		return because(Keep, "the target has gone back since this was copied, and is the newer")
+		return because(Keep, "the target has gone back, and is the newer")
+	case f.mayBeNewer != "":
+		return refusal(Skip, CodeConflict, "the target is lower, and "+f.mayBeNewer+"; --prefer kafka keeps it, and --allow-rewind overwrites it")
 	case f.target > f.source && !mayLower && (keep || !f.targetOutside()):
 		return because(Keep, "the target is further on; --allow-rewind would lower it")
 	case keep && (!f.log.known() || f.pastEnd() || f.belowStart()):
@@ -199,6 +208,8 @@ func compare(p Policy, f facts) verdict {
 	found := decide(p, f)
 	switch {
 	case found.action == Ignore, found.action == Skip && (f.target == Unknown || f.source == Unknown || f.doubt != Problem{} || !f.log.known()):
+		return found
+	case found.Code == CodeConflict:
 		return found
 	case f.target == None:
 		return refusal(Missing, CodeTargetMissing, "the target has no offset"+unlessCopied(found))

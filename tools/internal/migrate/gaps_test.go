@@ -1,8 +1,10 @@
 package migrate
 
 import (
+	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -69,4 +71,31 @@ func TestACellStaysTextWhereASpreadsheetSplitsAtSemicolons(t *testing.T) {
 		testenv.WantEqual(t, name, toCell(name, true), want)
 		testenv.WantEqual(t, want, fromCell(want), name)
 	}
+}
+
+// awaitNextMillisecond puts two writes in an order that their times show.
+func awaitNextMillisecond(t *testing.T) {
+	last := time.Now().UnixMilli()
+	testenv.Eventually(t, "the clock", func() error {
+		if time.Now().UnixMilli() == last {
+			return errors.New("it stands")
+		}
+		return nil
+	})
+}
+
+func TestACommitThatIsNewerThanItsZnodeIsNotRaisedWithNoJournal(t *testing.T) {
+	s := newSite(t)
+	s.put("g/offsets/t/0", "40")
+	awaitNextMillisecond(t)
+	s.commit("g", 0, 10, "")
+	s.commit("g", 1, 10, "")
+	s.put("g/offsets/t/1", "40")
+	wantCode(t, s.run(apply, Options{}, "g t-0 skip", "g t-1 copy"), CodeConflict, "after the znode")
+	s.wantKafka("g", held{"t-0": "10", "t-1": "40"})
+	wantCode(t, s.run(verify, Options{}, "g t-0 skip", "g t-1 equal"), CodeConflict)
+	keep := Options{Layout: Layout{Prefer: PreferKafka}}
+	wantComplete(t, s.run(apply, keep, "g t-0 keep", "g t-1 equal"))
+	wantComplete(t, s.run(verify, keep, "g t-0 past", "g t-1 equal"))
+	s.run(apply, Options{Policy: Policy{AllowRewind: true}}, "g t-0 copy", "g t-1 equal")
 }

@@ -25,7 +25,13 @@ type histories map[kafka.TopicPartition]history
 func (all histories) judge(tp kafka.TopicPartition, f facts, metadata string) (ours, superseded bool) {
 	h, known := all[tp]
 	ours = f.target >= 0 && metadata == copyMark || known && h.wrote(f.target, metadata)
-	return ours, known && !ours && f.target >= 0 && f.source == h.Latest && (f.target != h.Original || metadata != h.OriginalMetadata)
+	return ours, known && !ours && f.target >= 0 && f.source == h.Latest && !all.replaced(tp, f.target, metadata)
+}
+
+// replaced reports whether an offset is the one that a migration found in the target, and wrote over.
+func (all histories) replaced(tp kafka.TopicPartition, offset Offset, metadata string) bool {
+	h, known := all[tp]
+	return known && offset == h.Original && metadata == h.OriginalMetadata
 }
 
 func (all histories) add(changes []change) {

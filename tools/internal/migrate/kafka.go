@@ -36,6 +36,7 @@ type kafkaStore struct {
 
 	askRetention  sync.Once
 	toldRetention time.Duration
+	times         commitTimes
 }
 
 func newKafkaStore(cluster *route.Cluster, timeout time.Duration) *kafkaStore {

@@ -31,8 +31,8 @@ func crowdedSite(t *testing.T) (*site, *localcluster.Cluster) {
 	testenv.Must(t, err)
 	s.produce("t", 2, 50)
 	for i := range manyGroups {
-		s.put(fmt.Sprintf("g%d/offsets/t/0", i), "40", fmt.Sprintf("g%d/offsets/t/1", i), "40")
 		s.commit(fmt.Sprintf("g%d", i), 0, 10, "first")
+		s.put(fmt.Sprintf("g%d/offsets/t/0", i), "40", fmt.Sprintf("g%d/offsets/t/1", i), "40")
 	}
 	return s, cluster
 }

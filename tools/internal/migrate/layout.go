@@ -103,9 +103,9 @@ func (l Layout) interpret(t tree, layouts []layout) (r reading) {
 			r.Changed = node.Stat.Modified
 		}
 	}
-	r.Offsets, r.Zxids = make(positions, len(chosen)), make(map[kafka.TopicPartition]int64, len(chosen))
+	r.Offsets, r.Writes = make(positions, len(chosen)), make(map[kafka.TopicPartition]znodeWrite, len(chosen))
 	for tp, h := range chosen {
-		r.Offsets[tp], r.Zxids[tp] = route.Committed{Offset: l.next(h.offset)}, h.node.Stat.Mzxid
+		r.Offsets[tp], r.Writes[tp] = route.Committed{Offset: l.next(h.offset)}, znodeWrite{h.node.Stat.Mzxid, h.node.Stat.Modified.UnixMilli()}
 	}
 	for _, faulty := range r.Faults { // With one of its two znodes in doubt, so is the other.
 		delete(r.Offsets, faulty.TopicPartition)

@@ -125,9 +125,9 @@ func TestFullCopiesOutlastOlderCommitsOnKafka39(t *testing.T) {
 		"offsets.retention.minutes": "1", "offsets.retention.check.interval.ms": "200",
 	}).committedOnly()
 	s.produce("t", 2, 100)
-	s.put("idle/offsets/t/0", "40", "tried/offsets/t/0", "40")
 	s.commit("idle", 0, 40, "")
 	s.commit("tried", 0, 1, "")
+	s.put("idle/offsets/t/0", "40", "tried/offsets/t/0", "40")
 	s.joinInKafka("tried").Close()
 	s.commit("control", 0, 1, "")
 	began := time.Now()

@@ -43,8 +43,8 @@ type reading struct {
 	// HadMembers is set for a group that has ever been joined in Kafka.
 	HadMembers bool
 	Offsets    positions
-	// Zxids say when each offset that came from a znode was written.
-	Zxids  map[kafka.TopicPartition]int64
+	// Writes say when each offset that came from a znode was written.
+	Writes map[kafka.TopicPartition]znodeWrite
 	Faults []fault
 	// Topics are those that the group is known to read, with offsets or without.
 	Topics []string
@@ -55,6 +55,9 @@ type reading struct {
 	// Versions let ZooKeeper confirm the reading cheaply.
 	Versions []znodeVersion
 }
+
+// znodeWrite is the transaction that last wrote a znode, and its time.
+type znodeWrite struct{ Zxid, Millis int64 }
 
 // fault is a place whose offset is unknown, or that may hold one and is not understood. Its partition may be -1.
 type fault struct {

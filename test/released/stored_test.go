@@ -119,11 +119,13 @@ func (s sample) checkLogs() {
 // checkDeletedTopic relies on /admin/gregor_deleted_topics. Without it the log would be set aside.
 func (s sample) checkDeletedTopic() {
 	testenv.Eventually(s.t, "broker 2 to delete the log", func() error {
-		left, err := fs.Glob(os.DirFS(s.Broker(2).LogDir), "gone*")
-		if len(left) > 0 {
+		dir := os.DirFS(s.Broker(2).LogDir)
+		left, err := fs.Glob(dir, "gone*")
+		setAside, nestedErr := fs.Glob(dir, "*/gone*")
+		if left = append(left, setAside...); len(left) > 0 {
 			return errors.New("it has " + strings.Join(left, " and "))
 		}
-		return err
+		return errors.Join(err, nestedErr)
 	})
 }
 

@@ -110,11 +110,8 @@ func (l *Log) planFlush(scope flushScope) (plan flushPlan, err error) {
 		if !s.exists || scope == recordsOnly {
 			continue
 		}
-		if s.offsets.needsFile() || s.times.needsFile() || s.aborts.needsFile() {
-			l.newFiles++
-		}
-		if err := s.spill(); err != nil {
-			return plan, l.dir.writeFailed(err)
+		if err := l.spill(s); err != nil {
+			return plan, err
 		}
 	}
 	for _, s := range segments {
@@ -193,10 +190,15 @@ func (l *Log) spillIndexes() error {
 	if len(l.active().offsets.pending)+l.active().aborts.unwritten() == 0 || l.writable() != nil {
 		return nil
 	}
-	if l.active().aborts.needsFile() {
+	return l.spill(l.active())
+}
+
+// spill writes a segment's index entries, and counts the files that this makes. It needs mu.
+func (l *Log) spill(s *segment) error {
+	if s.offsets.needsFile() || s.times.needsFile() || s.aborts.needsFile() {
 		l.newFiles++
 	}
-	return l.dir.writeFailed(l.active().spill())
+	return l.dir.writeFailed(s.spill())
 }
 
 // close leaves the files such that the next start needs to read no records.

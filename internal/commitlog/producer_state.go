@@ -87,12 +87,18 @@ func (l *Log) errTooManyProducers() error {
 		maxProducers, l.tp, retryHorizon, kerr.ThrottlingQuotaExceeded)
 }
 
-// producerIDs are sorted. It needs mu.
-func (l *Log) producerIDs() []int64 {
-	ids := slices.AppendSeq(slices.Collect(maps.Keys(l.producers)), maps.Keys(l.transactions.producers))
-	slices.Sort(ids)
-	return slices.Compact(ids)
+// everyProducerID yields some twice. It needs mu.
+func (l *Log) everyProducerID(yield func(int64) bool) {
+	for id := range l.producers {
+		if !yield(id) {
+			return
+		}
+	}
+	maps.Keys(l.transactions.producers)(yield)
 }
+
+// producerIDs are sorted. It needs mu.
+func (l *Log) producerIDs() []int64 { return slices.Compact(slices.Sorted(l.everyProducerID)) }
 
 // Producers describes each producer that the log remembers, by its last batch.
 func (l *Log) Producers() (described []format.SnapshotEntry) {
@@ -110,7 +116,7 @@ func (s *Store) HighestProducerID(ceiling int64) int64 {
 	highest := int64(-1)
 	for _, l := range s.Logs() {
 		l.mu.Lock()
-		for _, id := range l.producerIDs() {
+		for id := range l.everyProducerID {
 			if id < ceiling {
 				highest = max(highest, id)
 			}

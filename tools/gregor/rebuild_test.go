@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/gregor/gregor/test/testcluster"
 	"github.com/gregor/gregor/test/testenv"
 )
@@ -30,11 +32,7 @@ func TestRebuildingLostZnodesKeepsRecordsAndOffsets(t *testing.T) {
 
 	both := "rebuild-zookeeper " + cluster.LogDir(1) + " " + cluster.LogDir(2)
 	o.try(both+" --execute").wantFailure(t, exitFailed, "empty ZooKeeper")
-	top, err := cluster.ZK.Children(t.Context(), "/")
-	testenv.Must(t, err)
-	for _, name := range top {
-		testenv.Must(t, cluster.ZK.DeleteTree(t.Context(), "/"+name))
-	}
+	emptyZooKeeper(t, cluster)
 	o.try("rebuild-zookeeper", cluster.LogDir(1)).wantFailure(t, exitFailed, "unused-1", "every broker")
 	o.try("rebuild-zookeeper", t.TempDir()).wantFailure(t, exitFailed, "log.dirs")
 	o.do(both, "brokers 1,2", "haha\tPartitionCount: 1\tReplicationFactor: 2", "Nothing was written")
@@ -48,4 +46,39 @@ func TestRebuildingLostZnodesKeepsRecordsAndOffsets(t *testing.T) {
 	}
 	o.await("topics --describe --under-replicated-partitions --output json", "[]\n")
 	o.do("configs --describe --topic haha", "retention.ms=-1")
+}
+
+func TestRebuildingLostZnodesKeepsTransactions(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := testcluster.Start(t, 1, loneCoordinator()), testenv.Context(t)
+	o := operator{t, []string{"--zookeeper", cluster.ZooKeeper}}
+	o.do("topics --create --topic t --partitions 1")
+	begin := func(value string) *kgo.Client {
+		producer := cluster.Client(kgo.TransactionalID("tx"))
+		testenv.Must(t, producer.BeginTransaction())
+		testenv.Must(t, producer.ProduceSync(ctx, &kgo.Record{Topic: "t", Value: []byte(value)}).FirstErr())
+		return producer
+	}
+	for range 3 { // Each raises the coordinator's epoch, which the next must not fall below.
+		cluster.Stop(1)
+		cluster.Restart(1)
+		testenv.Must(t, begin("before").EndTransaction(ctx, kgo.TryCommit))
+	}
+	begin("left open").Close()
+	cluster.Stop(1)
+	emptyZooKeeper(t, cluster)
+	o.do("rebuild-zookeeper --execute " + cluster.LogDir(1))
+	cluster.Restart(1)
+
+	testenv.Must(t, begin("after").EndTransaction(ctx, kgo.TryCommit))
+	testenv.WantEqual(t, "what is committed", o.do("consume --topic t --from-beginning --max-messages 4"), "before\nbefore\nbefore\nafter\n")
+	o.do("configs --describe --topic __transaction_state", "cleanup.policy=compact", "unclean.leader.election.enable=false")
+}
+
+func emptyZooKeeper(t *testing.T, cluster *testcluster.Cluster) {
+	top, err := cluster.ZK.Children(t.Context(), "/")
+	testenv.Must(t, err)
+	for _, name := range top {
+		testenv.Must(t, cluster.ZK.DeleteTree(t.Context(), "/"+name))
+	}
 }

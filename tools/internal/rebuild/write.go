@@ -54,6 +54,9 @@ func writeTopic(ctx context.Context, conn *zkmeta.Conn, topic zkmeta.Topic, rete
 	if kafka.IsInternal(topic.Name) {
 		config = map[string]string{"cleanup.policy": "compact", "compression.type": "producer", "segment.bytes": "104857600"}
 	}
+	if topic.Name == kafka.TransactionsTopic { // A coordinator that is behind would take back decisions.
+		config["unclean.leader.election.enable"] = "false"
+	}
 	if err := conn.CreateTopic(ctx, topic, config); err != nil {
 		return err
 	}

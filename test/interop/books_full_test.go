@@ -58,6 +58,7 @@ func openBooks(t *testing.T, addr string) *books {
 	testenv.Must(t, err)
 	_, err = b.admin.CreateTopic(t.Context(), 1, 1, map[string]*string{
 		"segment.bytes": new("512"), "cleanup.policy": new("compact"), "min.cleanable.dirty.ratio": new("0.01"),
+		"flush.messages": new("1"), // So Gregor's records in the internal topics have a header.
 	}, balances)
 	testenv.Must(t, err)
 	return b

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,9 +13,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/base/errs"
 	"github.com/gregor/gregor/internal/localcluster"
 	"github.com/gregor/gregor/test/peers"
 	"github.com/gregor/gregor/test/testenv"
@@ -73,6 +77,48 @@ func TestFullOpenTransactionsGoFromKafkaToGregorAndBackThroughKills(t *testing.T
 
 	h.kafka.Start()
 	books.settle(open)
+}
+
+// The broker that decides a commit cannot write all its markers, since no batch fits in a segment of the journal.
+func TestFullPreparedTransactionsGoFromKafkaToGregorAndBack(t *testing.T) {
+	h := newHandover(t)
+	h.kafka.Start()
+	books := openBooks(t, h.kafka.Addr)
+	h.leavePrepared(books, "kafka")
+	h.kafka.Stop()
+	h.setSegmentBytes(journal, "1024")
+
+	gregor := h.startGregor()
+	books.want()
+	h.leavePrepared(books, "gregor")
+	testenv.Must(t, gregor.Stop())
+	h.setSegmentBytes(journal, "1024")
+
+	h.kafka.Start()
+	books.want()
+}
+
+func (h *handover) leavePrepared(b *books, key string) {
+	e := b.begin(b.producer("one", time.Minute), key)
+	_, err := b.admin.CreateTopic(h.t.Context(), 1, 1, nil, key)
+	testenv.Must(h.t, err)
+	h.setSegmentBytes(journal, "14")
+	h.setSegmentBytes(key, "14") // A broker applies them in order, and only this topic may be tried.
+	testenv.Eventually(h.t, "the broker to have the settings", func() error {
+		err := b.client.ProduceSync(h.t.Context(), &kgo.Record{Topic: key}).FirstErr()
+		return errs.Unless(cmp.Or(err, errors.New("it takes a batch")), kerr.RecordListTooLarge)
+	})
+	b.end(e, kgo.TryCommit)
+	described, err := b.admin.DescribeTransactions(h.t.Context(), "one")
+	testenv.Must(h.t, err)
+	testenv.WantEqual(h.t, "the state", described["one"].State, "PrepareCommit")
+}
+
+func (h *handover) setSegmentBytes(topic, bytes string) {
+	testenv.Must(h.t, h.zk.UpdateConfig(h.t.Context(), zkmeta.TopicEntity(topic), func(config map[string]string) error {
+		config["segment.bytes"] = bytes
+		return nil
+	}))
 }
 
 func newHandover(t *testing.T) *handover {

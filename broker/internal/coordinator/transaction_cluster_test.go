@@ -1,8 +1,13 @@
 package coordinator_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
@@ -158,5 +163,35 @@ func TestReadProcessWriteCopiesEachRecordOnce(t *testing.T) {
 			return fmt.Errorf("the offset is %d", offset)
 		}
 		return nil
+	})
+}
+
+func TestTheStateTopicShrinksToTheIDsInUse(t *testing.T) {
+	t.Parallel()
+	settings := map[string]string{
+		"transaction.state.log.segment.bytes": "1000", "transactional.id.expiration.ms": "1000",
+		"log.cleaner.backoff.ms": "20", "log.cleaner.delete.retention.ms": "1", "log.cleaner.min.cleanable.ratio": "0.01",
+	}
+	maps.Copy(settings, forTransactions)
+	cluster := testcluster.Start(t, 1, settings)
+	_, err := kadm.NewClient(cluster.Client()).CreateTopic(testenv.Context(t), outPartitions, 1, nil, "out")
+	testenv.Must(t, err)
+	newTransactor(t, cluster, "one-that-left").run("once", kgo.TryCommit)
+	busy, rounds := newTransactor(t, cluster, "busy"), 0
+	testenv.Eventually(t, "compaction", func() error {
+		for range 5 {
+			busy.run("again", kgo.TryCommit)
+			rounds++
+		}
+		paths, err := filepath.Glob(filepath.Join(cluster.LogDir(1), kafka.TransactionsTopic+"-0", "*.log"))
+		var stored []byte
+		for _, path := range paths {
+			data, failure := os.ReadFile(path)
+			stored, err = append(stored, data...), errors.Join(err, failure)
+		}
+		if copies := bytes.Count(stored, []byte("busy")); copies == 0 || copies > rounds/2 || bytes.Contains(stored, []byte("one-that-left")) {
+			return fmt.Errorf("after %d transactions the log has %d records of their id, in %d bytes", rounds, copies, len(stored))
+		}
+		return err
 	})
 }

@@ -2,10 +2,13 @@ package mirror
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/test/testenv"
 	"github.com/gregor/gregor/tools/internal/migrate"
 )
@@ -60,4 +63,19 @@ func TestOnlyCommittedRecordsAreCopiedAndAnOpenTransactionIsWaitedFor(t *testing
 			testenv.WantEqual(t, "what is unread", p.unread(fmt.Sprint("at", offset), "payments", 0), want)
 		}
 	})
+}
+
+func TestTheStateOfTransactionsIsNotMirrored(t *testing.T) {
+	p := newPair(t, true)
+	p.source.create("payments", 1)
+	p.source.transact("payments")
+	m := p.open()
+	m.options.TopicPattern = regexp.MustCompile(".*")
+	selected, err := m.topics(p.ctx)
+	testenv.Must(t, err)
+	testenv.WantEqual(t, "what a pattern selects", selected, []string{"payments"})
+	m.options.Topics = []string{kafka.TransactionsTopic}
+	if _, err := m.topics(p.ctx); err == nil || !strings.Contains(err.Error(), "cannot be mirrored") {
+		t.Errorf("naming it gives %v", err)
+	}
 }

@@ -197,6 +197,17 @@ func (b *Broker) onClose(step func()) {
 	b.closers = append(b.closers, func() error { step(); return nil })
 }
 
+// runUntilClosed starts work whose context ends at that step of the shutdown, which then waits for it.
+func (b *Broker) runUntilClosed(work func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	b.onClose(func() {
+		cancel()
+		running.Wait()
+	})
+}
+
 func (b *Broker) closeParts() error {
 	var failures []error
 	for _, closer := range slices.Backward(b.closers) {

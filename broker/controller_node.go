@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/gregor/gregor/internal/base/wait"
@@ -24,9 +23,7 @@ func (b *Broker) startControllerNode(ctx context.Context) (err error) {
 	}
 	b.buildController()
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
+	b.runUntilClosed(func(ctx context.Context) {
 		for {
 			err := b.controlForASession(ctx)
 			if ctx.Err() != nil {
@@ -35,10 +32,6 @@ func (b *Broker) startControllerNode(ctx context.Context) (err error) {
 			b.log.WithError(err).Warn("cannot take part in the controller's election; trying again")
 			wait.Sleep(ctx, time.Second)
 		}
-	})
-	b.onClose(func() {
-		cancel()
-		running.Wait()
 	})
 	b.serving.Store(true)
 	return nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -70,18 +69,12 @@ func (b *Broker) createInitialTopics(ctx context.Context) {
 	for _, spec := range pending {
 		b.log.Infof("topic %s will be created once %d brokers are up", spec.Name, spec.ReplicationFactor)
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	running.Go(func() {
+	b.runUntilClosed(func(ctx context.Context) {
 		for len(pending) > 0 && wait.Sleep(ctx, 250*time.Millisecond) {
 			if b.zooKeeper.live() != nil && slices.ContainsFunc(pending, b.hasBrokersFor) {
 				pending = b.tryInitialTopics(ctx, pending)
 			}
 		}
-	})
-	b.onClose(func() {
-		cancel()
-		running.Wait()
 	})
 }
 

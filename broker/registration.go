@@ -3,40 +3,24 @@ package broker
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/zkmeta"
 )
 
 // registration is the ZooKeeper session in which the broker is registered, whichever that is now.
 type registration struct {
-	epoch atomic.Int64
-
-	mu      sync.Mutex
-	conn    *zkmeta.Conn
-	renewed chan struct{} // closed when conn is replaced; nil if nobody waits
+	epoch   atomic.Int64
+	last    atomic.Pointer[zkmeta.Conn] // It may be lost.
+	renewed wait.Signal
 }
 
+// set stores the epoch first, so that whoever has the session finds its epoch.
 func (r *registration) set(conn *zkmeta.Conn, epoch int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.conn = conn
 	r.epoch.Store(epoch)
-	if r.renewed != nil {
-		close(r.renewed)
-		r.renewed = nil
-	}
-}
-
-// watch returns the last session, which may be lost, and a sign of the next.
-func (r *registration) watch() (*zkmeta.Conn, <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.renewed == nil {
-		r.renewed = make(chan struct{})
-	}
-	return r.conn, r.renewed
+	r.last.Store(conn)
+	r.renewed.Wake()
 }
 
 func isLive(conn *zkmeta.Conn) bool {
@@ -53,7 +37,7 @@ func isLive(conn *zkmeta.Conn) bool {
 
 // live returns the session, or nil between sessions.
 func (r *registration) live() *zkmeta.Conn {
-	if conn, _ := r.watch(); isLive(conn) {
+	if conn := r.last.Load(); isLive(conn) {
 		return conn
 	}
 	return nil
@@ -66,8 +50,8 @@ func (r *registration) sure() bool {
 
 func (r *registration) await(ctx context.Context) (*zkmeta.Conn, error) {
 	for {
-		conn, renewed := r.watch()
-		if isLive(conn) {
+		renewed := r.renewed.Next()
+		if conn := r.live(); conn != nil {
 			return conn, nil
 		}
 		select {

@@ -67,15 +67,9 @@ func (b *Broker) asLeader(conn *zkmeta.Conn) roles.Leader {
 // keepRegistered does the session's work, and joins again whenever the session is lost. Leaders
 // go on serving meanwhile.
 func (b *Broker) keepRegistered() {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	b.onClose(func() {
-		cancel()
-		running.Wait()
-	})
-	running.Go(func() {
+	b.runUntilClosed(func(ctx context.Context) {
 		for {
-			conn, _ := b.zooKeeper.watch()
+			conn := b.zooKeeper.last.Load()
 			b.work(ctx, conn)
 			conn.Close()
 			if ctx.Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/zkmeta"
 )
@@ -61,7 +62,7 @@ func (id identity) sure() bool { return id.session == nil || id.session.Sure() }
 // once. It does no I/O, and its lock is taken before the buffer's.
 type assignment struct {
 	buffer  *buffer
-	changed *signal
+	changed *wait.Signal
 
 	mu       sync.Mutex
 	identity identity
@@ -103,7 +104,7 @@ func (a *assignment) grantFrom(partitions []TopicPartition, starts Offsets) {
 		}
 		a.leases[tp] = &lease{tp: tp, state: granted, start: start}
 		a.arriving = append(a.arriving, a.leases[tp])
-		a.changed.wake()
+		a.changed.Wake()
 	}
 }
 
@@ -126,7 +127,7 @@ func (a *assignment) revoke(partitions []TopicPartition, done func()) {
 		return
 	}
 	a.revocation = request
-	a.changed.wake()
+	a.changed.Wake()
 }
 
 // awaitRevocation waits until the partitions are released, or ctx ends.
@@ -166,14 +167,14 @@ func (a *assignment) report(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.trouble = err
-	a.changed.wake()
+	a.changed.Wake()
 }
 
 func (a *assignment) end(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.fatal = err
-	a.changed.wake()
+	a.changed.Wake()
 }
 
 // leasesFor checks that a member holds the partitions of a commit.

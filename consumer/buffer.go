@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -15,7 +16,7 @@ import (
 type buffer struct {
 	reset         Reset
 	prefetchLimit int
-	changed       *signal
+	changed       *wait.Signal
 
 	mu      sync.Mutex
 	cursors map[TopicPartition]*cursor
@@ -67,7 +68,7 @@ type chunk struct {
 
 func newBuffer(config Config) *buffer {
 	b := &buffer{
-		reset: config.Reset, prefetchLimit: config.PrefetchBytes, changed: new(signal),
+		reset: config.Reset, prefetchLimit: config.PrefetchBytes, changed: new(wait.Signal),
 		cursors: map[TopicPartition]*cursor{}, unconfirmed: map[*cursor]int64{},
 	}
 	if config.TrackDone {
@@ -92,7 +93,7 @@ func (b *buffer) add(tp TopicPartition, start int64) {
 func (b *buffer) addLocked(tp TopicPartition, start int64) *cursor {
 	if b.cursors[tp] == nil {
 		b.cursors[tp] = &cursor{tp: tp, position: start, next: start, gapFrom: start, outOfRange: unknown, start: unknown}
-		b.changed.wake()
+		b.changed.Wake()
 	}
 	return b.cursors[tp]
 }
@@ -161,7 +162,7 @@ func (b *buffer) discardLocked(unwanted func(*cursor) bool) {
 		b.queued -= ch.size
 		return true
 	})
-	b.changed.wake()
+	b.changed.Wake()
 }
 
 func (b *buffer) findLocked(partitions []TopicPartition) ([]*cursor, error) {

@@ -102,7 +102,7 @@ func (c *Consumer) autoCommitDue() <-chan time.Time {
 // commitSoon has the next Poll commit, if commits are automatic, or else the next Transact.
 func (c *Consumer) commitSoon() {
 	c.startUncommitted.Store(true)
-	c.changed.wake()
+	c.changed.Wake()
 	if c.autoCommitTimer != nil {
 		c.autoCommitTimer.Reset(0)
 	}

@@ -135,7 +135,7 @@ func (c *committer) later(callback func()) {
 	c.mu.Lock()
 	c.callbacks = append(c.callbacks, callback)
 	c.mu.Unlock()
-	c.assignment.changed.wake()
+	c.assignment.changed.Wake()
 }
 
 func (c *committer) runCallbacks() {

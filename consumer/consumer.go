@@ -29,6 +29,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gregor/gregor/internal/base/wait"
 	"github.com/gregor/gregor/internal/client/route"
 )
 
@@ -55,7 +56,7 @@ type Consumer struct {
 	log    logrus.FieldLogger
 	shared *shared
 
-	changed    *signal
+	changed    *wait.Signal
 	buffer     *buffer
 	assignment *assignment
 	pollTimer  *pollTimer
@@ -194,7 +195,7 @@ func (c *Consumer) close(ctx context.Context, done bool) error {
 	was := c.mode
 	c.mode = closed
 	c.mu.Unlock()
-	c.changed.wake()
+	c.changed.Wake()
 	c.polling.Lock()
 	defer c.polling.Unlock()
 	if was == closed {

@@ -32,7 +32,7 @@ func (c *Consumer) awaitPending(ctx context.Context, partitions []TopicPartition
 	ctx, cancel := context.WithTimeout(ctx, c.config.PendingWait)
 	defer cancel()
 	for was := c.currentMode(); ; {
-		changed := c.changed.next()
+		changed := c.changed.Next()
 		count := c.buffer.pendingIn(partitions)
 		if count == 0 || c.currentMode() != was {
 			return
@@ -109,7 +109,7 @@ func (b *buffer) markDone(records []Record) {
 			continue
 		}
 		if b.pending == b.pendingLimit || len(c.pending) == 1 { // Poll may be waiting for room, or to give up the partition.
-			b.changed.wake()
+			b.changed.Wake()
 		}
 		delete(c.pending, record.Delivery)
 		b.pending--

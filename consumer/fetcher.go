@@ -46,7 +46,7 @@ func (f *fetcher) run(ctx context.Context) {
 	f.flights, f.landed = map[route.Broker]flight{}, make(chan landing)
 	routesChanged := f.cluster.Changed()
 	for ctx.Err() == nil {
-		changed := f.buffer.changed.next()
+		changed := f.buffer.changed.Next()
 		wanted := f.buffer.demand(time.Now())
 		if !f.dispatch(ctx, wanted) {
 			continue

@@ -92,7 +92,7 @@ func (m *groupMember) stayOutUntilPolled(ctx context.Context) {
 		m.log.WithError(err).Warn("The coordinator will notice only when the session ends")
 	}
 	for ctx.Err() == nil {
-		changed := m.assignment.changed.next()
+		changed := m.assignment.changed.Next()
 		if !m.pollTimer.expired(time.Now()) {
 			return
 		}

@@ -63,7 +63,7 @@ func (b *buffer) popLocked() chunk {
 	wasFull := b.fullLocked()
 	b.queued -= head.size
 	if wasFull && !b.fullLocked() {
-		b.changed.wake()
+		b.changed.Wake()
 	}
 	return head
 }

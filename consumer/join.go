@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 )
 
@@ -110,17 +109,5 @@ func (c *Consumer) MemberID() string { return c.assignment.whoAmI().name }
 
 // Partitions lists a topic's partitions, as for Assign. It fails if the topic does not exist.
 func (c *Consumer) Partitions(ctx context.Context, topic string) ([]TopicPartition, error) {
-	return partitionsIn(ctx, c.shared.cluster, topic)
-}
-
-func partitionsIn(ctx context.Context, cluster *route.Cluster, topic string) ([]TopicPartition, error) {
-	states, err := cluster.Partitions(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	partitions := make([]TopicPartition, len(states))
-	for i := range partitions {
-		partitions[i] = TopicPartition{Topic: topic, Partition: int32(i)}
-	}
-	return partitions, nil
+	return c.shared.cluster.TopicPartitions(ctx, topic)
 }

@@ -94,7 +94,7 @@ func (f *fetcher) boundOf(ctx context.Context, id identity, r read) (int64, erro
 	if f.config.Reset != NoSkip || !r.manual {
 		return f.config.Reset.bound(), nil
 	}
-	siblings, err := partitionsIn(ctx, f.cluster, r.tp.Topic)
+	siblings, err := f.cluster.TopicPartitions(ctx, r.tp.Topic)
 	if err != nil {
 		return 0, err
 	}

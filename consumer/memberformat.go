@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/gregor/gregor/consumer/internal/assign"
+	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/offsetlog"
 )
 
@@ -19,17 +20,17 @@ func encodeSubscription(strategy Strategy, member assign.Member) []byte {
 	switch {
 	case strategy == Sticky && len(member.Owned) > 0:
 		previous := kmsg.StickyMemberMetadata{Generation: member.Generation}
-		eachTopic(member.Owned, func(topic string, partitions []int32) {
+		for topic, partitions := range kafka.ByTopic(member.Owned) {
 			previous.CurrentAssignment = append(previous.CurrentAssignment, kmsg.StickyMemberMetadataCurrentAssignment{Topic: topic, Partitions: partitions})
-		})
+		}
 		subscription.UserData = previous.AppendTo(nil)
 	case strategy == CooperativeSticky:
 		subscription.Version, subscription.Generation = 2, member.Generation
 		// Java before 3.4 looks for the generation here.
 		subscription.UserData = binary.BigEndian.AppendUint32(nil, uint32(member.Generation))
-		eachTopic(member.Owned, func(topic string, partitions []int32) {
+		for topic, partitions := range kafka.ByTopic(member.Owned) {
 			subscription.OwnedPartitions = append(subscription.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{Topic: topic, Partitions: partitions})
-		})
+		}
 	}
 	return subscription.AppendTo(nil)
 }
@@ -50,12 +51,12 @@ func decodeSubscription(strategy Strategy, data []byte) (assign.Member, error) {
 	if strategy == Sticky && hasPrevious {
 		member.Generation = previous.Generation
 		for _, topic := range previous.CurrentAssignment {
-			member.Owned = appendPartitions(member.Owned, topic.Topic, topic.Partitions)
+			member.Owned = kafka.AppendPartitions(member.Owned, topic.Topic, topic.Partitions)
 		}
 		return member, nil
 	}
 	for _, topic := range subscription.OwnedPartitions {
-		member.Owned = appendPartitions(member.Owned, topic.Topic, topic.Partitions)
+		member.Owned = kafka.AppendPartitions(member.Owned, topic.Topic, topic.Partitions)
 	}
 	switch {
 	case subscription.Version >= 2 && subscription.Generation >= 0:
@@ -70,27 +71,8 @@ func decodeSubscription(strategy Strategy, data []byte) (assign.Member, error) {
 
 func encodeAssignment(partitions []TopicPartition) []byte {
 	assignment := kmsg.NewConsumerMemberAssignment()
-	eachTopic(partitions, func(topic string, partitions []int32) {
+	for topic, partitions := range kafka.ByTopic(partitions) {
 		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: partitions})
-	})
+	}
 	return assignment.AppendTo(nil)
-}
-
-// eachTopic visits the runs of a sorted list.
-func eachTopic(sorted []TopicPartition, visit func(topic string, partitions []int32)) {
-	var run []int32
-	for i, tp := range sorted {
-		run = append(run, tp.Partition)
-		if i+1 == len(sorted) || sorted[i+1].Topic != tp.Topic {
-			visit(tp.Topic, run)
-			run = nil
-		}
-	}
-}
-
-func appendPartitions(to []TopicPartition, topic string, partitions []int32) []TopicPartition {
-	for _, partition := range partitions {
-		to = append(to, TopicPartition{Topic: topic, Partition: partition})
-	}
-	return to
 }

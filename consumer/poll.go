@@ -30,7 +30,7 @@ func (c *Consumer) poll(ctx context.Context, due func() bool) ([]Record, error) 
 	c.pollTimer.setPolling(true, time.Now())
 	defer func() { c.pollTimer.setPolling(false, time.Now()) }()
 	for {
-		changed := c.changed.next()
+		changed := c.changed.Next()
 		if err := c.catchUp(ctx); err != nil {
 			return nil, err
 		}

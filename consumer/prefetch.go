@@ -106,7 +106,7 @@ func (b *buffer) advanceLocked(c *cursor, o outcome) {
 	default:
 		return
 	}
-	b.changed.wake()
+	b.changed.Wake()
 }
 
 func (b *buffer) failLocked(c *cursor, err error) {
@@ -114,14 +114,14 @@ func (b *buffer) failLocked(c *cursor, err error) {
 	if !c.paused {
 		b.queue = append(b.queue, chunk{cursor: c, failed: true})
 	}
-	b.changed.wake()
+	b.changed.Wake()
 }
 
 // clearFailureLocked lets the partition be tried again, and returns what the application must hear.
 func (b *buffer) clearFailureLocked(c *cursor) error {
 	err := c.err
 	c.err = nil
-	b.changed.wake()
+	b.changed.Wake()
 	if errors.Is(err, ErrOffsetOutOfRange) && b.reset != NoReset {
 		c.outOfRange = c.position
 		c.position, c.next, c.retryAt = unknown, unknown, time.Time{}

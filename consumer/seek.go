@@ -15,7 +15,7 @@ import (
 // and may be far from what is Committed. For a new partition it waits for the lookup.
 func (c *Consumer) Position(ctx context.Context, tp TopicPartition) (int64, error) {
 	for {
-		changed := c.changed.next()
+		changed := c.changed.Next()
 		if position, err := c.buffer.position(tp); position != unknown || err != nil {
 			return position, err
 		}

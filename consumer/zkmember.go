@@ -137,7 +137,7 @@ func (m *zkMember) resumeWhenSure(ctx context.Context, session *zkmeta.Conn) {
 			return
 		}
 		for _, stream := range m.streams {
-			stream.changed.wake()
+			stream.changed.Wake()
 		}
 	}
 }

@@ -19,9 +19,7 @@ func (h *Handler) electLeaders(c *call, req *kmsg.ElectLeadersRequest) *kmsg.Ele
 		partitions = []kafka.TopicPartition{}
 	}
 	for _, topic := range req.Topics {
-		for _, partition := range topic.Partitions {
-			partitions = append(partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: partition})
-		}
+		partitions = kafka.AppendPartitions(partitions, topic.Topic, topic.Partitions)
 	}
 
 	var outcomes map[kafka.TopicPartition]error

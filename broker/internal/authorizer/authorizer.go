@@ -5,6 +5,7 @@ package authorizer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -47,13 +48,11 @@ func (c *Config) Settings() settings.Table {
 }
 
 func (c *Config) setClass(name string) error {
-	for _, known := range append([]string{""}, classes...) {
-		if name == known {
-			c.Class = name
-			return nil
-		}
+	if name != "" && !slices.Contains(classes, name) {
+		return errors.New("want " + classes[0] + ", as other Java classes cannot be loaded")
 	}
-	return errors.New("want " + classes[0] + ", as other Java classes cannot be loaded")
+	c.Class = name
+	return nil
 }
 
 // Authorizer is safe for concurrent use. It allows only super users anything until Load has returned.

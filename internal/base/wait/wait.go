@@ -1,5 +1,5 @@
 // Package wait has the idioms that loops here need: a pause that can be cut short, a wake-up call
-// that never blocks, and time to finish after being stopped.
+// that never blocks, a signal to all who wait, and time to finish after being stopped.
 package wait
 
 import (

@@ -147,6 +147,19 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]Partition, er
 	return state.partitions, state.err
 }
 
+// TopicPartitions is Partitions for a caller that needs only their names.
+func (c *Cluster) TopicPartitions(ctx context.Context, topic string) ([]kafka.TopicPartition, error) {
+	states, err := c.Partitions(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	partitions := make([]kafka.TopicPartition, len(states))
+	for i := range partitions {
+		partitions[i] = kafka.TopicPartition{Topic: topic, Partition: int32(i)}
+	}
+	return partitions, nil
+}
+
 // Track looks up many topics in one go, so that Partitions and Leader need not wait for each.
 func (c *Cluster) Track(ctx context.Context, topics []string) error {
 	var unknown query

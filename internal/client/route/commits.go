@@ -128,13 +128,11 @@ func (c *Cluster) allPartitions(ctx context.Context) ([]kafka.TopicPartition, er
 	}
 	all := []kafka.TopicPartition{}
 	for _, topic := range topics {
-		partitions, err := c.Partitions(ctx, topic)
+		partitions, err := c.TopicPartitions(ctx, topic)
 		if Retriable(err) {
 			return nil, err
 		}
-		for id := range partitions {
-			all = append(all, kafka.TopicPartition{Topic: topic, Partition: int32(id)})
-		}
+		all = append(all, partitions...)
 	}
 	return all, nil
 }

@@ -2,6 +2,7 @@ package console
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/gregor/gregor/internal/kafka"
@@ -75,11 +76,7 @@ func (p *picture) partitions() iter.Seq2[kafka.TopicPartition, *partition] {
 }
 
 func (p *picture) index() map[kafka.TopicPartition]*partition {
-	index := map[kafka.TopicPartition]*partition{}
-	for tp, state := range p.partitions() {
-		index[tp] = state
-	}
-	return index
+	return maps.Collect(p.partitions())
 }
 
 // inherit starts from what was last heard, for the brokers that will not answer this time.

@@ -65,9 +65,7 @@ func (g *Group) describeServerAssigned(ctx context.Context, conn *route.Conn) er
 	for _, member := range described.Members {
 		var partitions []kafka.TopicPartition
 		for _, topic := range member.Assignment.TopicPartitions {
-			for _, partition := range topic.Partitions {
-				partitions = append(partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: partition})
-			}
+			partitions = kafka.AppendPartitions(partitions, topic.Topic, topic.Partitions)
 		}
 		g.addMember(Member{ID: member.MemberID, ClientID: member.ClientID, Host: member.ClientHost}, member.InstanceID, partitions)
 	}

@@ -72,7 +72,9 @@ func (c cluster) awaitHolders(tp kafka.TopicPartition, brokers int32, want ...in
 	testenv.Eventually(c.t, fmt.Sprintf("%s to be on %v", tp, want), func() error {
 		var holders []int32
 		for id := int32(1); id <= brokers; id++ {
-			if dirs, _ := filepath.Glob(filepath.Join(c.LogDir(id), tp.String()+"*")); len(dirs) > 0 {
+			dirs, _ := filepath.Glob(filepath.Join(c.LogDir(id), tp.String()+"*"))
+			setAside, _ := filepath.Glob(filepath.Join(c.LogDir(id), "*", tp.String()+"*"))
+			if len(dirs)+len(setAside) > 0 {
 				holders = append(holders, id)
 			}
 		}

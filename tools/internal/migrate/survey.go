@@ -160,7 +160,7 @@ func (s surveyor) judgeAgainstTarget(ctx context.Context, j *job, judge rule) (e
 			translation.applyTo(&f)
 		}
 		f.ours, f.superseded = histories.judge(tp, f, j.Target.Offsets[tp].Metadata)
-		f.ours = f.ours && (s.file == nil || f.source != None) // A file may leave out what an earlier one had.
+		f.ours = f.ours && (s.file == nil || f.source != None)                // A file may leave out what an earlier one had.
 		if !histories.replaced(tp, f.target, j.Target.Offsets[tp].Metadata) { // A rollback puts that back with a new time.
 			s.compareAges(ctx, j, tp, &f)
 		}

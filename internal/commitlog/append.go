@@ -21,6 +21,8 @@ type Appended struct {
 	Bytes                   int
 	// Duplicate means that nothing was written: the offsets are those of the earlier append.
 	Duplicate bool
+	// Joined is how many of the batches that followed were written too. The other fields then include them.
+	Joined int
 }
 
 // Admit checks produced data against the topic's settings, and converts it if need be. It
@@ -52,12 +54,13 @@ func (l *Log) Admit(data []byte, produceVersion int16) (admitted record.Admitted
 }
 
 // Append gives admitted batches their offsets and writes them, all or none, as the leader.
-func (l *Log) Append(admitted record.Admitted, leaderEpoch int32, origin Origin) (appended Appended, err error) {
+// The first few of those that follow may share the write; the caller appends the others later.
+func (l *Log) Append(admitted record.Admitted, leaderEpoch int32, origin Origin, following ...record.Admitted) (appended Appended, err error) {
 	config := l.settings()
 	if admitted.Legacy() {
 		appended, err = l.appendMessages(&admitted, leaderEpoch, config)
 	} else {
-		appended, err = l.appendAsLeader(admitted.Batches, leaderEpoch, origin, config)
+		appended, err = l.appendAsLeader(admitted.Batches, following, leaderEpoch, origin, config)
 	}
 	if err != nil {
 		return Appended{}, err
@@ -65,7 +68,7 @@ func (l *Log) Append(admitted record.Admitted, leaderEpoch int32, origin Origin)
 	return appended, nil
 }
 
-func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, origin Origin, config *topicconfig.Config) (Appended, error) {
+func (l *Log) appendAsLeader(data []byte, following []record.Admitted, leaderEpoch int32, origin Origin, config *topicconfig.Config) (Appended, error) {
 	first, _, err := record.Next(data)
 	if err != nil {
 		return Appended{}, err
@@ -88,7 +91,12 @@ func (l *Log) appendAsLeader(data []byte, leaderEpoch int32, origin Origin, conf
 	if config.Mirrored && first.BaseOffset() != l.EndOffset() {
 		return Appended{}, fmt.Errorf("%s ends at %d, and a mirror sent offset %d: %w", l.tp, l.EndOffset(), first.BaseOffset(), kerr.OutOfOrderSequenceNumber)
 	}
-	appended := Appended{FirstOffset: l.nextOffset(), LastOffset: l.nextOffset() - 1, LogAppendTime: -1, Bytes: len(data)}
+	if following = l.sharingWrite(data, following, now, config); len(following) > 0 {
+		buffer := join(data, following)
+		defer giveBuffer(buffer)
+		data = *buffer
+	}
+	appended := Appended{FirstOffset: l.nextOffset(), LastOffset: l.nextOffset() - 1, LogAppendTime: -1, Bytes: len(data), Joined: len(following)}
 	for batch := range record.Batches(data) {
 		batch.Stamp(appended.LastOffset+1, leaderEpoch)
 		appended.LastOffset = batch.LastOffset()

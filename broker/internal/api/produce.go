@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -54,38 +55,41 @@ type topicRun struct {
 
 type producedPartition struct {
 	kafka.TopicPartition
-	records  []byte
-	appended replica.Appended
-	err      error
+	replica.RecordSet
 }
 
 var productions = sync.Pool{New: func() any { return new(production) }}
 
 // produce appends at once. A response that must wait is left to whichever goroutine sees the last
 // partition synced or replicated, and the connection goes on to its next request.
-func (h *Handler) produce(c *call) error {
+func (h *Handler) produce(c *call) (hangUp error) {
+	p, err := h.newProduction(c)
+	if err != nil {
+		return err
+	}
+	together := make([]*production, 0, replica.MostJoined)
+	for p != nil {
+		p.accept(c)
+		if together = append(together, p); len(together) == replica.MostJoined {
+			break
+		}
+		p = h.takeNext(c, p)
+	}
+	h.appendTogether(together)
+	for _, p := range together {
+		hangUp = cmp.Or(hangUp, p.conclude(c))
+	}
+	return hangUp
+}
+
+func (h *Handler) newProduction(c *call) (*production, error) {
 	p := productions.Get().(*production)
 	p.handler, p.encoding, p.began = h, c.encoding(), c.began
 	if err := p.decode(c); err != nil {
 		p.recycle()
-		return err
+		return nil, err
 	}
-	firstFailure := p.appendAll(c)
-	p.throttle = h.throttleProducer(c)
-	if p.acks == acksNone {
-		p.recycle()
-		h.observe(kmsg.Produce, c.began)
-		if firstFailure != nil { // Hanging up is the only way to make the client look for the leader again.
-			return fmt.Errorf("a Produce with acks=0 failed: %w", firstFailure)
-		}
-		return nil
-	}
-	p.reply = c.newReply()
-	if !p.awaitReplication(c) {
-		return nil
-	}
-	p.finish().Send()
-	return nil
+	return p, nil
 }
 
 func (p *production) decode(c *call) error {
@@ -102,7 +106,7 @@ func (p *production) decode(c *call) error {
 		}
 		for range topic.count {
 			tp := kafka.TopicPartition{Topic: topic.name, Partition: d.Int32()}
-			p.partitions = append(p.partitions, producedPartition{TopicPartition: tp, records: d.records()})
+			p.partitions = append(p.partitions, producedPartition{TopicPartition: tp, RecordSet: replica.RecordSet{Records: d.records()}})
 			d.endStruct()
 		}
 		d.endStruct()
@@ -115,38 +119,58 @@ func (p *production) decode(c *call) error {
 
 func (p *production) entries() int { return len(p.topics) + len(p.partitions) }
 
-func (p *production) appendAll(c *call) (firstFailure error) {
-	options := replica.AppendOptions{Version: p.version, AcksAll: p.acks == acksAll}
+func (p *production) options() replica.AppendOptions {
+	return replica.AppendOptions{Version: p.version, AcksAll: p.acks == acksAll}
+}
+
+// accept refuses what may not be appended, and takes the response's place in the order.
+func (p *production) accept(c *call) {
 	refusal := p.checkTransactional(c)
 	for i := range p.partitions {
 		part := &p.partitions[i]
 		switch denial := c.CheckTopic(part.Topic); {
 		case refusal != nil:
-			part.err = refusal
+			part.Err = refusal
 		case denial != nil:
-			part.err = denial
+			part.Err = denial
 		case p.acks < acksAll || p.acks > acksLeader && !p.handler.Config.Era.countsAcks():
-			part.err = kerr.InvalidRequiredAcks
+			part.Err = kerr.InvalidRequiredAcks
 		case kafka.IsInternal(part.Topic):
-			part.err = errInternalTopic
-		default:
-			part.appended, part.err = p.handler.Replicas.Append(part.TopicPartition, part.records, options)
+			part.Err = errInternalTopic
 		}
 	}
-	if len(p.transactionalID) > 0 {
-		p.appendVerified(c, options)
-		p.transactionalID = nil
+	p.throttle = p.handler.throttleProducer(c)
+	if p.acks != acksNone {
+		p.reply = c.newReply()
 	}
+}
+
+// conclude comes after the appends. An error closes the connection.
+func (p *production) conclude(c *call) error {
+	if len(p.transactionalID) > 0 {
+		p.appendVerified(c, p.options())
+	}
+	p.transactionalID = nil
+	var firstFailure error
 	for i := range p.partitions {
 		part := &p.partitions[i]
-		if part.err == nil {
-			p.handler.counters.producedBytes.Add(uint64(len(part.records)))
-		} else if firstFailure == nil {
-			firstFailure = part.err
+		if part.Err == nil {
+			p.handler.counters.producedBytes.Add(uint64(len(part.Records)))
 		}
-		part.records = nil
+		part.Records, firstFailure = nil, cmp.Or(firstFailure, part.Err)
 	}
-	return firstFailure
+	if p.acks != acksNone {
+		if p.awaitReplication(c) {
+			p.finish().Send()
+		}
+		return nil
+	}
+	p.handler.observe(kmsg.Produce, p.began)
+	p.recycle()
+	if firstFailure != nil { // Hanging up is the only way to make the client look for the leader again.
+		return fmt.Errorf("a Produce with acks=0 failed: %w", firstFailure)
+	}
+	return nil
 }
 
 // awaitReplication reports whether the response can be sent now. If not, p belongs to the callbacks.
@@ -159,17 +183,17 @@ func (p *production) awaitReplication(c *call) (settled bool) {
 	p.unsettled.Store(1)
 	for i := range p.partitions {
 		part := &p.partitions[i]
-		if part.err != nil || p.acks == acksLeader && !part.appended.Unsynced {
+		if part.Err != nil || p.acks == acksLeader && !part.Appended.Unsynced {
 			continue
 		}
 		p.unsettled.Add(1)
 		switch p.acks {
 		case acksAll:
-			part.appended.Notify(deadline, p.settler(part, answered))
+			part.Appended.Notify(deadline, p.settler(part, answered))
 		case acksLeader:
-			part.appended.NotifySynced(p.settler(part, answered))
+			part.Appended.NotifySynced(p.settler(part, answered))
 		default:
-			part.appended.NotifyCopies(int(p.acks), deadline, p.settler(part, answered))
+			part.Appended.NotifyCopies(int(p.acks), deadline, p.settler(part, answered))
 		}
 	}
 	if p.unsettled.Add(-1) == 0 {
@@ -186,7 +210,7 @@ func (p *production) awaitReplication(c *call) (settled bool) {
 
 func (p *production) settler(part *producedPartition, answered chan struct{}) func(error) {
 	return func(err error) {
-		part.err = err
+		part.Err = err
 		if p.unsettled.Add(-1) == 0 {
 			p.finish().SendLater()
 			if answered != nil {
@@ -220,7 +244,7 @@ func (p *production) encode(dst []byte) []byte {
 	for _, topic := range p.topics {
 		dst = p.count(p.text(dst, topic.name), topic.count)
 		for i := range topic.count {
-			if partitions[i].err != nil {
+			if partitions[i].Err != nil {
 				explained++
 			}
 			dst = p.encodePartition(dst, &partitions[i], explained <= maxProduceMessages)
@@ -235,26 +259,26 @@ func (p *production) encode(dst []byte) []byte {
 }
 
 func (p *production) encodePartition(dst []byte, part *producedPartition, explain bool) []byte {
-	if part.err != nil {
+	if part.Err != nil {
 		first := int64(-1)
-		if part.appended.NextOffset > 0 && p.handler.Config.Era.namesUnacknowledgedOffsets() {
-			first = part.appended.FirstOffset
+		if part.Appended.NextOffset > 0 && p.handler.Config.Era.namesUnacknowledgedOffsets() {
+			first = part.Appended.FirstOffset
 		}
-		part.appended = replica.Appended{FirstOffset: first, LogAppendTime: -1, LogStart: -1}
+		part.Appended = replica.Appended{FirstOffset: first, LogAppendTime: -1, LogStart: -1}
 	}
 	dst = kbin.AppendInt32(dst, part.Partition)
-	dst = kbin.AppendInt16(dst, p.handler.partitionCode(part.TopicPartition, p.inOldWords(part.err)))
-	dst = kbin.AppendInt64(dst, part.appended.FirstOffset)
+	dst = kbin.AppendInt16(dst, p.handler.partitionCode(part.TopicPartition, p.inOldWords(part.Err)))
+	dst = kbin.AppendInt64(dst, part.Appended.FirstOffset)
 	if p.version >= 2 {
-		dst = kbin.AppendInt64(dst, part.appended.LogAppendTime)
+		dst = kbin.AppendInt64(dst, part.Appended.LogAppendTime)
 	}
 	if p.version >= 5 {
-		dst = kbin.AppendInt64(dst, part.appended.LogStart)
+		dst = kbin.AppendInt64(dst, part.Appended.LogStart)
 	}
 	if p.version >= 8 {
 		var explained error
 		if explain {
-			explained = part.err
+			explained = part.Err
 		}
 		dst = p.explain(dst, explained)
 	}

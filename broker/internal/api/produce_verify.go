@@ -29,7 +29,7 @@ var (
 func (p *production) checkTransactional(c *call) error {
 	var first record.Batch
 	for i := range p.partitions {
-		batch, _, err := record.Next(p.partitions[i].records)
+		batch, _, err := record.Next(p.partitions[i].Records)
 		switch {
 		case err != nil || batch.Legacy() || !batch.Transactional():
 		case first == nil:
@@ -59,18 +59,18 @@ func (p *production) appendVerified(c *call, options replica.AppendOptions) {
 		verdicts := p.handler.Transactions.Verify(c.ctx, claim)
 		for i := range p.partitions {
 			part := &p.partitions[i]
-			unverified, is := errors.AsType[*replica.Unverified](part.err)
+			unverified, is := errors.AsType[*replica.Unverified](part.Err)
 			switch verdict := verdicts[part.TopicPartition]; {
 			case !is:
 			case errors.Is(verdict, kerr.CoordinatorNotAvailable):
-				part.err = notVerified(verdict)
+				part.Err = notVerified(verdict)
 			case verdict != nil:
-				part.err = c.wordAbortable(verdict, 11)
+				part.Err = c.wordAbortable(verdict, 11)
 			case round == verifications:
-				part.err = notVerified(errors.New("markers of the producer keep arriving"))
+				part.Err = notVerified(errors.New("markers of the producer keep arriving"))
 			default:
 				options.Verified = unverified.Verification
-				part.appended, part.err = p.handler.Replicas.Append(part.TopicPartition, part.records, options)
+				part.Appended, part.Err = p.handler.Replicas.Append(part.TopicPartition, part.Records, options)
 			}
 		}
 	}
@@ -79,7 +79,7 @@ func (p *production) appendVerified(c *call, options replica.AppendOptions) {
 // claim has all the request's unverified partitions.
 func (p *production) claim() (claim coordinator.Claim) {
 	for i := range p.partitions {
-		unverified, is := errors.AsType[*replica.Unverified](p.partitions[i].err)
+		unverified, is := errors.AsType[*replica.Unverified](p.partitions[i].Err)
 		if !is {
 			continue
 		}

@@ -13,9 +13,12 @@ import (
 // memory held by others that must grow.
 type budget struct {
 	small, large, replies pool
-	// corks is not among the pools: nobody waits for it, so nobody is closed for holding it.
-	corks pool
+	// spare is not among the pools: nobody waits for it, so nobody is closed for holding it.
+	spare pool
 }
+
+// spareBytes bounds the buffers that only save system calls. A connection that finds it used up does without.
+const spareBytes = 32 << 20
 
 func newBudget(limits Limits) *budget {
 	requests := limits.QueuedRequestBytes
@@ -27,7 +30,7 @@ func newBudget(limits Limits) *budget {
 		small:   pool{limit: requests / 4},
 		large:   pool{limit: requests - requests/4},
 		replies: pool{limit: limits.QueuedResponseBytes},
-		corks:   pool{limit: corkedBytes},
+		spare:   pool{limit: spareBytes},
 	}
 }
 
@@ -167,7 +170,7 @@ func (c *charge) await(ctx context.Context, p *pool, bytes int) error {
 	return nil
 }
 
-// try is await for memory that is welcome but not needed. Nothing may be charged yet.
+// try is await for memory that is welcome but not needed. Nothing may be charged to p yet.
 func (c *charge) try(p *pool, bytes int) bool {
 	if !p.tryTake(int64(bytes)) {
 		return false

@@ -8,8 +8,10 @@ import (
 const (
 	// freeSize is the largest buffer that is not charged to a budget: max.connections bounds those.
 	freeSize = 4 << 10
-	// readSize holds a producer's usual pipeline, so that one read takes it all.
+	// readSize holds a usual request, so that one read takes it all.
 	readSize = 128 << 10
+	// backlogSize holds a producer's usual pipeline of them.
+	backlogSize = 512 << 10
 )
 
 // bufferSizes are those that are pooled. The large ones are close together, as what they leave unused is charged too.

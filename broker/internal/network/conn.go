@@ -40,7 +40,7 @@ type Conn struct {
 	// stream is the socket, or TLS over it.
 	stream net.Conn
 	// underTLS is nil without TLS.
-	underTLS *corkedSocket
+	underTLS *socketUnderTLS
 	// direct is nil where the system's calls cannot be used on the socket.
 	direct   *directSocket
 	host     netip.Addr
@@ -52,6 +52,9 @@ type Conn struct {
 
 	in  inbox
 	out outbox
+	// frame is being served, on these terms. It is the first of the inbox's unread bytes, after its length.
+	frame []byte
+	terms Admission
 	// pause is how long to wait after the frame that is being served.
 	pause time.Duration
 
@@ -72,7 +75,7 @@ func newConn(s *Server, socket net.Conn, listener *Listener) *Conn {
 		c.host = address.AddrPort().Addr().Unmap()
 	}
 	if listener.TLS != nil {
-		c.underTLS = &corkedSocket{Conn: socket}
+		c.underTLS = &socketUnderTLS{Conn: socket}
 		c.stream = tls.Server(c.underTLS, listener.TLS)
 	} else {
 		c.direct = newDirectSocket(c)
@@ -132,6 +135,9 @@ func (c *Conn) run() {
 	c.serve()
 	c.close(nil)
 	c.in.discard()
+	if c.underTLS != nil {
+		c.underTLS.ahead.giveBack()
+	}
 	c.abandonReplies()
 }
 
@@ -174,8 +180,10 @@ func (c *Conn) serveFrame(session Session) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	err = session.Serve(c.in.unread()[lengthSize:][:size:size])
-	c.in.start += lengthSize + size
+	c.frame, c.terms = c.in.unread()[lengthSize:][:size:size], terms
+	err = session.Serve(c.frame)
+	c.in.start += lengthSize + len(c.frame)
+	c.frame = nil
 	if c.pause > 0 && err == nil {
 		c.sitOutPause()
 	}

@@ -30,6 +30,10 @@ func (r *rig) awaitNothingBuffered() {
 		if held := r.server.Stats().BufferedBytes; held != 0 {
 			return fmt.Errorf("%d bytes are charged", held)
 		}
+		spare := &r.server.clients.spare
+		if held := spare.shortfall() + spare.limit; held != 0 {
+			return fmt.Errorf("%d spare bytes are held", held)
+		}
 		return nil
 	})
 }
@@ -63,6 +67,35 @@ func TestFramesSurviveAnySplitting(t *testing.T) {
 			c.expect(payload)
 		}
 		testenv.Must(t, <-written)
+		r.awaitNothingBuffered()
+	})
+}
+
+func TestTwinsThatHaveArrivedCanBeServedTogether(t *testing.T) {
+	eachTransport(t, func(t *testing.T, r *rig) {
+		var payloads [][]byte
+		for i := range 60 {
+			payload := filled(twinned, []int{4, 90 << 10, 20 << 10, 90 << 10, 300, readSize + 1}[i%6]+i)
+			payload[1] = byte(i / 20) // Part of the head.
+			payloads = append(payloads, payload)
+		}
+		c, written := r.connect(), make(chan error, 1)
+		go func() {
+			_, err := c.Write(framed(payloads...))
+			written <- err
+		}()
+		for _, payload := range payloads {
+			c.expect(payload)
+		}
+		testenv.Must(t, <-written)
+		before := r.twins.Load()
+		c.send(framed([]byte("tone1"), []byte("tone2"), []byte("ttwo"), []byte("ttw")))
+		for _, payload := range []string{"tone1", "tone2", "ttwo", "ttw"} {
+			c.expect([]byte(payload))
+		}
+		if taken := r.twins.Load() - before; taken != 1 {
+			t.Errorf("%d twins were taken, want 1", taken)
+		}
 		r.awaitNothingBuffered()
 	})
 }

@@ -9,6 +9,8 @@ type inbox struct {
 	start, end int
 	want       int // how many unread bytes are being waited for
 	charge     charge
+	// backlogged is set once a read has filled a buffer with more than one request, until a large one comes.
+	backlogged bool
 	// first takes a stream's first bytes, so that waiting for them needs no buffer.
 	first [lengthSize]byte
 }
@@ -29,7 +31,10 @@ func (in *inbox) capacity() int {
 
 // room is where the next read goes. It ends with a large frame, whose buffer is then given back.
 func (in *inbox) room() []byte {
-	return in.buffer.bytes[in.end:min(in.capacity(), in.start+max(in.want, readSize))]
+	if in.want <= readSize {
+		return in.buffer.bytes[in.end:min(in.capacity(), in.start+backlogSize)]
+	}
+	return in.buffer.bytes[in.end:min(in.capacity(), in.start+in.want)]
 }
 
 func (in *inbox) moveTo(size int) {
@@ -77,6 +82,7 @@ func (c *Conn) receive(want int) error {
 // announces them.
 func (c *Conn) makeRoom(want int) error {
 	in := &c.in
+	in.backlogged = want <= readSize && (in.backlogged || in.end == readSize)
 	switch held := in.end - in.start; {
 	case held == in.capacity():
 		size := grownSize(held, want)
@@ -89,6 +95,8 @@ func (c *Conn) makeRoom(want int) error {
 		}
 		in.charge.since.set(c.server.now())
 		in.moveTo(size)
+	case in.backlogged && in.capacity() == readSize && in.charge.try(&c.budget().spare, backlogSize):
+		in.moveTo(backlogSize)
 	case in.start > 0:
 		in.start, in.end = 0, copy(in.buffer.bytes, in.unread())
 	}
@@ -109,7 +117,9 @@ func grownSize(held, want int) int {
 // openInbox takes a buffer for bytes that have just arrived: a roomy one, if that needs no wait.
 func (c *Conn) openInbox() {
 	size := freeSize
-	if c.in.charge.try(&c.budget().small, readSize) {
+	if c.in.backlogged && c.in.charge.try(&c.budget().spare, backlogSize) {
+		size = backlogSize
+	} else if c.in.charge.try(&c.budget().small, readSize) {
 		c.in.charge.since.set(c.server.now())
 		size = readSize
 	}
@@ -129,16 +139,24 @@ func (c *Conn) shrinkInbox(slack int) {
 
 // read waits for at least one more byte.
 func (c *Conn) read() error {
-	if c.direct != nil {
+	switch {
+	case c.direct != nil:
 		return c.direct.read()
+	case c.underTLS != nil:
+		return c.readTLS()
 	}
+	return c.readStream(func() { c.in.moveTo(freeSize) })
+}
+
+// readStream reads once. If the inbox has no buffer, open gives it one after the wait.
+func (c *Conn) readStream(open func()) error {
 	in := &c.in
 	if in.buffer == nil {
 		n, err := c.stream.Read(in.first[:])
 		if n == 0 {
 			return err
 		}
-		in.moveTo(freeSize)
+		open()
 		in.end = copy(in.buffer.bytes, in.first[:n])
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,7 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 const (
 	echo      = 'e'
 	pipelined = 'p' // echoed too, but pipelined
+	twinned   = 't' // pipelined, and echoed together with its twins
 	deferred  = 'd' // answered when the test says so
 	capped    = 'c' // may have at most cappedBytes
 	asBroker  = 'b'
@@ -36,6 +38,7 @@ type rig struct {
 	dial     func() (net.Conn, error)
 	deferred chan *Reply
 	custom   func(*Conn) error
+	twins    atomic.Int32 // how many were taken
 	// needsLogin leaves connections unestablished.
 	needsLogin bool
 }
@@ -116,13 +119,26 @@ func (s rigSession) Admit(head []byte) (Admission, error) {
 	case head[0] == asBroker:
 		s.conn.MarkAsBroker()
 	}
-	return Admission{MaxBytes: 1 << 30, Pipelined: head[0] == deferred || head[0] == pipelined}, nil
+	return Admission{MaxBytes: 1 << 30, Pipelined: head[0] == deferred || head[0] == pipelined || head[0] == twinned}, nil
 }
 
 func (s rigSession) Serve(frame []byte) error {
 	if frame[0] == custom {
 		return s.rig.custom(s.conn)
 	}
+	frames := [][]byte{frame}
+	for twin := s.conn.PeekTwin(); twin != nil && frame[0] == twinned; twin = s.conn.PeekTwin() {
+		s.conn.TakeTwin()
+		s.rig.twins.Add(1)
+		frames = append(frames, twin)
+	}
+	for _, frame := range frames {
+		s.echo(frame)
+	}
+	return nil
+}
+
+func (s rigSession) echo(frame []byte) {
 	reply := s.conn.NewReply()
 	reply.Grow(len(frame))
 	reply.Bytes = append(reply.Bytes, frame...)
@@ -131,7 +147,6 @@ func (s rigSession) Serve(frame []byte) error {
 	} else {
 		reply.Send()
 	}
-	return nil
 }
 
 type client struct {

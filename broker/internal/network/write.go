@@ -48,12 +48,10 @@ func (c *Conn) writeReplies(r *Reply) {
 
 // writeCorked spares a large reply over TLS most of its system calls.
 func (c *Conn) writeCorked(r *Reply) error {
-	corks := &c.budget().corks
-	if c.underTLS == nil || len(r.splices) == 0 && len(r.Bytes) < copySize || !corks.tryTake(writeSize) {
+	if c.underTLS == nil || len(r.splices) == 0 && len(r.Bytes) < copySize {
 		return c.writeReply(r)
 	}
-	defer corks.adjust(-writeSize)
-	c.underTLS.cork()
+	c.underTLS.cork(&c.budget().spare)
 	err := c.writeReply(r)
 	return cmp.Or(err, c.underTLS.uncork())
 }

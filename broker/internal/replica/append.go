@@ -51,28 +51,76 @@ type Appended struct {
 
 // Append checks records and writes them to the log of a partition that this broker leads. It
 // changes their bytes, and does not keep them. It waits for neither followers nor the disk.
-func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options AppendOptions) (appended Appended, err error) {
-	p, err := m.partition(tp)
-	if err != nil {
-		return Appended{}, err
-	}
-	defer func() {
-		if err != nil && errors.Is(err, kerr.UnsupportedForMessageFormat) {
-			err = fmt.Errorf("%s: %w", kafka.RaiseAdvice, err)
-			m.formatComplaints.Do(func() { p.logger().WithError(err).Warn("Refusing records that the message format cannot hold") })
+func (m *Manager) Append(tp kafka.TopicPartition, records []byte, options AppendOptions) (Appended, error) {
+	set := RecordSet{Records: records}
+	m.AppendEach(tp, []*RecordSet{&set}, options)
+	return set.Appended, set.Err
+}
+
+// RecordSet is what one request has for one partition, and what became of it.
+type RecordSet struct {
+	Records  []byte
+	Appended Appended
+	Err      error
+}
+
+// MostJoined is how many record sets can share a write.
+const MostJoined = 8
+
+// AppendEach has the effect of an Append for each set in turn, with fewer writes.
+func (m *Manager) AppendEach(tp kafka.TopicPartition, sets []*RecordSet, options AppendOptions) {
+	for start := 0; start < len(sets); start += MostJoined {
+		some := sets[start:min(start+MostJoined, len(sets))]
+		p, err := m.partition(tp)
+		if err == nil {
+			p.admitAndAppend(some, options)
 		}
-	}()
-	admitted, err := p.log.Admit(records, options.Version)
-	if err != nil {
-		_, notLeading := m.Leading(tp, AnyEpoch) // The leader's settings may be newer.
-		return Appended{}, cmp.Or(notLeading, err)
+		for _, set := range some {
+			if err != nil {
+				set.Appended, set.Err = Appended{}, err
+			} else if set.Err != nil && errors.Is(set.Err, kerr.UnsupportedForMessageFormat) {
+				set.Err = fmt.Errorf("%s: %w", kafka.RaiseAdvice, set.Err)
+				m.formatComplaints.Do(func() { p.logger().WithError(set.Err).Warn("Refusing records that the message format cannot hold") })
+			}
+		}
 	}
-	defer admitted.Release()
+}
+
+func (p *partition) admitAndAppend(sets []*RecordSet, options AppendOptions) {
+	passed, admitted := make([]*RecordSet, 0, MostJoined), make([]record.Admitted, 0, MostJoined)
+	for _, set := range sets {
+		if a, err := p.log.Admit(set.Records, options.Version); err != nil {
+			_, notLeading := p.manager.Leading(p.TopicPartition, AnyEpoch) // The leader's settings may be newer.
+			set.Appended, set.Err = Appended{}, cmp.Or(notLeading, err)
+		} else {
+			passed, admitted = append(passed, set), append(admitted, a)
+		}
+	}
+	for done := 0; done < len(passed); {
+		done += p.appendSome(passed[done:], admitted[done:], options)
+	}
+	for i := range admitted {
+		admitted[i].Release()
+	}
+}
+
+// appendSome settles the first set, and those that share its write. It returns their number.
+func (p *partition) appendSome(sets []*RecordSet, admitted []record.Admitted, options AppendOptions) int {
 	origin := commitlog.Origin{FromCoordinator: options.FromCoordinator, Verified: options.Verified}
+	var written commitlog.Appended
 	p.update(func() {
-		appended, err = p.append(options, func(epoch int32) (commitlog.Appended, error) { return p.log.Append(admitted, epoch, origin) })
+		sets[0].Appended, sets[0].Err = p.append(options, func(epoch int32) (_ commitlog.Appended, err error) {
+			written, err = p.log.Append(admitted[0], epoch, origin, admitted[1:]...)
+			return written, err
+		})
 	})
-	return appended, err
+	rest := &sets[0].Appended
+	for i := written.Joined; i > 0; i-- {
+		sets[i].Appended, sets[i].Err = *rest, nil
+		rest.NextOffset -= int64(admitted[i].Records)
+		sets[i].Appended.FirstOffset = rest.NextOffset
+	}
+	return 1 + written.Joined
 }
 
 // AppendMarker is Append for the end of a transaction. Only this leader remembers the serial, so a

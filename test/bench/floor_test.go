@@ -47,6 +47,7 @@ func (t *trial) floor(s stream) float64 {
 		defer func() { t.must(file.Close()) }()
 		files[i] = file
 	}
+	t.touchMemory(batches * len(batch))
 	sender, receiver := t.blockingSocket()
 	var sending errgroup.Group
 	sending.Go(func() (err error) {

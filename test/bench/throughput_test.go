@@ -67,6 +67,7 @@ func (t *trial) repeatProduce(s stream, as transfer, configs ...string) {
 
 func (t *trial) produceOnce(s stream, as transfer, configs ...string) (cpuPerGB float64) {
 	t.withTopic(partitions, func(topic string) {
+		t.touchMemory(len(t.brokers) * s.records() * s.size)
 		cpuPerGB = t.timeTransfer(s, as, func() { t.produce(topic, s) })
 		if !t.warming {
 			t.readBack(topic, s)

@@ -36,6 +36,7 @@ func catchUp(t *trial) {
 		t.produce(topic, s)
 		t.measure(func() {
 			blank := holder%int32(len(t.brokers)) + 1
+			t.touchMemory(s.records() * s.size)
 			usedBefore, began := t.cpu(), time.Now()
 			t.reassign(topic, holder, blank)
 			const workload = "A blank replica catches up on 1.5 GB"

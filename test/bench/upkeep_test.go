@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sys/unix"
 )
 
 // recovery kills a lone broker that has synced nothing: no partition has filled its first segment.
@@ -36,6 +37,7 @@ func catchUp(t *trial) {
 		t.produce(topic, s)
 		t.measure(func() {
 			blank := holder%int32(len(t.brokers)) + 1
+			unix.Sync() // Or Linux starts to write back in mid-run, and ZooKeeper waits for the disk.
 			t.touchMemory(s.records() * s.size)
 			usedBefore, began := t.cpu(), time.Now()
 			t.reassign(topic, holder, blank)

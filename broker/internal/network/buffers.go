@@ -55,3 +55,25 @@ func (b *buffer) recycle() {
 		bufferPools[class].Put(b)
 	}
 }
+
+// loan is a buffer, and the pool that it counts against, if any. The zero value is none.
+type loan struct {
+	*buffer
+	from *pool
+}
+
+// borrow returns none if the pool is used up.
+func borrow(from *pool, size int) loan {
+	if !from.tryTake(int64(size)) {
+		return loan{}
+	}
+	return loan{getBuffer(size), from}
+}
+
+func (l *loan) giveBack() {
+	if l.from != nil {
+		l.from.adjust(-int64(len(l.bytes)))
+	}
+	l.recycle()
+	*l = loan{}
+}

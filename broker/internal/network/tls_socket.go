@@ -25,27 +25,6 @@ type socketUnderTLS struct {
 	held   int
 }
 
-// loan is a buffer that counts against a pool. The zero value is none.
-type loan struct {
-	*buffer
-	from *pool
-}
-
-func borrow(from *pool, size int) loan {
-	if !from.tryTake(int64(size)) {
-		return loan{}
-	}
-	return loan{getBuffer(size), from}
-}
-
-func (l *loan) giveBack() {
-	if l.buffer != nil {
-		l.from.adjust(-int64(len(l.bytes)))
-		l.recycle()
-		*l = loan{}
-	}
-}
-
 // readAhead lets the next read of the socket take many records.
 func (s *socketUnderTLS) readAhead(from *pool) {
 	if s.ahead.buffer == nil {

@@ -13,6 +13,8 @@ const (
 	copyBelow = 2 << 10
 	// copySize is the buffer for sources that are copied.
 	copySize = 32 << 10
+	// roomyCopySize takes its place under TLS, where all is copied, if there is memory to spare.
+	roomyCopySize = 128 << 10
 )
 
 var (
@@ -61,7 +63,7 @@ func (c *Conn) writeReply(r *Reply) error {
 		return c.write(r.Bytes, false)
 	}
 	w := gatherer{conn: c}
-	defer w.release()
+	defer w.loan.giveBack()
 	from := 0
 	for i := range r.splices {
 		s := &r.splices[i]
@@ -105,22 +107,25 @@ func (c *Conn) wrote(bytes int) {
 
 // gatherer joins the small pieces of a reply into few writes.
 type gatherer struct {
-	conn   *Conn
-	buffer *buffer
-	held   int
+	conn *Conn
+	loan loan
+	held int
 }
 
 // room returns the unused part of the buffer, which is never empty.
 func (g *gatherer) room() ([]byte, error) {
-	if g.buffer == nil {
-		g.buffer = getBuffer(copySize)
+	if g.loan.buffer == nil && g.conn.underTLS != nil {
+		g.loan = borrow(&g.conn.budget().spare, roomyCopySize)
 	}
-	if g.held == len(g.buffer.bytes) {
+	if g.loan.buffer == nil {
+		g.loan = loan{buffer: getBuffer(copySize)}
+	}
+	if g.held == len(g.loan.bytes) {
 		if err := g.flush(true); err != nil {
 			return nil, err
 		}
 	}
-	return g.buffer.bytes[g.held:], nil
+	return g.loan.bytes[g.held:], nil
 }
 
 func (g *gatherer) addBytes(bytes []byte) error {
@@ -140,7 +145,7 @@ func (g *gatherer) addSource(s *splice) error {
 		if err := g.flush(true); err != nil {
 			return err
 		}
-		g.release() // A slow reader must not cost a buffer.
+		g.loan.giveBack() // A slow reader must not cost a buffer.
 		if err := g.conn.direct.sendFile(s); !errors.Is(err, errNoFile) {
 			return err
 		}
@@ -168,12 +173,7 @@ func (g *gatherer) flush(more bool) error {
 	if g.held == 0 {
 		return nil
 	}
-	held := g.buffer.bytes[:g.held]
+	held := g.loan.bytes[:g.held]
 	g.held = 0
 	return g.conn.write(held, more)
-}
-
-func (g *gatherer) release() {
-	g.buffer.recycle()
-	g.buffer = nil
 }

@@ -104,10 +104,14 @@ func (m *mender) abortsAmong(from, next int64, epoch int32) (markers []record.Ba
 	return markers
 }
 
-// keepAborts is for offsets that another replica has compacted away. This log may still have the aborted records.
-func (m *mender) keepAborts(w *segmentWriter, from, next int64) error {
+// keepMarkers is for offsets that another replica has compacted away. This log may still have the transactions' records.
+func (m *mender) keepMarkers(w *segmentWriter, from, next int64) error {
+	var aborts []record.Batch
 	for _, txn := range m.abortsEndingIn(max(from, m.log.StartOffset()), next) {
-		if err := m.add(w, abortMarkerOf(txn, m.log.EpochAt(txn.LastOffset))); err != nil {
+		aborts = append(aborts, abortMarkerOf(txn, m.log.EpochAt(txn.LastOffset)))
+	}
+	for _, marker := range m.plannedAmong(from, next, aborts...) {
+		if err := m.add(w, marker); err != nil {
 			return err
 		}
 	}

@@ -77,8 +77,10 @@ type mender struct {
 	epochsWrong bool
 	// replayDue is set if the new segment may say other things of transactions than the log has in memory.
 	replayDue bool
-	// unended, which is nil unless markers may be given up, are the transactions that are open where the writer is.
+	// unended, which is nil in a log without transactions, are the transactions that are open where the writer is.
 	unended unendedTxns
+	// planned are the markers for gaps in the copy of the damage where the writer is.
+	planned []record.Batch
 	// givenUp is set aside once the whole segment is known to do without it.
 	givenUp []givenUpRange
 }
@@ -146,7 +148,7 @@ func (m *mender) copy(ctx context.Context, d damagedRange, add func(record.Batch
 }
 
 func (m *mender) fill(ctx context.Context, w *segmentWriter) (err error) {
-	if m.giveUp && m.log.Transactional() {
+	if m.log.Transactional() {
 		if m.unended, err = m.log.unendedAt(ctx, m.view.base); err != nil {
 			return err
 		}
@@ -200,18 +202,23 @@ func (m *mender) keep(ctx context.Context, w *segmentWriter, from, to int64) err
 }
 
 func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) error {
-	next := d.first
-	err := m.copy(ctx, d, func(batch record.Batch) error {
+	survey, err := m.planMarkers(ctx, d)
+	if err != nil {
+		return err
+	}
+	next, read := d.first, 0
+	err = m.copy(ctx, d, func(batch record.Batch) error {
+		read += len(batch)
 		if err := checkReplicated(batch, next-1); err != nil {
 			return err
 		}
 		if batch.LastOffset() >= d.next {
 			return fmt.Errorf("another replica's batch runs past offset %d: %w", d.next-1, kerr.CorruptMessage)
 		}
-		if _, aborted := w.aborted.of(batch); aborted && batch.Control() && !batch.IsMarker() {
-			return nil // Compaction has emptied it there, so it counts as a gap.
+		if _, aborted := w.aborted.of(batch); isEmptiedMarker(batch) && (aborted || len(m.plannedAmong(batch.BaseOffset(), batch.LastOffset()+1)) > 0) {
+			return nil // It counts as a gap.
 		}
-		if err := m.keepAborts(w, next, batch.BaseOffset()); err != nil {
+		if err := m.keepMarkers(w, next, batch.BaseOffset()); err != nil {
 			return err
 		}
 		next, m.copiedBytes = batch.LastOffset()+1, m.copiedBytes+len(batch)
@@ -219,12 +226,15 @@ func (m *mender) replace(ctx context.Context, w *segmentWriter, d damagedRange) 
 		m.epochsWrong = m.epochsWrong || m.view.expect.epochs.contradict(batch)
 		return m.add(w, batch)
 	})
+	if survey != nil && survey.bytes != read && (err == nil || m.canDoWithout(d, err)) {
+		return errCopyChanged
+	}
 	epoch, atEnd := m.log.EpochAt(next), d.to == m.view.size
 	if err == nil && atEnd && next < d.next { // The others have a gap there, which would look like damage again.
-		return m.leaveEmpty(w, next, d, m.abortsAmong(next, d.next, epoch))
+		return m.leaveEmpty(w, next, d, m.plannedAmong(next, d.next, m.abortsAmong(next, d.next, epoch)...))
 	}
 	if err == nil {
-		return m.keepAborts(w, next, d.next)
+		return m.keepMarkers(w, next, d.next)
 	}
 	if !m.canDoWithout(d, err) {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gregor/gregor/internal/client/route"
 	"github.com/gregor/gregor/internal/kafka"
 	"github.com/gregor/gregor/internal/kafka/topicconfig"
 	"github.com/gregor/gregor/test/testenv"
@@ -175,6 +176,44 @@ func TestADeletionThatWasNeverCopiedStopsThePartition(t *testing.T) {
 			wantCode(t, err, migrate.CodeRecordsDiffer, "1 key", "offset 1", "copy the topic anew")
 		}
 	})
+}
+
+// The copy was made from a replica that had dropped the tombstone. The one that leads now has it still.
+func TestADeletionThatOnlyAnotherReplicaHadDroppedIsFound(t *testing.T) {
+	p := newPair(t, false)
+	m, at := p.open(), time.Now()
+	for i, c := range []struct {
+		source, target string // a word is a key and its value
+		mapped         runs
+		read           int64
+		differs        bool
+	}{
+		{"a1 b1 a c1", "a1 b1 c1", runs{{0, 0, 2}, {3, 2, 1}}, 4, true},
+		{"a1 b1 a", "a1 b1", runs{{0, 0, 2}}, 3, true},
+		{"a1 b1 a", "a1 b1", runs{{0, 0, 2}}, 2, false},
+		{"a1 b1 a a c1", "a1 b1 c1", runs{{0, 0, 2}, {4, 2, 1}}, 5, true},
+		{"b1 a1 a c1", "b1 c1", runs{{0, 0, 1}, {3, 1, 1}}, 4, false},
+		{"a1 a a c1", "a1 a c1", runs{{0, 0, 2}, {3, 2, 1}}, 4, false},
+		{"a1 b1 a a2", "a1 b1 a2", runs{{0, 0, 2}, {3, 2, 1}}, 4, false},
+		{"a1 b1 a c1 a2", "a1 b1 c1", runs{{0, 0, 2}, {3, 2, 1}}, 4, false},
+	} {
+		tp := kafka.TopicPartition{Topic: fmt.Sprint("state", i)}
+		for s, words := range map[*side]string{p.source: c.source, p.target: c.target} {
+			s.create(tp.Topic, 1)
+			for word := range strings.FieldsSeq(words) {
+				s.send(&kgo.Record{Topic: tp.Topic, Key: []byte(word[:1]), Value: append([]byte(nil), word[1:]...), Timestamp: at})
+			}
+		}
+		only := []kafka.TopicPartition{tp}
+		both := sides{tp, spansOf(p.ctx, m.source, only, route.ReadUncommitted)[tp], spansOf(p.ctx, m.target, only, route.ReadUncommitted)[tp]}
+		h := head{claim: claim{Runs: c.mapped, Read: c.read}}
+		_, err := m.compare(p.ctx, both, h.withTail(c.mapped), 0, c.mapped.end(), supersededMayLack)
+		if c.differs {
+			wantCode(t, err, migrate.CodeRecordsDiffer, "1 key", "offset 0")
+		} else if err != nil {
+			t.Errorf("%q and %q: %v", c.source, c.target, err)
+		}
+	}
 }
 
 func TestAPartitionThatComesAfterTheCutoverIsLeftBehind(t *testing.T) {

@@ -55,12 +55,15 @@ func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int
 		return Comparison{}, nil
 	}
 	sourceTo := mapped.sourceOf(to-1) + 1
+	if lenient == supersededMayLack { // A gap after the last copy may hide a tombstone too.
+		sourceTo = max(sourceTo, mapped.sourceOf(to))
+	}
 	if s.source.end < sourceTo {
 		return Comparison{}, doubtful{CodeSourceChanged.Errorf("the source's log ends at offset %d, and had reached %d", s.source.end, sourceTo)}
 	}
 	copies, stop := iter.Pull2(m.target.Records(ctx, s.TopicPartition, from, to, route.ReadUncommitted))
 	defer stop()
-	w := walk{mapped: mapped, lenient: lenient, copies: copies, seed: maphash.MakeSeed(), unexplained: map[uint64]int64{}}
+	w := walk{mapped: mapped, lenient: lenient, copies: copies, seed: maphash.MakeSeed(), unexplained: map[uint64]int64{}, deleted: map[uint64]struct{}{}}
 	err := w.advance()
 	for original, readErr := range m.source.Records(ctx, s.TopicPartition, mapped.sourceOf(from), sourceTo, route.ReadCommitted) {
 		if readErr != nil {
@@ -78,6 +81,9 @@ func (m *Mirror) compare(ctx context.Context, s sides, mapped runs, from, to int
 	}
 	if err == nil {
 		err = w.passTo(to)
+	}
+	if err == nil && len(w.deleted) > 0 {
+		err = w.findUndeleted(m.target.Records(ctx, s.TopicPartition, from, to, route.ReadUncommitted))
 	}
 	if err == nil && len(w.unexplained) > 0 {
 		err = m.explain(ctx, &w, s.TopicPartition, sourceTo, to)
@@ -108,8 +114,10 @@ type walk struct {
 	lenient leniency
 	// unexplained has, by the hash of its key, the source's offset of each record that only one log has and none has superseded.
 	unexplained map[uint64]int64
-	seed        maphash.Seed
-	copies      func() (*record.Record, error, bool)
+	// deleted has the keys whose last record is a tombstone that only the source has.
+	deleted map[uint64]struct{}
+	seed    maphash.Seed
+	copies  func() (*record.Record, error, bool)
 	// next is the first copy that has not been accounted for, or nil after the last.
 	next *record.Record
 }
@@ -122,8 +130,10 @@ func (w *walk) advance() (err error) {
 }
 
 func (w *walk) met(r *record.Record) {
-	if len(w.unexplained) > 0 {
-		delete(w.unexplained, maphash.Bytes(w.seed, r.Key))
+	if len(w.unexplained)+len(w.deleted) > 0 {
+		key := maphash.Bytes(w.seed, r.Key)
+		delete(w.unexplained, key)
+		delete(w.deleted, key)
 	}
 }
 
@@ -133,8 +143,42 @@ func (w *walk) lacking(r *record.Record, sourceOffset int64) error {
 	if w.met(r); w.lenient != supersededMayLack || r.Key == nil || r.Value == nil {
 		return nil
 	}
-	if w.unexplained[maphash.Bytes(w.seed, r.Key)] = sourceOffset; len(w.unexplained) > mostUnexplained {
+	w.unexplained[maphash.Bytes(w.seed, r.Key)] = sourceOffset
+	return w.checkSize()
+}
+
+// uncopied is lacking for a record of the source.
+func (w *walk) uncopied(original *record.Record) error {
+	err := w.lacking(original, original.Offset)
+	if err != nil || w.lenient != supersededMayLack || original.Key == nil || original.Value != nil {
+		return err
+	}
+	w.deleted[maphash.Bytes(w.seed, original.Key)] = struct{}{}
+	return w.checkSize()
+}
+
+func (w *walk) checkSize() error {
+	if len(w.unexplained)+len(w.deleted) > mostUnexplained {
 		return migrate.CodeRecordsUnknown.Errorf("over %d keys are compacted in only one cluster; try again once the other's cleaner has run", mostUnexplained)
+	}
+	return nil
+}
+
+// findUndeleted reads the copies again, for values of deleted keys. The replica that was copied may have
+// dropped a tombstone that the one which leads now still has.
+func (w *walk) findUndeleted(copies iter.Seq2[*record.Record, error]) error {
+	for r, err := range copies {
+		if err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
+		key := maphash.Bytes(w.seed, r.Key)
+		switch _, deleted := w.deleted[key]; {
+		case !deleted || r.Key == nil:
+		case r.Value == nil:
+			delete(w.unexplained, key)
+		default:
+			w.unexplained[key] = w.mapped.sourceOf(r.Offset)
+		}
 	}
 	return nil
 }
@@ -156,7 +200,7 @@ func (w *walk) find(original *record.Record) error {
 	offset, copied := w.mapped.targetOf(original.Offset)
 	switch {
 	case !copied && w.lenient != noneMayLack: // Each replica compacts in its own time, and another one may have led.
-		return cmp.Or(w.passTo(offset), w.lacking(original, original.Offset))
+		return cmp.Or(w.passTo(offset), w.uncopied(original))
 	case !copied:
 		return migrate.CodeRecordsDiffer.Errorf("the source has a record at offset %d that was never copied", original.Offset)
 	}
@@ -165,7 +209,7 @@ func (w *walk) find(original *record.Record) error {
 	}
 	switch missing := w.next == nil || w.next.Offset > offset; {
 	case missing && w.lenient != noneMayLack:
-		return w.lacking(original, original.Offset)
+		return w.uncopied(original)
 	case missing:
 		return migrate.CodeRecordsDiffer.Errorf("the source has a record at offset %d, and the target none at %d", original.Offset, offset)
 	case !sameRecord(original, w.next):

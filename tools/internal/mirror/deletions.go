@@ -124,6 +124,6 @@ func (o *offsetMap) audit(ctx context.Context, tp kafka.TopicPartition) (head, e
 	}
 	all := o.runsOf(tp)
 	// All that was copied before the head's last gap is settled, even if the target's end was read before that.
-	_, err = o.compare(ctx, s, all, all[0].target, max(h.Settled, h.landed(target.end)), supersededMayLack)
+	_, err = o.compare(ctx, s, h.withTail(all), all[0].target, max(h.Settled, h.landed(target.end)), supersededMayLack)
 	return h, err
 }

@@ -101,6 +101,14 @@ func (h head) position(end int64) int64 {
 	return max(h.Start, h.Runs.sourceOf(end))
 }
 
+// withTail adds to all the partition's runs an empty one, where the reading has got to beyond them.
+func (h head) withTail(all runs) runs {
+	if len(h.Rivals) > 0 || h.Runs.end() != all.end() {
+		return all
+	}
+	return append(slices.Clip(all), run{h.Read, all.end(), 0})
+}
+
 // written is an offset that the target's log has had.
 func (h head) written() int64 {
 	if h.Opened {

@@ -49,7 +49,7 @@ func (o *offsetMap) compareCopy(ctx context.Context, p Partition, last int64) (C
 	if both.compacted() {
 		last = p.landed
 	}
-	return o.compare(ctx, p.sides, all, max(all[0].target, p.landed-last), p.landed, supersededMayLack.ifCompacted(both.compacted()))
+	return o.compare(ctx, p.sides, p.head.withTail(all), max(all[0].target, p.landed-last), p.landed, supersededMayLack.ifCompacted(both.compacted()))
 }
 
 // checkDropped looks for copies that the target has deleted, and whose originals the source is not about to.

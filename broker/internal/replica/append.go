@@ -69,12 +69,13 @@ const MostJoined = 8
 
 // AppendEach has the effect of an Append for each set in turn, with fewer writes.
 func (m *Manager) AppendEach(tp kafka.TopicPartition, sets []*RecordSet, options AppendOptions) {
-	for start := 0; start < len(sets); start += MostJoined {
-		some := sets[start:min(start+MostJoined, len(sets))]
+	for len(sets) > 0 {
+		some := sets[:min(MostJoined, len(sets))]
 		p, err := m.partition(tp)
 		if err == nil {
-			p.admitAndAppend(some, options)
+			some = some[:p.admitAndAppend(some, options)]
 		}
+		sets = sets[len(some):]
 		for _, set := range some {
 			if err != nil {
 				set.Appended, set.Err = Appended{}, err
@@ -86,14 +87,20 @@ func (m *Manager) AppendEach(tp kafka.TopicPartition, sets []*RecordSet, options
 	}
 }
 
-func (p *partition) admitAndAppend(sets []*RecordSet, options AppendOptions) {
+// mostGrowth bounds what conversion may have added to the sets that are held while another is admitted. No budget counts that.
+const mostGrowth = 256 << 10
+
+// admitAndAppend settles the first few sets, and returns their number.
+func (p *partition) admitAndAppend(sets []*RecordSet, options AppendOptions) (settled int) {
 	passed, admitted := make([]*RecordSet, 0, MostJoined), make([]record.Admitted, 0, MostJoined)
-	for _, set := range sets {
+	for growth := 0; settled < len(sets) && growth <= mostGrowth; settled++ {
+		set := sets[settled]
 		if a, err := p.log.Admit(set.Records, options.Version); err != nil {
 			_, notLeading := p.manager.Leading(p.TopicPartition, AnyEpoch) // The leader's settings may be newer.
 			set.Appended, set.Err = Appended{}, cmp.Or(notLeading, err)
 		} else {
 			passed, admitted = append(passed, set), append(admitted, a)
+			growth += len(a.Batches) - len(set.Records)
 		}
 	}
 	for done := 0; done < len(passed); {
@@ -102,6 +109,7 @@ func (p *partition) admitAndAppend(sets []*RecordSet, options AppendOptions) {
 	for i := range admitted {
 		admitted[i].Release()
 	}
+	return settled
 }
 
 // appendSome settles the first set, and those that share its write. It returns their number.

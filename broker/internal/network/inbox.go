@@ -120,9 +120,9 @@ func (c *Conn) openInbox() {
 	if c.in.backlogged && c.in.charge.try(&c.budget().spare, backlogSize) {
 		size = backlogSize
 	} else if c.in.charge.try(&c.budget().small, readSize) {
-		c.in.charge.since.set(c.server.now())
 		size = readSize
 	}
+	c.in.charge.since.set(c.server.now())
 	c.in.moveTo(size)
 }
 

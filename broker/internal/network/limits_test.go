@@ -2,6 +2,7 @@ package network
 
 import (
 	"fmt"
+	"net"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -249,5 +250,22 @@ func TestManyLargeRequestsAtOnceDoNotWaitForEachOthersMemory(t *testing.T) {
 		close(begun)
 		synctest.Wait()
 		testenv.WantEqual(t, "requests served", len(served), clients)
+	})
+}
+
+func TestABufferThatWasJustTakenIsNotHoarded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, DefaultLimits())
+		socket, _ := net.Pipe()
+		c, small := newConn(r.server, socket, &Listener{}), &r.server.clients.small
+		defer c.close(nil)
+		time.Sleep(time.Minute)
+		c.in.backlogged = true
+		c.openInbox()
+		c.in.end = 2 * freeSize
+		c.shrinkInbox(growth)
+		small.adjust(small.limit)
+		testenv.WantEqual(t, "hoarders at once", len(hoarders(small, []*Conn{c}, r.server.now())), 0)
+		testenv.WantEqual(t, "hoarders after the grace", len(hoarders(small, []*Conn{c}, r.server.now()+2*grace)), 1)
 	})
 }

@@ -53,7 +53,7 @@ func (s HangingSearch) partitions(ctx context.Context, cluster *route.Cluster) (
 	if s.Partition != nil {
 		return []kafka.TopicPartition{{Topic: s.Topic, Partition: *s.Partition}}, nil
 	}
-	if s.Broker != route.NoBroker && !slices.ContainsFunc(cluster.Brokers(), func(b route.Broker) bool { return b.ID == s.Broker }) {
+	if _, live := cluster.Broker(s.Broker); s.Broker != route.NoBroker && !live {
 		return nil, fmt.Errorf("broker %d is not running", s.Broker)
 	}
 	topics := []string{s.Topic}

@@ -121,15 +121,11 @@ func describeProducersAt(ctx context.Context, conn *route.Conn, partitions []kaf
 
 // writeAbortMarker makes one try: a second could end the producer's next transaction.
 func writeAbortMarker(ctx context.Context, cluster *route.Cluster, p Producer) error {
-	leader, err := cluster.Leader(ctx, p.topicPartition())
-	if err != nil {
-		return err
-	}
 	request := &kmsg.WriteTxnMarkersRequest{Markers: []kmsg.WriteTxnMarkersRequestMarker{{
 		ProducerID: p.ID, ProducerEpoch: p.Epoch, CoordinatorEpoch: max(p.CoordinatorEpoch, 0), // No coordinator's epoch is below 0.
 		Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: p.Topic, Partitions: []int32{p.Partition}}},
 	}}}
-	err = cluster.OnBroker(ctx, leader, func(conn *route.Conn) error {
+	err := cluster.OnLeader(ctx, p.topicPartition(), func(conn *route.Conn) error {
 		response, err := route.Ask[*kmsg.WriteTxnMarkersResponse](ctx, conn, request, 1)
 		if err != nil {
 			return err

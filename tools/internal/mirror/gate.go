@@ -31,7 +31,7 @@ func (m *Mirror) setMirrored(ctx context.Context, topic string, mirrored bool) e
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	partitions, err := partitionsOf(ctx, m.target, topic)
+	partitions, err := m.target.TopicPartitions(ctx, topic)
 	for _, tp := range partitions {
 		if err == nil {
 			err = m.target.Retry(ctx, func() error { return m.probe(ctx, tp, mirrored) })

@@ -196,15 +196,5 @@ func (m *Mirror) someTopics(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// partitionsOf lists those of a topic in one cluster.
-func partitionsOf(ctx context.Context, cluster *route.Cluster, topic string) ([]kafka.TopicPartition, error) {
-	described, err := cluster.Partitions(ctx, topic)
-	partitions := make([]kafka.TopicPartition, len(described))
-	for i := range partitions {
-		partitions[i] = kafka.TopicPartition{Topic: topic, Partition: int32(i)}
-	}
-	return partitions, err
-}
-
 // atOnce bounds the topics or partitions that are looked at together.
 const atOnce = 8

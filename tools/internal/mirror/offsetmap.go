@@ -41,7 +41,7 @@ func (m *Mirror) newOffsetMap(withPages bool) *offsetMap {
 func (o *offsetMap) catchUp(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	partitions, err := partitionsOf(ctx, o.target, mapTopic)
+	partitions, err := o.target.TopicPartitions(ctx, mapTopic)
 	switch {
 	case err != nil:
 		return errs.Unless(err, kerr.UnknownTopicOrPartition)

@@ -116,7 +116,7 @@ func (p *planner) plan(ctx context.Context, topic string) TopicPlan {
 }
 
 func (p *planner) fill(ctx context.Context, plan *TopicPlan) error {
-	partitions, err := partitionsOf(ctx, p.source, plan.Topic)
+	partitions, err := p.source.TopicPartitions(ctx, plan.Topic)
 	if plan.Partitions = len(partitions); err != nil {
 		return sides{source: span{err: err}}.err()
 	}
@@ -125,7 +125,7 @@ func (p *planner) fill(ctx context.Context, plan *TopicPlan) error {
 		return fmt.Errorf("the source: %w", err)
 	}
 	plan.compacted = source.parsed().Compact
-	existing, err := partitionsOf(ctx, p.target, plan.Topic)
+	existing, err := p.target.TopicPartitions(ctx, plan.Topic)
 	switch {
 	case err == nil:
 		err = p.fillExisting(ctx, plan, existing, source)

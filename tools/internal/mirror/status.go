@@ -70,7 +70,7 @@ func (m *Mirror) Status(ctx context.Context) ([]Partition, error) {
 func (o *offsetMap) look(ctx context.Context, topics []string) (all []Partition, err error) {
 	var partitions []kafka.TopicPartition
 	for _, topic := range topics {
-		found, err := partitionsOf(ctx, o.source, topic)
+		found, err := o.source.TopicPartitions(ctx, topic)
 		if partitions = append(partitions, found...); err != nil {
 			all = append(all, o.judge(sides{TopicPartition: kafka.TopicPartition{Topic: topic, Partition: -1}, source: span{err: err}}, head{}))
 		}

@@ -60,6 +60,7 @@ func (t *trial) compact(s stream) {
 			sizes[path] = info.Size()
 		}
 		t.eachSegment(topic, (*os.File).Sync)
+		t.touchMemory(s.records() * 50)
 
 		admin, usedBefore, began := kadm.NewClient(t.client()), t.cpu(), time.Now()
 		defer admin.Close()

@@ -139,6 +139,45 @@ func TestEveryFlippedBitOfABatchIsFoundAndMended(t *testing.T) {
 	}
 }
 
+func TestAnOldConsumerIsSentNoWrongOffsetThoughItsRangeIsNotChecked(t *testing.T) {
+	const damaged, offsetBits = 5, 64
+	convert := func(f *fixture, from int64) ([]byte, error) {
+		return f.log.AppendLegacy(nil, noBound, record.Conversion{From: from, MaxBytes: 1 << 20})
+	}
+	good, err := convert(threeEpochs(t), 0)
+	must(t, err)
+	for bit := 0; bit < offsetBits; bit += bitStride() {
+		f := threeEpochs(t)
+		f.edit(f.log.segments[0].file.Path(), flipBit(8*damaged*batchSize+bit))
+		r, err := f.log.ReadForOldConsumer(0, noBound, 1<<20, true)
+		must(t, err)
+		if r.Release(); r.Magics.AtMost(1) {
+			t.Fatalf("bit %d: the range would be sent as it is", bit)
+		}
+		sent, err := convert(f, 0)
+		if err != nil || !bytes.HasPrefix(good, sent) || len(sent) == len(good) || len(sent) == 0 {
+			t.Fatalf("bit %d: got %x, %v", bit, sent, err)
+		}
+		if _, err := f.log.ReadForOldConsumer(damaged, noBound, 1<<20, true); !isDamage(err) {
+			t.Fatalf("bit %d: a read of the damaged offset gave %v", bit, err)
+		}
+	}
+}
+
+func TestABadChecksumThatOnlyConversionMeetsIsReportedByTheNextRead(t *testing.T) {
+	f := newFixture(t)
+	_, err := appendBatch(f.log, buildBatch(t, record.None, entry{value: strings.Repeat("v", 2*headerWindow)}), 0)
+	must(t, err)
+	f.edit(f.log.segments[0].file.Path(), flipBit(8*headerWindow))
+	sent, err := f.log.AppendLegacy(nil, noBound, record.Conversion{MaxBytes: 1 << 20})
+	if must(t, err); len(sent) > 0 {
+		t.Fatalf("%d bytes of a damaged batch were converted", len(sent))
+	}
+	if _, err := f.log.ReadForOldConsumer(0, noBound, 1<<20, true); !isDamage(err) {
+		t.Fatalf("the next read gave %v", err)
+	}
+}
+
 func TestABitThatFlipsWhileTheBrokerIsDownCostsNoOtherBatch(t *testing.T) {
 	for _, killed := range []bool{false, true} {
 		for _, offset := range []int{5, 20, 24, 26, 27} {

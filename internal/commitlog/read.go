@@ -96,6 +96,8 @@ type reading struct {
 	atLeastOne bool
 	depth      depth
 	isolation  Isolation
+	// converted is set for a reader that gets batches only through AppendLegacy, which checks them itself.
+	converted bool
 }
 
 func (l *Log) read(offset, upTo int64, how reading) (found Range, err error) {
@@ -148,6 +150,11 @@ func (s *segment) locateSound(offset int64) (first extent, located bool, err err
 func (l *Log) describe(found *Range, s *segment, from, to int64, how reading) (err error) {
 	if how.depth == smallBatches && found.Position < s.unchecked {
 		how.depth = wholeBatches
+	}
+	if how.converted { // Only messages are sent as they are.
+		if found.Magics, _, err = s.check(from, found.Position+1, how.depth); err != nil || !found.Magics.AtMost(1) {
+			return err
+		}
 	}
 	found.Magics = s.written
 	if how.depth == wholeBatches || !s.isFresh(found.Position, l.store.now()) {

@@ -14,7 +14,20 @@ const (
 // batches would stall them. If no record follows, the last empty batch is sent, by which other
 // clients reach the end. Followers need every batch, for its producer's sequence.
 func (l *Log) ReadRecords(offset, upTo int64, maxBytes int, atLeastOne bool, isolation Isolation) (Range, error) {
-	how := reading{maxBytes: maxBytes, atLeastOne: atLeastOne, depth: smallBatches, isolation: isolation}
+	return l.readRecords(offset, upTo, reading{maxBytes: maxBytes, atLeastOne: atLeastOne, depth: smallBatches, isolation: isolation})
+}
+
+// ReadForOldConsumer is ReadRecords for one from before 0.11, up to a stable offset. A range that has magic 2
+// only tells how much there is for AppendLegacy: it is not all checked, and must not be sent.
+func (l *Log) ReadForOldConsumer(offset, upTo int64, maxBytes int, atLeastOne bool) (_ Range, err error) {
+	if offset, err = l.skipHidden(offset, upTo); err != nil {
+		return Range{}, err
+	}
+	converted := l.settings().Magic() == 2
+	return l.readRecords(offset, upTo, reading{maxBytes: maxBytes, atLeastOne: atLeastOne, depth: smallBatches, converted: converted})
+}
+
+func (l *Log) readRecords(offset, upTo int64, how reading) (Range, error) {
 	found, err := l.read(offset, upTo, how)
 	for err == nil && found.afterEmpty > offset && found.afterEmpty < upTo {
 		offset = found.afterEmpty
@@ -29,9 +42,9 @@ func (l *Log) ReadRecords(offset, upTo int64, maxBytes int, atLeastOne bool, iso
 	return found, err
 }
 
-// SkipHidden passes over markers and aborted batches, up to a stable offset. A consumer from before 0.11
+// skipHidden passes over markers and aborted batches, up to a stable offset. A consumer from before 0.11
 // is sent neither, so it cannot pass them by itself, and its fetch must wait as if they were not there.
-func (l *Log) SkipHidden(offset, upTo int64) (int64, error) {
+func (l *Log) skipHidden(offset, upTo int64) (int64, error) {
 	if !l.Transactional() {
 		return offset, nil
 	}

@@ -177,7 +177,13 @@ func TestDamagedBytesGetNoNewChecksums(t *testing.T) {
 	f := newFixture(t)
 	f.fill(3)
 	must(t, f.log.active().file.Write([]byte("x"), 2*batchSize-3))
-	_, err := f.log.AppendLegacy(nil, noBound, record.Conversion{MaxBytes: 1000})
+	sent, err := f.log.AppendLegacy(nil, noBound, record.Conversion{MaxBytes: 1000})
+	must(t, err)
+	message, rest, err := record.Next(sent)
+	must(t, err)
+	equal(t, "the first offset", message.LastOffset(), 0)
+	equal(t, "bytes after it", len(rest), 0)
+	_, err = f.log.ReadForOldConsumer(1, noBound, 1000, true)
 	wantError(t, err, kerr.CorruptMessage)
 }
 

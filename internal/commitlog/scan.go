@@ -16,11 +16,18 @@ func (l *Log) Scan(from, upTo int64) iter.Seq2[record.Batch, error] {
 
 // AppendLegacy appends records from conversion.From, and below upTo, as an old client reads
 // them. It passes over what compaction has emptied, which such a client could not get past, and
-// over aborted records, which it could not tell from others. upTo must be stable.
+// over aborted records, which it could not tell from others. upTo must be stable. It stops before damage,
+// and leaves reporting that to the client's next ReadForOldConsumer.
 func (l *Log) AppendLegacy(dst []byte, upTo int64, conversion record.Conversion) (converted []byte, err error) {
 	// A small window is still in the processor's cache when it is converted.
 	const least, most = 4 << 10, 128 << 10
-	batches := l.scanBy(min(max(conversion.MaxBytes, least), most), l.pastHidden(conversion.From), upTo, ReadCommitted)
+	batches := func(yield func(record.Batch, error) bool) {
+		for batch, err := range l.scanBy(min(max(conversion.MaxBytes, least), most), l.pastHidden(conversion.From), upTo, ReadCommitted) {
+			if isDamage(err) || !yield(batch, err) {
+				return
+			}
+		}
+	}
 	err = l.store.decompressing(func(limit int) (err error) {
 		conversion.MaxDecompressed = limit
 		converted, err = record.AppendLegacy(dst, batches, conversion)

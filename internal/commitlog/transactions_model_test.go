@@ -125,7 +125,7 @@ func readCommitted(t tester, l *Log, from int64, maxBytes int) (entries []entry)
 // readAsOldClient can only go on from the last record that it was sent.
 func readAsOldClient(t tester, l *Log, from int64) (entries []entry) {
 	for stable := l.LastStableOffset(); ; from = entries[len(entries)-1].offset + 1 {
-		next, err := l.SkipHidden(from, stable)
+		next, err := l.skipHidden(from, stable)
 		must(t, err)
 		data, err := l.AppendLegacy(nil, stable, record.Conversion{Magic: 1, From: from, MaxBytes: 150, AtLeastOne: true})
 		must(t, err)

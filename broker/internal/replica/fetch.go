@@ -268,8 +268,10 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 	case e.session.isFollower():
 		result.Records, result.Err = log.Read(e.Offset, view.upTo, int(room), whole)
 		result.Records = log.WithoutCutBatch(result.Records)
+	case r.request.PredatesTransactions:
+		result.Records, result.Err = log.ReadForOldConsumer(e.Offset, view.upTo, int(room), whole)
 	default:
-		result.Records, result.Err = readForConsumer(log, r.request, e.Offset, view.upTo, int(room), whole)
+		result.Records, result.Err = log.ReadRecords(e.Offset, view.upTo, int(room), whole, r.request.Isolation)
 	}
 	if result.Err != nil && view.mendable && errors.Is(result.Err, kerr.CorruptMessage) {
 		// Clients give up on a corrupt message. On this they look for the leader, and try again.
@@ -284,15 +286,6 @@ func (m *Manager) read(e *entry, view logView, r *round) {
 	if view.throttled {
 		r.throttledBytes += int64(result.Records.Size)
 	}
-}
-
-func readForConsumer(log *commitlog.Log, request *FetchRequest, offset, upTo int64, room int, whole bool) (_ commitlog.Range, err error) {
-	if request.PredatesTransactions {
-		if offset, err = log.SkipHidden(offset, upTo); err != nil {
-			return commitlog.Range{}, err
-		}
-	}
-	return log.ReadRecords(offset, upTo, room, whole, request.Isolation)
 }
 
 func (r *round) count(e *entry) {

@@ -2,9 +2,12 @@ package migrate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/gregor/gregor/internal/client/offsets"
 	"github.com/gregor/gregor/internal/kafka"
@@ -31,7 +34,9 @@ func (c *commitTimes) of(ctx context.Context, store offsets.Kafka, group string,
 		return known.at, nil
 	}
 	commits, err := store.CommitsBeside(ctx, group)
-	if err != nil {
+	if errors.Is(err, kerr.UnknownTopicOrPartition) { // It holds the commit, so it is there.
+		return time.Time{}, fmt.Errorf("this user may not see %s", kafka.OffsetsTopic)
+	} else if err != nil {
 		return time.Time{}, err
 	}
 	if c.read == nil {

@@ -96,7 +96,11 @@ ssl.truststore.location=%s
 	testenv.WantPhrases(t, output, string(CodeNotAuthorized))
 
 	s.put("g/offsets/t/0", "95")
-	do("follow --group g --quiet-period 0s", "Start the new ones")
+	output, err = try("follow --group g --quiet-period 0s") // The commit of 90 may be the newer, for all that she can see.
+	testenv.WantError(t, err, "exit status 1")
+	testenv.WantPhrases(t, output, "this user may not see __consumer_offsets", "--allow-rewind")
+	s.wantKafka("g", held{"t-0": "90", "t-1": "40"})
+	do("follow --group g --quiet-period 0s --allow-rewind", "Start the new ones")
 	do("cleanup --group g --quiet-period 0s --file saved.txt", "were deleted")
 	s.wantFirstRecords("g", "0/95", "1/40")
 	do("restore --file saved.txt")

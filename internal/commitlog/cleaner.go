@@ -148,7 +148,7 @@ func (c *cleaner) learnUnseen() error {
 
 // write fills the segment that is to replace a group.
 func (c *cleaner) write(w *segmentWriter, group []source) error {
-	endsInMessage := false
+	mayEndShort := false
 	for i := range group {
 		err := c.eachBatch(&group[i], func(batch record.Batch, last bool) error {
 			// The group's last batch stays, so that the new segment ends where the group did.
@@ -157,7 +157,7 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 				return err
 			}
 			c.bytesKept += int64(len(kept))
-			endsInMessage = batch.Legacy()
+			mayEndShort = c.mustNotBeEmpty(batch)
 			return w.add(kept)
 		})
 		if err != nil {
@@ -171,12 +171,18 @@ func (c *cleaner) write(w *segmentWriter, group []source) error {
 	limit := group[len(group)-1].limit
 	switch {
 	case w.segment.nextOffset >= limit:
-	case endsInMessage && c.log.joinsNext(limit):
+	case mayEndShort && c.log.joinsNext(limit):
 		return c.log.allowGapBefore(limit)
 	default:
 		c.joinedFrom = max(c.joinedFrom, limit)
 	}
 	return nil
+}
+
+// mustNotBeEmpty is true of the old formats, which have no empty batch, and of transactions' states.
+// Kafka 3.9 never finishes loading those if a segment ends in one.
+func (c *cleaner) mustNotBeEmpty(batch record.Batch) bool {
+	return batch.Legacy() || c.log.tp.Topic == kafka.TransactionsTopic
 }
 
 // sift returns what is left of a batch. A tombstone is first given a delete horizon, and goes
@@ -189,7 +195,8 @@ func (c *cleaner) sift(batch record.Batch, aborts abortSet, needed bool) (record
 	_, aborted := aborts.of(batch)
 	horizon, hasHorizon := batch.DeleteHorizon()
 	// Without an empty batch, only its last message can show a follower where the log ends.
-	endsLog := batch.Legacy() && batch.LastOffset()+1 == c.log.EndOffset()
+	endsLog := c.mustNotBeEmpty(batch) && batch.LastOffset()+1 == c.log.EndOffset()
+	needed = needed && (endsLog || !c.mustNotBeEmpty(batch))
 	if batch.Legacy() {
 		horizon, hasHorizon = c.log.tombstones.horizonOf(batch)
 	}

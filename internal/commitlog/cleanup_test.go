@@ -110,6 +110,35 @@ func TestTombstoneStaysForItsTime(t *testing.T) {
 	equal(t, "operations once all is done", len(f.count("", func() { f.store.compact() })), 0)
 }
 
+func TestCompactionLeavesKafkaNoEmptyBatchAmongTransactions(t *testing.T) {
+	f := newFixture(t, "cleanup.policy=compact", "delete.retention.ms=0")
+	open := func() {
+		var err error
+		f.log, err = f.store.Create(kafka.TopicPartition{Topic: kafka.TransactionsTopic}, kafka.ID{2}, f.topic)
+		must(t, err)
+		f.log.SetReplicatedTo(noBound)
+	}
+	open()
+	f.put("a=1 b=1")
+	f.seal()
+	f.put("b=2 a=")
+	f.seal()
+	f.topic.SegmentBytes = int32(f.log.segments[0].size) // So the two are not merged.
+	for range 2 {
+		f.pass(time.Hour)
+		equal(t, "records", f.compacted(), "2:b=2 3:a=") // A follower needs the last to reach the end.
+	}
+	f.restart()
+	open()
+	must(t, f.log.audit(unpaced))
+	equal(t, "damaged", f.log.Damaged(), false)
+	for batch, err := range f.log.Scan(0, noBound) {
+		if must(t, err); batch.Count() == 0 {
+			t.Errorf("the batch at offset %d is empty", batch.BaseOffset())
+		}
+	}
+}
+
 func TestWhenCompactionRuns(t *testing.T) {
 	const untouched, compacted = "0:a=1 1:a=2", "1:a=2"
 	f := newFixture(t, "cleanup.policy=compact", "min.compaction.lag.ms=1000")

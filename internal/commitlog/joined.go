@@ -12,7 +12,7 @@ import (
 // A segment that ends before the next one begins is how a missing segment shows. Our cleaner never
 // leaves one so, but Kafka's does. gregor-joined-from tells the two apart: it has the offset after
 // the last such segment, and how far compaction had come. If that is now further, Kafka has been at the log.
-// The old formats have no empty batch to end a segment with, so a third number says up to where we too left gaps.
+// Where no empty batch can end a segment, as in the old formats, a third number says up to where we too left gaps.
 
 // joinsNext reports whether a sealed segment must reach the offset where its range ends.
 func (l *Log) joinsNext(limit int64) bool {

@@ -139,6 +139,13 @@ func (b *books) write(broker string) openTransactions {
 // settle checks what a broker has taken over, and has it end each open transaction.
 func (b *books) settle(open openTransactions) {
 	b.want(open.toCommit, open.toAbort, open.toFence)
+	testenv.Eventually(b.t, "the coordinator to have loaded every id", func() error { // The client gives up on an EndTxn that Kafka answers meanwhile.
+		described, err := b.admin.DescribeTransactions(b.t.Context(), open.toCommit.id, open.toAbort.id, open.toFence.id, open.toTimeOut.id)
+		for _, one := range described {
+			err = cmp.Or(err, one.Err)
+		}
+		return err
+	})
 	b.add(open.toCommit, "added")
 	b.end(open.toCommit, kgo.TryCommit)
 	b.want(open.toAbort, open.toFence)
